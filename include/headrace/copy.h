@@ -1,0 +1,81 @@
+/* Copies between host and device. On every route, no driver call gets more than HR_WINDOW bytes of pageable source,
+ * and on an integrated device no driver call writes into pageable memory.
+ *
+ * When you may touch the host memory again:
+ *  - after a blocking call: as soon as it returns, even if it failed;
+ *  - after an asynchronous call: once its stream has passed the copy, as a synchronize or an event tells you. */
+#ifndef HEADRACE_COPY_H
+#define HEADRACE_COPY_H
+
+#include "headrace/memory.h"
+#include "headrace/stream.h"
+
+HR_BEGIN_DECLS
+
+#define HR_WINDOW ((size_t)64 << 20)
+
+typedef enum hr_route {
+    HR_ROUTE_AUTO = 0,     /**< The policy chooses. */
+    HR_ROUTE_DIRECT = 1,   /**< One driver copy. */
+    HR_ROUTE_WINDOWED = 2, /**< Driver copies of at most HR_WINDOW bytes. */
+    HR_ROUTE_BOUNCE = 3,   /**< Downloads only: through the calling thread's pinned buffer. */
+    HR_ROUTE_STAGED = 4,   /**< Several threads, through the pinned pool. */
+} hr_route;
+
+typedef enum hr_direction {
+    HR_UPLOAD = 0,
+    HR_DOWNLOAD = 1,
+} hr_direction;
+
+typedef struct hr_copy_options {
+    size_t struct_size;
+    /** The copy runs after the work queued here. With NULL it waits for nothing, not even the default stream. */
+    hr_stream *stream;
+    /** Lets the call return once the copy is queued on `stream`. A copy from or to pinned memory always does, and
+     *  can be captured in a graph. One with pageable memory may block until it is done. */
+    bool asynchronous;
+    /** Asks for one route. A route that would be unsafe for this copy is refused. */
+    hr_route route;
+    /** If set, receives the route taken, which differs from the one chosen when no pinned memory could be had. */
+    hr_route *route_taken;
+} hr_copy_options;
+
+/** The shape of a strided copy: `rows` rows of `width` bytes. A pitch is the distance in bytes between the starts of
+ *  two rows, at least `width`. Bytes between rows never change. */
+typedef struct hr_rows {
+    size_t width;
+    size_t rows;
+    size_t host_pitch;
+    size_t device_pitch;
+} hr_rows;
+
+/** Copies `size` bytes to the start of `to`. The range is checked before any byte moves.
+ *  Thread-safe. Blocks until the bytes are on the device. */
+HR_API hr_status hr_upload(hr_span to, const void *from, size_t size);
+
+/** Copies `size` bytes from the start of `from`. Thread-safe. Blocks until the bytes are in `to`. */
+HR_API hr_status hr_download(void *to, hr_span from, size_t size);
+
+/** hr_upload() and hr_download() with options. Thread-safe. They block unless `asynchronous` is set. */
+HR_API hr_status hr_upload_with(hr_span to, const void *from, size_t size, const hr_copy_options *options);
+HR_API hr_status hr_download_with(void *to, hr_span from, size_t size, const hr_copy_options *options);
+
+/** The same with `asynchronous` set. Thread-safe. They do not block if the host memory is pinned. */
+HR_API hr_status hr_upload_async(hr_span to, const void *from, size_t size, hr_stream *stream);
+HR_API hr_status hr_download_async(void *to, hr_span from, size_t size, hr_stream *stream);
+
+/** Strided copies, on the same routes. Thread-safe. They block unless `asynchronous` is set. */
+HR_API hr_status hr_upload_2d(hr_span to, const void *from, hr_rows shape, const hr_copy_options *options);
+HR_API hr_status hr_download_2d(void *to, hr_span from, hr_rows shape, const hr_copy_options *options);
+
+/** The route that the policy chooses for a contiguous copy, and, if `reason` is set, a static sentence that says why.
+ *  Failure: HR_UNSUPPORTED where no route is safe. Thread-safe. Does not block. */
+HR_API hr_status hr_route_for(const hr_device *device, hr_direction direction, size_t size, bool host_is_pinned,
+                              hr_route *route, const char **reason);
+
+/** "auto", "direct", "windowed", "bounce" or "staged". Thread-safe. Does not block. */
+HR_API const char *hr_route_name(hr_route route);
+
+HR_END_DECLS
+
+#endif

@@ -1,0 +1,83 @@
+/* Loading tensors, or plain ranges of files, onto a device. Every load is thread-safe and blocks until the bytes are
+ * there. Once it returns, even failed or cancelled, nothing more is written. Bytes between spans never change.
+ * Callbacks run on the calling thread. */
+#ifndef HEADRACE_LOAD_H
+#define HEADRACE_LOAD_H
+
+#include "headrace/checkpoint.h"
+#include "headrace/copy.h"
+
+HR_BEGIN_DECLS
+
+typedef struct hr_weights hr_weights;
+
+/** Called about 20 times a second, and once with `done` equal to `total` when all has arrived.
+ *  Return false to cancel the load. */
+typedef bool (*hr_progress_fn)(void *user, uint64_t done, uint64_t total);
+
+/** Gives the span for the checkpoint's tensor number `tensor`. Return false to cancel the load. */
+typedef bool (*hr_place_fn)(void *user, size_t tensor, hr_span *out);
+
+/** How a load went. */
+typedef struct hr_load_report {
+    size_t struct_size;
+    uint64_t bytes;
+    uint64_t bytes_past_cache; /**< The part of `bytes` that was read without leaving it in the page cache. */
+    uint64_t readers;          /**< Threads that read. */
+    hr_route route;            /**< Staged through pinned memory; windowed without it; direct on the CPU device. */
+} hr_load_report;
+
+typedef struct hr_load_options {
+    size_t struct_size;
+    hr_stream *stream; /**< No span is written until the work queued here has finished. */
+    hr_progress_fn progress;
+    void *user;             /**< For `progress`. */
+    hr_load_report *report; /**< If set, with its `struct_size`, it is filled after a load that succeeds. */
+
+    /* Which tensors. hr_load_ranges() ignores these. */
+    const size_t *tensors; /**< Their numbers, in any order. NULL means all that are not `unlisted`. */
+    size_t tensor_count;
+    bool include_unlisted; /**< Makes NULL mean all. */
+} hr_load_options;
+
+/** Loads tensors into one new allocation, each at a multiple of HR_ALIGNMENT.
+ *  Ownership: free `*out` with hr_weights_destroy(); it may outlive the checkpoint.
+ *  Failure: nothing stays allocated. */
+HR_API hr_status hr_load(const hr_checkpoint *checkpoint, hr_device *device, const hr_load_options *options,
+                         hr_weights **out);
+
+/** Where the checkpoint's tensor number `tensor` lies. Failure: HR_NOT_FOUND if it was not loaded.
+ *  Thread-safe. Does not block. */
+HR_API hr_status hr_weights_span(const hr_weights *weights, size_t tensor, hr_span *out);
+
+/** Frees the tensors. Thread-safe. May wait for the whole device. */
+HR_API void hr_weights_destroy(hr_weights *weights);
+
+/** Loads tensors into your memory. `spans` has one entry for each of the checkpoint's tensors; those of the chosen
+ *  ones must be on `device`, large enough and not overlap, and the rest are ignored. */
+HR_API hr_status hr_load_into(const hr_checkpoint *checkpoint, hr_device *device, const hr_span *spans,
+                              const hr_load_options *options);
+
+/** Like hr_load_into(), but asks `place` for each chosen tensor's span, once and in order, while earlier tensors are
+ *  already moving, so that your allocator's time is hidden. A span is not written until the work queued on the
+ *  options' stream before `place` returned it has finished, which suits a stream-ordered allocator. */
+HR_API hr_status hr_load_placed(const hr_checkpoint *checkpoint, hr_device *device, hr_place_fn place, void *user,
+                                const hr_load_options *options);
+
+/** Bytes of a file and where they go. */
+typedef struct hr_range {
+    const char *path; /**< If NULL, `descriptor` is read. */
+    int descriptor;   /**< Borrowed; its position and flags stay as they are. */
+    uint64_t offset;
+    uint64_t size;
+    hr_span span; /**< At least `size` bytes. */
+} hr_range;
+
+/** For engines with their own parser. Ranges may come in any order and may repeat a source, but their spans must not
+ *  overlap. All are checked before any byte moves. */
+HR_API hr_status hr_load_ranges(hr_device *device, const hr_range *ranges, size_t count,
+                                const hr_load_options *options);
+
+HR_END_DECLS
+
+#endif

@@ -1,0 +1,36 @@
+/* The calling thread's error message. Every message is escaped as it is stored, so paths may be passed as they are. */
+#ifndef HR_BASE_ERROR_H
+#define HR_BASE_ERROR_H
+
+#include "headrace/status.h"
+
+#define HR_PRINTF(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
+
+/* Returns from the calling function if `call` fails. Only for functions with nothing to clean up. */
+#define HR_TRY(call)                                                                                                   \
+    do {                                                                                                               \
+        hr_status tried_ = (call);                                                                                     \
+        if (tried_ != HR_OK) return tried_;                                                                            \
+    } while (0)
+
+enum { HR_MESSAGE_SIZE = 2048 };
+
+/* A copy of a message, to carry it from a worker to the caller or past a failure that is survived. */
+typedef struct hr_message {
+    char text[HR_MESSAGE_SIZE];
+} hr_message;
+
+/* Arguments may include hr_last_error(), to add context to the current message. */
+void hr_message_set(const char *format, ...) HR_PRINTF(1, 2);
+void hr_message_save(hr_message *out);
+void hr_message_restore(const hr_message *message);
+
+/* Sets the message and gives `status`. Macros, so that static analysis sees which status comes back. */
+#define hr_fail(status, ...) (hr_message_set(__VA_ARGS__), (status))
+#define hr_fail_null(name) hr_fail(HR_INVALID_ARGUMENT, "%s is NULL", name)
+#define hr_fail_memory(what) hr_fail(HR_OUT_OF_MEMORY, "out of host memory for %s", what)
+
+/* One line on stderr, for HEADRACE_LOG. */
+void hr_log(const char *format, ...) HR_PRINTF(1, 2);
+
+#endif

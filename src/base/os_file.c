@@ -1,0 +1,204 @@
+#include "base/os_file.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/magic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+#include <unistd.h>
+
+#include "base/checked.h"
+#include "base/error.h"
+#include "base/os_memory.h"
+
+static hr_status fail_errno(const char *path, const char *action) {
+    int code = errno;
+    char buffer[128];
+    hr_status status = code == ENOENT || code == ENOTDIR ? HR_NOT_FOUND
+                       : code == ENOMEM                  ? HR_OUT_OF_MEMORY
+                                                         : HR_IO_ERROR;
+
+    return hr_fail(status, "%s: cannot %s: %s", path, action, strerror_r(code, buffer, sizeof buffer));
+}
+
+hr_status hr_path_examine(const char *path, hr_path_kind *out) {
+    struct stat facts;
+
+    if (stat(path, &facts) == 0) {
+        *out = S_ISREG(facts.st_mode) ? HR_PATH_FILE : S_ISDIR(facts.st_mode) ? HR_PATH_FOLDER : HR_PATH_SPECIAL;
+        return HR_OK;
+    }
+    if (errno != ENOENT && errno != ENOTDIR) return fail_errno(path, "open it");
+    *out = lstat(path, &facts) == 0 ? HR_PATH_BROKEN_LINK : HR_PATH_ABSENT;
+    return HR_OK;
+}
+
+hr_status hr_path_absolute(const char *path, char **out) {
+    if (path[0] == '/') {
+        *out = strdup(path);
+    } else {
+        char *folder = getcwd(NULL, 0);
+
+        *out = NULL;
+        if (!folder) return fail_errno(path, "find the working folder");
+        if (asprintf(out, "%s/%s", folder, path) < 0) *out = NULL;
+        free(folder);
+    }
+    return *out ? HR_OK : hr_fail_memory("a path");
+}
+
+hr_status hr_folder_list(const char *path, hr_status (*visit)(void *context, const char *name), void *context) {
+    DIR *folder = opendir(path);
+    hr_status status = HR_OK;
+
+    if (!folder) return fail_errno(path, "list it");
+    while (status == HR_OK) {
+        errno = 0;
+        const struct dirent *entry = readdir(folder);
+        if (!entry) {
+            if (errno != 0) status = fail_errno(path, "list it");
+            break;
+        }
+        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0) status = visit(context, entry->d_name);
+    }
+    closedir(folder);
+    return status;
+}
+
+static int open_for_reading(const char *path, int flags) {
+    int descriptor;
+
+    do descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | flags);
+    while (descriptor < 0 && errno == EINTR);
+    return descriptor;
+}
+
+hr_status hr_file_open(const char *path, int *descriptor, hr_file_identity *identity) {
+    *descriptor = open_for_reading(path, O_NONBLOCK);
+    if (*descriptor < 0) return fail_errno(path, "open it");
+
+    hr_status status = hr_file_identify(*descriptor, path, identity);
+    if (status == HR_OK && fcntl(*descriptor, F_SETFL, 0) != 0) status = fail_errno(path, "open it");
+    if (status != HR_OK) {
+        close(*descriptor);
+        *descriptor = -1;
+    }
+    return status;
+}
+
+hr_status hr_file_identify(int descriptor, const char *path, hr_file_identity *identity) {
+    struct stat facts;
+
+    if (fstat(descriptor, &facts) != 0) return fail_errno(path, "examine it");
+    if (S_ISDIR(facts.st_mode)) return hr_fail(HR_IO_ERROR, "%s: it is a folder, not a file", path);
+    if (!S_ISREG(facts.st_mode)) return hr_fail(HR_IO_ERROR, "%s: it is a pipe, socket or device, not a file", path);
+    *identity = (hr_file_identity){.volume = facts.st_dev,
+                                   .node = facts.st_ino,
+                                   .size = (uint64_t)facts.st_size,
+                                   .modified_seconds = facts.st_mtim.tv_sec,
+                                   .modified_nanoseconds = facts.st_mtim.tv_nsec};
+    return HR_OK;
+}
+
+bool hr_file_unchanged(const hr_file_identity *before, const hr_file_identity *after) {
+    return before->volume == after->volume && before->node == after->node && before->size == after->size &&
+           before->modified_seconds == after->modified_seconds &&
+           before->modified_nanoseconds == after->modified_nanoseconds;
+}
+
+void hr_file_close(int descriptor) {
+    if (descriptor >= 0) close(descriptor);
+}
+
+hr_status hr_file_read(int descriptor, const char *path, uint64_t offset, void *to, size_t size) {
+    hr_io_part part = {.iov_base = to, .iov_len = size};
+
+    return hr_file_read_parts(descriptor, path, offset, &part, 1);
+}
+
+hr_status hr_file_read_parts(int descriptor, const char *path, uint64_t offset, hr_io_part *parts, size_t count) {
+    size_t got = 0;
+
+    for (;;) {
+        for (; count > 0 && parts->iov_len <= got; parts++, count--) got -= parts->iov_len;
+        if (count == 0) return HR_OK;
+        parts->iov_base = (char *)parts->iov_base + got;
+        parts->iov_len -= got;
+
+        ssize_t result = preadv(descriptor, parts, (int)count, (off_t)offset);
+        if (result < 0 && errno != EINTR) return fail_errno(path, "read it");
+        if (result == 0) {
+            return hr_fail(HR_BAD_FILE, "%s: it was truncated while being read, and has no byte %" PRIu64, path,
+                           offset);
+        }
+        got = result < 0 ? 0 : (size_t)result;
+        offset += got;
+    }
+}
+
+static int reopen(int descriptor, int flags) {
+    char path[64];
+
+    (void)snprintf(path, sizeof path, "/proc/self/fd/%d", descriptor);
+    return open_for_reading(path, flags);
+}
+
+int hr_file_reopen_direct(int descriptor) { return reopen(descriptor, O_DIRECT); }
+
+bool hr_file_is_direct(int descriptor) {
+    int flags = fcntl(descriptor, F_GETFL);
+
+    return flags >= 0 && (flags & O_DIRECT) != 0;
+}
+
+int hr_file_reopen_cached(int descriptor, bool read_ahead) {
+    int second = reopen(descriptor, 0);
+
+    if (second >= 0 && !read_ahead) posix_fadvise(second, 0, 0, POSIX_FADV_RANDOM);
+    return second;
+}
+
+bool hr_file_read_direct(int descriptor, uint64_t offset, void *to, size_t size, size_t needed) {
+    for (size_t got = 0; got < needed;) {
+        hr_io_part rest = {.iov_base = (char *)to + got, .iov_len = size - got};
+        ssize_t result = preadv(descriptor, &rest, 1, (off_t)(offset + got));
+
+        if (result > 0) {
+            got += (size_t)result;
+        } else if (result == 0 || errno != EINTR) {
+            return false;
+        }
+    }
+    return true;
+}
+
+bool hr_file_in_memory(int descriptor) {
+    struct statfs facts;
+
+    return fstatfs(descriptor, &facts) == 0 && (facts.f_type == TMPFS_MAGIC || facts.f_type == RAMFS_MAGIC);
+}
+
+bool hr_file_cached(int descriptor, uint64_t offset, size_t size) {
+    /* The middle comes first, as the ends share their pages with the neighbouring ranges. */
+    const uint64_t samples[] = {offset + size / 2, offset + size - 1, offset};
+
+    for (size_t i = 0; i < HR_COUNT(samples); i++) {
+        char byte;
+        hr_io_part part = {.iov_base = &byte, .iov_len = 1};
+
+        if (preadv2(descriptor, &part, 1, (off_t)samples[i], RWF_NOWAIT) != 1) return false;
+    }
+    return true;
+}
+
+void hr_file_evict(int descriptor, uint64_t offset, uint64_t size) {
+    uint64_t first = hr_round_down(offset, hr_page_size());
+
+    posix_fadvise(descriptor, (off_t)first, (off_t)(hr_round_up(offset + size, hr_page_size()) - first),
+                  POSIX_FADV_DONTNEED);
+}

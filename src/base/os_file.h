@@ -1,0 +1,79 @@
+/* The operating system's files and folders. Failures name the path. */
+#ifndef HR_BASE_OS_FILE_H
+#define HR_BASE_OS_FILE_H
+
+#include <sys/uio.h>
+
+#include "headrace/status.h"
+
+typedef enum hr_path_kind {
+    HR_PATH_ABSENT,
+    HR_PATH_BROKEN_LINK,
+    HR_PATH_FILE,
+    HR_PATH_FOLDER,
+    HR_PATH_SPECIAL,
+} hr_path_kind;
+
+/* Enough to notice that a file was replaced or written to. */
+typedef struct hr_file_identity {
+    uint64_t volume;
+    uint64_t node;
+    uint64_t size;
+    int64_t modified_seconds;
+    int64_t modified_nanoseconds;
+} hr_file_identity;
+
+typedef struct iovec hr_io_part;
+
+/* Follows links. Fails only where it cannot tell, as without permission. */
+hr_status hr_path_examine(const char *path, hr_path_kind *out);
+
+/* `path` joined to the working folder unless it is absolute, with links left alone. Free it with free(). */
+hr_status hr_path_absolute(const char *path, char **out);
+
+/* Calls `visit` with the name of each entry but "." and "..", in no set order, until it fails. */
+hr_status hr_folder_list(const char *path, hr_status (*visit)(void *context, const char *name), void *context);
+
+/* Opens a regular file for reading. Anything else is refused, and a pipe does not block. */
+hr_status hr_file_open(const char *path, int *descriptor, hr_file_identity *identity);
+
+/* Refuses anything but a regular file. */
+hr_status hr_file_identify(int descriptor, const char *path, hr_file_identity *identity);
+
+bool hr_file_unchanged(const hr_file_identity *before, const hr_file_identity *after);
+
+/* Accepts -1. */
+void hr_file_close(int descriptor);
+
+/* Reads exactly `size` bytes, through short reads and signals. An early end of the file is HR_BAD_FILE. */
+hr_status hr_file_read(int descriptor, const char *path, uint64_t offset, void *to, size_t size);
+
+/* The same, into up to HR_IO_PARTS places one after another. It uses `parts` up. */
+enum { HR_IO_PARTS = 1024 };
+hr_status hr_file_read_parts(int descriptor, const char *path, uint64_t offset, hr_io_part *parts, size_t count);
+
+/* Reading past the page cache. Offsets, sizes and addresses must be multiples of HR_DIRECT_ALIGNMENT. */
+enum { HR_DIRECT_ALIGNMENT = 4096 };
+
+/* A second descriptor for the same file that bypasses the cache, or -1 where the file system refuses. */
+int hr_file_reopen_direct(int descriptor);
+bool hr_file_is_direct(int descriptor);
+
+/* A second descriptor that uses the cache, or -1. Without `read_ahead` it caches only what is asked for. */
+int hr_file_reopen_cached(int descriptor, bool read_ahead);
+
+/* Reads at least `needed` of `size` bytes. Returns false, with no message, on any failure: file systems that take
+ * the flag may still refuse the read, so the caller tries an ordinary read, which reports a real fault. */
+bool hr_file_read_direct(int descriptor, uint64_t offset, void *to, size_t size, size_t needed);
+
+/* Whether the file lives in RAM, as on tmpfs. */
+bool hr_file_in_memory(int descriptor);
+
+/* Whether a sample of the range's pages is in the page cache. It is right for any user who can read the file, which
+ * mincore() is not, and false where the system cannot tell. */
+bool hr_file_cached(int descriptor, uint64_t offset, size_t size);
+
+/* Drops the pages that the range touches from the page cache. */
+void hr_file_evict(int descriptor, uint64_t offset, uint64_t size);
+
+#endif

@@ -1,0 +1,17 @@
+/* How much of the machine this process may really use. */
+#ifndef HR_BASE_OS_LIMITS_H
+#define HR_BASE_OS_LIMITS_H
+
+#include "headrace/status.h"
+
+/* `root` is "" for the system's own /proc and /sys, or a folder that holds copies of them. */
+
+/* At least 1: the affinity mask, cut to the tightest CPU quota of the process's control groups. */
+size_t hr_usable_cpus(const char *root);
+
+/* RAM that can be had without swapping, the page cache included, cut to the room that the control groups leave. */
+uint64_t hr_available_ram(const char *root);
+
+uint64_t hr_total_ram(void);
+
+#endif

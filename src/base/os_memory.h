@@ -1,0 +1,17 @@
+/* The operating system's pages. */
+#ifndef HR_BASE_OS_MEMORY_H
+#define HR_BASE_OS_MEMORY_H
+
+#include "headrace/status.h"
+
+size_t hr_page_size(void);
+
+/* Untouched pages, huge ones where the system has them. NULL on failure, with no message. */
+void *hr_pages_allocate(size_t size);
+
+/* Faults the pages in and keeps them out of forked children, whose copy-on-write would undo pinning. */
+void hr_pages_prepare_for_pinning(void *pages, size_t size);
+
+void hr_pages_free(void *pages, size_t size);
+
+#endif

@@ -1,0 +1,96 @@
+/* The contract that cuda/, hip/ and cpu/ fill. No code above this folder asks which of them it has. */
+#ifndef HR_DRIVER_DRIVER_H
+#define HR_DRIVER_DRIVER_H
+
+#include "headrace/copy.h"
+
+/* One open device, as its driver sees it. A driver's own state may follow these fields. */
+typedef struct hr_context {
+    char product[256];
+    char architecture[256];
+    uint64_t total_memory;
+    hr_traits traits; /* as the device reports them, before any override */
+} hr_context;
+
+/* What enter() changed on the calling thread, for leave() to put back. */
+typedef struct hr_entry {
+    int previous;
+    int capture_mode;
+} hr_entry;
+
+typedef enum hr_memory_kind {
+    HR_MEMORY_PAGEABLE,   /* unknown to the driver, or pinned only in part */
+    HR_MEMORY_PINNED,     /* host memory that the driver allocated */
+    HR_MEMORY_REGISTERED, /* host memory that was pinned in place, or whose origin the driver cannot tell */
+    HR_MEMORY_DEVICE,
+    HR_MEMORY_MANAGED,
+} hr_memory_kind;
+
+/* One driver copy. With one row the pitches mean nothing. Neither `width` nor `rows` is 0. */
+typedef struct hr_tile {
+    char *host;
+    char *device;
+    hr_rows shape;
+} hr_tile;
+
+/* Every entry is required and thread-safe. All from `free_memory` on run between enter() and leave().
+ * A failure's message names the vendor's call, its error and the sizes involved. Running out of memory is
+ * HR_OUT_OF_MEMORY, a value or handle that the driver refuses HR_INVALID_ARGUMENT, and most else HR_DRIVER_ERROR.
+ * No failure stays behind in the vendor's per-thread last error. Entries that return nothing set no message.
+ * Sizes are never 0. Streams and events are the vendor's own handles. */
+typedef struct hr_driver {
+    const char *name;
+
+    /* Opens and starts the vendor's library and fills all of `info` but its name. Called under a lock, and not again
+     * once it has succeeded. HR_NO_DEVICE means that there is no library or no device, and says what was tried;
+     * a library that is there but broken or too old gives another status. */
+    hr_status (*start)(hr_driver_info *info);
+
+    /* `index` is below the device count. Like enter(), neither disturbs a capture or the thread's current device. */
+    hr_status (*open)(int index, hr_context **out);
+    void (*close)(hr_context *context);
+
+    /* Makes the device current and the thread's capture mode relaxed, so that our allocations and waits spoil no
+     * capture. Calls nest. This is on the path of every small copy. */
+    hr_status (*enter)(hr_context *context, hr_entry *entry);
+    void (*leave)(hr_context *context, const hr_entry *entry);
+
+    hr_status (*free_memory)(uint64_t *bytes);
+    hr_status (*allocate)(size_t size, bool managed, void **address);
+    void (*free)(void *address, size_t size);
+
+    /* Pinned memory is portable, mapped and coherent. */
+    hr_status (*allocate_pinned)(size_t size, void **host);
+    void (*free_pinned)(void *host, size_t size);
+    hr_status (*pin)(void *host, size_t size);
+    void (*unpin)(void *host);
+
+    /* Host memory counts as pinned or registered only if one allocation holds all `size` bytes. Device and managed
+     * memory is judged by `address` alone, as one range may cross several mappings. */
+    hr_memory_kind (*classify)(const void *address, size_t size);
+
+    /* Created streams are non-blocking. */
+    hr_status (*stream_create)(void **stream);
+    void (*stream_destroy)(void *stream);
+    hr_status (*stream_synchronize)(void *stream);
+    hr_status (*stream_wait)(void *stream, void *event);
+    /* Never spoils a capture. True also for a spoiled capture, and for the legacy stream while using it would
+     * spoil one. */
+    hr_status (*stream_is_capturing)(void *stream, bool *capturing);
+
+    /* Events keep no time. */
+    hr_status (*event_create)(void **event);
+    void (*event_destroy)(void *event);
+    hr_status (*event_record)(void *event, void *stream);
+    hr_status (*event_query)(void *event, bool *done);
+    hr_status (*event_synchronize)(void *event);
+
+    /* Queues a copy between host and device, with any pitch. Only transfer/ may call it. */
+    hr_status (*host_copy)(hr_direction direction, const hr_tile *tile, void *stream);
+} hr_driver;
+
+extern const hr_driver hr_cpu_driver;
+extern const hr_driver hr_cuda_driver;
+extern const hr_driver hr_hip_driver;
+
+#endif

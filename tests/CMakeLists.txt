@@ -1,0 +1,27 @@
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
+
+# hr_add_test_program(NAME SOURCES ... LIBRARIES ...) builds test_NAME, a cmocka program.
+function(hr_add_test_program name)
+  cmake_parse_arguments(arg "" "" "SOURCES;LIBRARIES" ${ARGN})
+  add_executable(test_${name} ${arg_SOURCES})
+  target_link_libraries(test_${name} PRIVATE hr_test_support ${arg_LIBRARIES})
+endfunction()
+
+# hr_add_test(NAME [PROFILE p] [LABELS ...] [ENVIRONMENT A=b ...] COMMAND ...) registers one run of a program, on the
+# simulator if a profile is given. Exit code 77 counts as skipped.
+function(hr_add_test name)
+  cmake_parse_arguments(arg "" "PROFILE" "LABELS;ENVIRONMENT;COMMAND" ${ARGN})
+  if(arg_PROFILE)
+    list(APPEND arg_ENVIRONMENT LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/sim/lib HEADRACE_SIM_PROFILE=${arg_PROFILE})
+  endif()
+  add_test(NAME ${name} COMMAND ${arg_COMMAND})
+  set_tests_properties(${name} PROPERTIES LABELS "${arg_LABELS}" ENVIRONMENT "${arg_ENVIRONMENT}" SKIP_RETURN_CODE 77
+                                          TIMEOUT 600)
+endfunction()
+
+file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(suite IN LISTS suites)
+  get_filename_component(folder ${suite} DIRECTORY)
+  add_subdirectory(${folder})
+endforeach()

@@ -1,0 +1,3 @@
+add_library(hr_test_support STATIC support.c)
+target_include_directories(hr_test_support PUBLIC .. ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(hr_test_support PUBLIC PkgConfig::cmocka Threads::Threads)
