@@ -1,0 +1,141 @@
+/* Filling a catalogue, within the limits. */
+#include "format/builder.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "format/bounds.h"
+
+_Static_assert(offsetof(hr_tensor_info, name) == 0, "hr_names needs the name first");
+
+static hr_status fail_memory(void) { return hr_fail_memory("the list of a checkpoint's contents"); }
+
+static hr_file_info *current_file(hr_checkpoint *checkpoint) {
+    return &((hr_catalogue_file *)checkpoint->files.items)[checkpoint->files.count - 1].info;
+}
+
+hr_status hr_catalogue_create(const char *path, hr_checkpoint **out) {
+    hr_checkpoint *checkpoint = calloc(1, sizeof *checkpoint);
+    hr_text text = hr_text_of(path);
+
+    if (!checkpoint || !hr_arena_keep(&checkpoint->arena, &text)) {
+        free(checkpoint);
+        return fail_memory();
+    }
+    checkpoint->path = text.data;
+    *out = checkpoint;
+    return HR_OK;
+}
+
+hr_status hr_catalogue_add_file(hr_checkpoint *checkpoint, const hr_source *source) {
+    char *absolute;
+
+    HR_TRY(hr_path_absolute(source->path, &absolute));
+    hr_text path = hr_text_of(absolute);
+    bool kept = hr_arena_keep(&checkpoint->arena, &path);
+    free(absolute);
+
+    hr_catalogue_file *file = kept ? hr_list_push(&checkpoint->files, sizeof *file) : NULL;
+    if (!file) return fail_memory();
+    *file =
+        (hr_catalogue_file){.info = {.path = path.data, .size = source->identity.size}, .identity = source->identity};
+    return HR_OK;
+}
+
+hr_status hr_catalogue_add_tensor(hr_checkpoint *checkpoint, const hr_tensor_info *tensor) {
+    if (++checkpoint->tensors_read > HR_MAX_TENSORS) {
+        return hr_fail(HR_BAD_FILE, "%s: it takes the checkpoint over the limit of %d tensors",
+                       current_file(checkpoint)->path, HR_MAX_TENSORS);
+    }
+
+    hr_tensor_info *copy = hr_list_push(&checkpoint->tensors, sizeof *copy);
+    uint64_t *shape = hr_arena_allocate(&checkpoint->arena, tensor->rank * sizeof *shape);
+    if (!copy || !shape) return fail_memory();
+    for (size_t i = 0; i < tensor->rank; i++) shape[i] = tensor->shape[i];
+    *copy = *tensor;
+    copy->shape = shape;
+    copy->file = checkpoint->files.count - 1;
+    return hr_arena_keep(&checkpoint->arena, &copy->name) ? HR_OK : fail_memory();
+}
+
+hr_status hr_catalogue_gather_metadata(hr_checkpoint *checkpoint, hr_list *entries, hr_metadata_entry entry) {
+    if (++checkpoint->metadata_read > HR_MAX_METADATA) {
+        return hr_fail(HR_BAD_FILE, "%s: it takes the checkpoint over the limit of %d metadata entries",
+                       current_file(checkpoint)->path, HR_MAX_METADATA);
+    }
+
+    hr_metadata_entry *place = hr_list_push(entries, sizeof entry);
+    if (!place) return fail_memory();
+    *place = entry;
+    return HR_OK;
+}
+
+hr_status hr_catalogue_set_metadata(hr_checkpoint *checkpoint, hr_list *entries) {
+    hr_file_info *file = current_file(checkpoint);
+    hr_names unique = {0};
+
+    HR_TRY(hr_names_build(&unique, entries, sizeof(hr_metadata_entry), 0));
+    hr_names_free(&unique);
+
+    hr_text *keys = hr_arena_allocate(&checkpoint->arena, 2 * entries->count * sizeof *keys);
+    if (!keys) return fail_memory();
+    hr_text *values = keys + entries->count;
+    for (size_t i = 0; i < entries->count; i++) {
+        const hr_metadata_entry *entry = (const hr_metadata_entry *)entries->items + i;
+
+        keys[i] = entry->key;
+        values[i] = entry->value;
+        if (!hr_arena_keep(&checkpoint->arena, &keys[i]) || !hr_arena_keep(&checkpoint->arena, &values[i])) {
+            return fail_memory();
+        }
+    }
+    file->has_metadata = true;
+    file->metadata_count = entries->count;
+    file->metadata_keys = keys;
+    file->metadata_values = values;
+    return HR_OK;
+}
+
+hr_status hr_catalogue_name_tensors(hr_checkpoint *checkpoint, size_t first) {
+    return hr_names_build(&checkpoint->names, &checkpoint->tensors, sizeof(hr_tensor_info), first);
+}
+
+static int compare_ranges(const hr_tensor_info *a, const hr_tensor_info *b) {
+    if (a->offset != b->offset) return a->offset < b->offset ? -1 : 1;
+    return (a->size > b->size) - (a->size < b->size);
+}
+
+static int compare_tensors(const void *a, const void *b) {
+    int order = compare_ranges(a, b);
+
+    return order != 0 ? order : hr_compare_names(a, b);
+}
+
+hr_status hr_catalogue_sort_tensors(hr_checkpoint *checkpoint, size_t first) {
+    hr_tensor_info *tensors = checkpoint->tensors.items;
+
+    for (size_t i = first + 1; i < checkpoint->tensors.count; i++) {
+        if (compare_ranges(&tensors[i - 1], &tensors[i]) > 0) {
+            qsort(tensors + first, checkpoint->tensors.count - first, sizeof *tensors, compare_tensors);
+            return hr_catalogue_name_tensors(checkpoint, first);
+        }
+    }
+    return HR_OK;
+}
+
+hr_status hr_catalogue_warn(hr_checkpoint *checkpoint, const char *format, ...) {
+    hr_message raw;
+    hr_message escaped;
+    va_list arguments;
+
+    va_start(arguments, format);
+    if (vsnprintf(raw.text, sizeof raw.text, format, arguments) < 0) raw.text[0] = '\0';
+    va_end(arguments);
+    hr_escape(raw.text, strlen(raw.text), escaped.text, sizeof escaped.text);
+
+    hr_text *warning = hr_list_push(&checkpoint->warnings, sizeof *warning);
+    if (!warning) return fail_memory();
+    *warning = hr_text_of(escaped.text);
+    return hr_arena_keep(&checkpoint->arena, warning) ? HR_OK : fail_memory();
+}

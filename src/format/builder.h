@@ -1,0 +1,52 @@
+/* The inside of a catalogue, and how the reader of any format fills it. */
+#ifndef HR_FORMAT_BUILDER_H
+#define HR_FORMAT_BUILDER_H
+
+#include "base/error.h"
+#include "format/names.h"
+#include "format/source.h"
+
+typedef struct hr_catalogue_file {
+    hr_file_info info;
+    hr_file_identity identity;
+} hr_catalogue_file;
+
+typedef struct hr_metadata_entry {
+    hr_text key;
+    hr_text value;
+} hr_metadata_entry;
+
+struct hr_checkpoint {
+    hr_arena arena; /* owns every string and shape */
+    const char *path;
+    hr_list files;    /* of hr_catalogue_file */
+    hr_list tensors;  /* of hr_tensor_info */
+    hr_list warnings; /* of hr_text */
+    hr_names names;   /* of the tensors */
+    size_t tensors_read;
+    size_t metadata_read;
+};
+
+hr_status hr_catalogue_create(const char *path, hr_checkpoint **out);
+
+/* Starts a file. The tensors and metadata that follow are its own. */
+hr_status hr_catalogue_add_file(hr_checkpoint *checkpoint, const hr_source *source);
+
+/* Copies the tensor, with its name and shape. */
+hr_status hr_catalogue_add_tensor(hr_checkpoint *checkpoint, const hr_tensor_info *tensor);
+
+/* Adds an entry to a list for hr_catalogue_set_metadata(). The entry's text is borrowed until then. */
+hr_status hr_catalogue_gather_metadata(hr_checkpoint *checkpoint, hr_list *entries, hr_metadata_entry entry);
+
+/* Copies the entries. Of those with one key, the last stays. */
+hr_status hr_catalogue_set_metadata(hr_checkpoint *checkpoint, hr_list *entries);
+
+/* Makes the tensors from `first` on the ones that can be found by name. Of those with one name, the last stays. */
+hr_status hr_catalogue_name_tensors(hr_checkpoint *checkpoint, size_t first);
+
+/* Puts the named tensors from `first` on in the order of their bytes. */
+hr_status hr_catalogue_sort_tensors(hr_checkpoint *checkpoint, size_t first);
+
+hr_status hr_catalogue_warn(hr_checkpoint *checkpoint, const char *format, ...) HR_PRINTF(2, 3);
+
+#endif

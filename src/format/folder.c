@@ -1,0 +1,165 @@
+/* Chooses a folder's checkpoint: as transformers would, or else the only one that is there. */
+#include "format/folder.h"
+
+#include <fnmatch.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/checked.h"
+#include "format/path.h"
+
+typedef enum entry_kind { INDEX, SHARD, TENSORS, PICKLE, GGUF } entry_kind;
+
+typedef struct folder_entry {
+    hr_text name;
+    entry_kind kind;
+    bool used;
+} folder_entry;
+
+/* The first that matches counts. */
+static const struct {
+    const char *pattern;
+    entry_kind kind;
+} patterns[] = {
+    {"*.safetensors.index.json", INDEX},
+    {"*.safetensors.index.*.json", INDEX},
+    {"*[0-9]-of-[0-9]*.safetensors", SHARD},
+    {"*.safetensors", TENSORS},
+    {"*.gguf", GGUF},
+    {"*.bin", PICKLE},
+    {"*.pt", PICKLE},
+    {"*.pth", PICKLE},
+    {"*.ckpt", PICKLE},
+};
+
+static hr_status add_entry(void *context, const char *name) {
+    hr_folder *folder = context;
+
+    for (size_t i = 0; i < HR_COUNT(patterns); i++) {
+        /* FNM_PERIOD passes over hidden files, such as the ._NAME that macOS leaves beside each one. */
+        if (fnmatch(patterns[i].pattern, name, FNM_PERIOD) != 0) continue;
+
+        folder_entry *entry = hr_list_push(&folder->entries, sizeof *entry);
+        if (!entry) return hr_fail_memory(folder->path);
+        *entry = (folder_entry){.name = hr_text_of(name), .kind = patterns[i].kind};
+        return hr_arena_keep(&folder->arena, &entry->name) ? HR_OK : hr_fail_memory(folder->path);
+    }
+    return HR_OK;
+}
+
+static folder_entry *find_entry(const hr_folder *folder, const char *name) {
+    hr_text key = hr_text_of(name);
+
+    if (folder->entries.count == 0) return NULL;
+    return bsearch(&key, folder->entries.items, folder->entries.count, sizeof(folder_entry), hr_compare_names);
+}
+
+/* The unused entries of some kinds. */
+typedef struct selection {
+    size_t count;
+    const char *first;
+    char names[HR_MESSAGE_SIZE / 2]; /* "a, b, c and 2 more" */
+} selection;
+
+static selection select_entries(const hr_folder *folder, entry_kind from, entry_kind to) {
+    enum { MOST_SHOWN = 6, ROOM_FOR_THE_REST = 32 };
+    const folder_entry *entries = folder->entries.items;
+    selection out = {0};
+    size_t shown = 0;
+    size_t length = 0;
+
+    for (size_t i = 0; i < folder->entries.count; i++) {
+        const folder_entry *entry = &entries[i];
+
+        if (entry->used || entry->kind < from || entry->kind > to) continue;
+        if (out.count++ == 0) out.first = entry->name.data;
+        if (shown == MOST_SHOWN || length + entry->name.size + ROOM_FOR_THE_REST > sizeof out.names) continue;
+        length += (size_t)snprintf(out.names + length, sizeof out.names - length, "%s%s", shown++ > 0 ? ", " : "",
+                                   entry->name.data);
+    }
+    if (shown < out.count) {
+        (void)snprintf(out.names + length, sizeof out.names - length, " and %zu more", out.count - shown);
+    }
+    return out;
+}
+
+static hr_status fail_without_weights(const hr_folder *folder) {
+    selection found = select_entries(folder, GGUF, GGUF);
+
+    if (found.count > 0) {
+        return hr_fail(HR_BAD_FILE, "%s: its weights are GGUF, which is not supported in this release (%s)",
+                       folder->path, found.names);
+    }
+    found = select_entries(folder, PICKLE, PICKLE);
+    if (found.count > 0) {
+        return hr_fail(HR_BAD_FILE, "%s: it holds only pickle files (%s); convert the model to safetensors",
+                       folder->path, found.names);
+    }
+    return hr_fail(HR_NOT_FOUND, "%s: the folder holds no safetensors file or shard index", folder->path);
+}
+
+static hr_status choose_the_only_one(const hr_folder *folder, const char **name) {
+    selection choices = select_entries(folder, INDEX, INDEX);
+
+    if (choices.count == 0) {
+        choices = select_entries(folder, SHARD, SHARD);
+        if (choices.count > 0) {
+            return hr_fail(HR_NOT_FOUND, "%s: it has numbered shards (%s) but their index is missing", folder->path,
+                           choices.names);
+        }
+        choices = select_entries(folder, TENSORS, TENSORS);
+    }
+    if (choices.count == 0) return fail_without_weights(folder);
+    if (choices.count > 1) {
+        return hr_fail(HR_BAD_FILE, "%s: it holds several checkpoints, so name one of them: %s", folder->path,
+                       choices.names);
+    }
+    *name = choices.first;
+    return HR_OK;
+}
+
+static hr_status choose_name(hr_folder *folder, hr_checkpoint *checkpoint, const char **name) {
+    static const char *const usual[] = {"model.safetensors", "model.safetensors.index.json"};
+    const char *config;
+
+    HR_TRY(hr_path_join(&folder->arena, hr_text_of(folder->path), "config.json", &config));
+    HR_TRY(hr_config_weights(config, checkpoint, &folder->arena, name));
+    for (size_t i = 0; !*name && i < HR_COUNT(usual); i++) {
+        if (find_entry(folder, usual[i])) *name = usual[i];
+    }
+    return *name ? HR_OK : choose_the_only_one(folder, name);
+}
+
+static void mark_used(hr_folder *folder, const char *path) {
+    folder_entry *entry = find_entry(folder, path + hr_path_folder(path).size);
+
+    if (entry) entry->used = true;
+}
+
+hr_status hr_folder_choose(const char *path, hr_checkpoint *checkpoint, hr_folder *folder) {
+    const char *name = NULL;
+
+    *folder = (hr_folder){.path = path};
+    HR_TRY(hr_hub_snapshot(&folder->arena, &folder->path));
+    HR_TRY(hr_folder_list(folder->path, add_entry, folder));
+    if (folder->entries.count > 0) {
+        qsort(folder->entries.items, folder->entries.count, sizeof(folder_entry), hr_compare_names);
+    }
+    HR_TRY(choose_name(folder, checkpoint, &name));
+    return hr_path_join(&folder->arena, hr_text_of(folder->path), name, &folder->choice);
+}
+
+hr_status hr_folder_warn_of_strays(hr_folder *folder, hr_checkpoint *checkpoint) {
+    mark_used(folder, folder->choice);
+    for (size_t i = 0; i < checkpoint->files.count; i++) mark_used(folder, hr_checkpoint_file(checkpoint, i)->path);
+
+    selection strays = select_entries(folder, INDEX, TENSORS);
+    if (strays.count == 0) return HR_OK;
+    return hr_catalogue_warn(checkpoint, "%s is the checkpoint, and other files in the folder are ignored: %s",
+                             folder->choice, strays.names);
+}
+
+void hr_folder_free(hr_folder *folder) {
+    hr_list_free(&folder->entries);
+    hr_arena_free(&folder->arena);
+}

@@ -1,0 +1,27 @@
+/* A model folder: which of its files is the checkpoint. */
+#ifndef HR_FORMAT_FOLDER_H
+#define HR_FORMAT_FOLDER_H
+
+#include "format/builder.h"
+
+typedef struct hr_folder {
+    const char *path;   /* for a hub cache's repository, that of the snapshot */
+    const char *choice; /* the path of the tensor file or index */
+    hr_arena arena;     /* owns every string */
+    hr_list entries;    /* the files that look like weights, sorted by name */
+} hr_folder;
+
+/* Free `folder` whatever this returns. */
+hr_status hr_folder_choose(const char *path, hr_checkpoint *checkpoint, hr_folder *folder);
+void hr_folder_free(hr_folder *folder);
+
+/* Once the choice has been read, warns of the folder's tensor files and indexes that played no part. */
+hr_status hr_folder_warn_of_strays(hr_folder *folder, hr_checkpoint *checkpoint);
+
+/* The file that `transformers_weights` names in a config.json, in the arena; NULL if it names none. */
+hr_status hr_config_weights(const char *path, hr_checkpoint *checkpoint, hr_arena *arena, const char **name);
+
+/* If `*path` is a repository in a Hugging Face cache, makes it that of the snapshot to use, in the arena. */
+hr_status hr_hub_snapshot(hr_arena *arena, const char **path);
+
+#endif

@@ -1,0 +1,118 @@
+/* Parses a shard index. Where a key repeats the last wins, as in Python, which writes and reads these files. */
+#include "format/index.h"
+
+#include <stdlib.h>
+
+#include "format/bounds.h"
+#include "format/path.h"
+
+typedef struct map_entry {
+    hr_text tensor;
+    hr_text file;
+} map_entry;
+
+static hr_status read_map(const char *path, hr_json *json, hr_list *entries) {
+    map_entry entry;
+
+    entries->count = 0;
+    hr_json_enter_object(json);
+    while (hr_json_next_key(json, &entry.tensor) && hr_json_string(json, &entry.file)) {
+        if (entries->count == HR_MAX_TENSORS) {
+            return hr_fail(HR_BAD_FILE, "%s: the index is over the limit of %d tensors", path, HR_MAX_TENSORS);
+        }
+        map_entry *place = hr_list_push(entries, sizeof entry);
+        if (!place) return hr_fail_memory(path);
+        *place = entry;
+    }
+    return HR_OK;
+}
+
+static hr_status read_entries(hr_source *source, hr_list *entries) {
+    bool has_map = false;
+    hr_json json;
+    hr_text key;
+
+    HR_TRY(hr_source_read_document(source, &json));
+    hr_json_enter_object(&json);
+    while (hr_json_next_key(&json, &key)) {
+        if (hr_text_is(key, "weight_map")) {
+            has_map = true;
+            HR_TRY(read_map(source->path, &json, entries));
+        } else {
+            hr_json_skip(&json);
+        }
+    }
+    if (!hr_json_finish(&json)) {
+        return hr_fail(HR_BAD_FILE, "%s: the index is %s at byte %zu: %s", source->path,
+                       json.fault_offset == source->identity.size ? "truncated" : "invalid", json.fault_offset,
+                       json.fault);
+    }
+    if (!has_map) {
+        return hr_fail(HR_BAD_FILE,
+                       "%s: it is JSON with no weight_map, so neither a shard index nor a safetensors file",
+                       source->path);
+    }
+    return entries->count > 0 ? HR_OK : hr_fail(HR_BAD_FILE, "%s: the index lists no tensors", source->path);
+}
+
+/* Gives each entry the plain spelling of its file, and lists the files. Neighbours mostly share one. */
+static hr_status list_shards(hr_index *index, hr_list *entries, hr_names *shard_names) {
+    hr_text spelling = {0};
+    hr_text plain = {0};
+
+    for (size_t i = 0; i < entries->count; i++) {
+        map_entry *entry = (map_entry *)entries->items + i;
+
+        if (i == 0 || !hr_text_equal(entry->file, spelling)) {
+            spelling = plain = entry->file;
+            HR_TRY(hr_path_confine(&index->arena, index->path, &plain));
+            hr_text *shard = hr_list_push(&index->shards, sizeof *shard);
+            if (!shard) return hr_fail_memory(index->path);
+            *shard = plain;
+        }
+        entry->file = plain;
+    }
+    HR_TRY(hr_names_build(shard_names, &index->shards, sizeof(hr_text), 0));
+    if (index->shards.count > HR_MAX_SHARDS) {
+        return hr_fail(HR_BAD_FILE, "%s: the index is over the limit of %d shards", index->path, HR_MAX_SHARDS);
+    }
+    qsort(index->shards.items, index->shards.count, sizeof(hr_text), hr_compare_names);
+    return hr_names_build(shard_names, &index->shards, sizeof(hr_text), 0);
+}
+
+static hr_status place_tensors(hr_index *index, const hr_list *entries, const hr_names *shard_names) {
+    const map_entry *entry = entries->items;
+    size_t shard = 0;
+
+    for (size_t i = 0; i < entries->count; i++) {
+        hr_placement *placement = hr_list_push(&index->placements, sizeof *placement);
+
+        if (!placement) return hr_fail_memory(index->path);
+        if (i == 0 || entry[i].file.data != entry[i - 1].file.data) shard = hr_names_find(shard_names, entry[i].file);
+        *placement = (hr_placement){.tensor = entry[i].tensor, .shard = (uint32_t)shard};
+        if (!hr_arena_keep(&index->arena, &placement->tensor)) return hr_fail_memory(index->path);
+    }
+    return hr_names_build(&index->names, &index->placements, sizeof(hr_placement), 0);
+}
+
+hr_status hr_index_read(hr_source *source, hr_index *index) {
+    hr_list entries = {0};
+    hr_names scratch = {0};
+
+    *index = (hr_index){.path = source->path};
+    hr_status status = read_entries(source, &entries);
+    /* Repeats go first, as a file that only a replaced entry names is no shard. */
+    if (status == HR_OK) status = hr_names_build(&scratch, &entries, sizeof(map_entry), 0);
+    if (status == HR_OK) status = list_shards(index, &entries, &scratch);
+    if (status == HR_OK) status = place_tensors(index, &entries, &scratch);
+    hr_names_free(&scratch);
+    hr_list_free(&entries);
+    return status;
+}
+
+void hr_index_free(hr_index *index) {
+    hr_list_free(&index->shards);
+    hr_names_free(&index->names);
+    hr_list_free(&index->placements);
+    hr_arena_free(&index->arena);
+}

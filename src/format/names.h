@@ -1,0 +1,43 @@
+/* Finds items by name, in a time that a file's author cannot stretch by choosing the names. */
+#ifndef HR_FORMAT_NAMES_H
+#define HR_FORMAT_NAMES_H
+
+#include <string.h>
+
+#include "format/storage.h"
+
+#define HR_NO_ITEM SIZE_MAX
+
+/* A hash table over a list whose items each start with their name, an hr_text. It borrows the items, so build it
+ * again once they move. A zeroed one is empty. */
+typedef struct hr_names {
+    const char *items;
+    size_t item_size;
+    struct hr_name_slot *slots;
+    size_t slot_count;
+    uint64_t key[2];
+} hr_names;
+
+/* Covers the items from `first` on. Where a name repeats, the last item stays and the others leave the list. */
+hr_status hr_names_build(hr_names *names, hr_list *list, size_t item_size, size_t first);
+
+/* The item's place in the list, or HR_NO_ITEM. */
+size_t hr_names_find(const hr_names *names, hr_text name);
+
+void hr_names_free(hr_names *names);
+
+/* SipHash-1-3. */
+uint64_t hr_hash(const uint64_t key[2], hr_text text);
+
+static inline hr_text hr_text_of(const char *string) { return (hr_text){string, strlen(string)}; }
+
+static inline bool hr_text_equal(hr_text a, hr_text b) {
+    return a.size == b.size && memcmp(a.data, b.data, a.size) == 0;
+}
+
+static inline bool hr_text_is(hr_text text, const char *string) { return hr_text_equal(text, hr_text_of(string)); }
+
+/* For qsort(): orders items that start with a name by its bytes. */
+int hr_compare_names(const void *a, const void *b);
+
+#endif

@@ -1,0 +1,59 @@
+/* Joining paths, and checking those that come from a file. */
+#include "format/path.h"
+
+#include <limits.h>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "format/names.h"
+
+hr_status hr_path_join(hr_arena *arena, hr_text folder, const char *name, const char **out) {
+    size_t name_size = strlen(name) + 1;
+    char *path = hr_arena_allocate(arena, folder.size + 1 + name_size);
+    size_t at = folder.size;
+
+    if (!path) return hr_fail_memory("a path");
+    memcpy(path, folder.data, at);
+    if (at > 0 && path[at - 1] != '/') path[at++] = '/';
+    memcpy(path + at, name, name_size);
+    *out = path;
+    return HR_OK;
+}
+
+hr_text hr_path_folder(const char *path) {
+    const char *slash = strrchr(path, '/');
+
+    return (hr_text){path, slash ? (size_t)(slash + 1 - path) : 0};
+}
+
+/* Writes `name` without its empty and "." components. Returns what is wrong with it, or NULL. */
+static const char *simplify(hr_text name, char out[PATH_MAX], size_t *size) {
+    if (name.size >= PATH_MAX) return "is too long for a path";
+    if (memchr(name.data, '\0', name.size)) return "has a NUL in it";
+    if (name.data[0] == '/') return "is an absolute path";
+    for (size_t at = 0; at < name.size; at++) {
+        hr_text part = {name.data + at, strcspn(name.data + at, "/")};
+
+        at += part.size;
+        if (hr_text_is(part, "..")) return "has '..' in it and could leave the folder";
+        if (part.size == 0 || hr_text_is(part, ".")) continue;
+        if (*size > 0) out[(*size)++] = '/';
+        memcpy(out + *size, part.data, part.size);
+        *size += part.size;
+    }
+    return *size == 0 ? "is no file name" : NULL;
+}
+
+hr_status hr_path_confine(hr_arena *arena, const char *origin, hr_text *name) {
+    char plain[PATH_MAX];
+    hr_text simple = {plain, 0};
+    const char *fault = simplify(*name, plain, &simple.size);
+
+    if (fault) {
+        return hr_fail(HR_BAD_FILE, "%s: it names '%s', which %s", origin, hr_shorten(name->data, name->size).text,
+                       fault);
+    }
+    if (!hr_arena_keep(arena, &simple)) return hr_fail_memory("a path");
+    *name = simple;
+    return HR_OK;
+}

@@ -1,0 +1,213 @@
+/* Parses a safetensors header. It takes what the reference reader takes, the forms that no writer uses included. */
+#include "format/safetensors.h"
+
+#include <inttypes.h>
+
+#include "base/checked.h"
+#include "base/text.h"
+#include "format/bounds.h"
+#include "format/dtype.h"
+
+enum { LENGTH_SIZE = sizeof(uint64_t) };
+
+/* In the order that an entry written as an array has them. */
+typedef enum entry_field { DTYPE, SHAPE, DATA_OFFSETS, FIELD_COUNT } entry_field;
+
+static const char *const field_names[FIELD_COUNT] = {"dtype", "shape", "data_offsets"};
+
+typedef struct header_parser {
+    hr_checkpoint *checkpoint;
+    const char *path;
+    hr_json json;
+    hr_tensor_info tensor; /* the one being read */
+    hr_list shape;         /* its dimensions */
+    hr_list metadata;
+    bool seen_metadata;
+} header_parser;
+
+static hr_short_text tensor_name(const header_parser *parser) {
+    return hr_shorten(parser->tensor.name.data, parser->tensor.name.size);
+}
+
+static hr_status fail_in_tensor(const header_parser *parser, const char *part) {
+    return hr_fail(HR_BAD_FILE, "%s: the header is invalid at byte %zu, in the %s of tensor '%s': %s", parser->path,
+                   LENGTH_SIZE + parser->json.fault_offset, part, tensor_name(parser).text, parser->json.fault);
+}
+
+static hr_status read_dtype(header_parser *parser) {
+    hr_json *json = &parser->json;
+    hr_text name = {"", 0};
+    hr_text extra;
+
+    if (hr_json_peek(json) != '{') {
+        hr_json_string(json, &name);
+    } else if (!hr_json_enter_object(json) || !hr_json_next_key(json, &name) || !hr_json_take_null(json) ||
+               hr_json_next_key(json, &extra)) { /* {"F32":null} means "F32" */
+        hr_json_fail(json, "expected a string");
+    }
+    if (json->fault || hr_dtype_parse(name, &parser->tensor.dtype)) return HR_OK;
+    return hr_fail(HR_BAD_FILE, "%s: tensor '%s' has the unknown dtype '%s'", parser->path, tensor_name(parser).text,
+                   hr_shorten(name.data, name.size).text);
+}
+
+static hr_status read_shape(header_parser *parser) {
+    parser->shape.count = 0;
+    hr_json_enter_array(&parser->json);
+    while (hr_json_next_item(&parser->json)) {
+        if (parser->shape.count == HR_MAX_RANK) {
+            return hr_fail(HR_BAD_FILE, "%s: the rank of tensor '%s' is over the limit of %d dimensions", parser->path,
+                           tensor_name(parser).text, HR_MAX_RANK);
+        }
+        uint64_t *dimension = hr_list_push(&parser->shape, sizeof *dimension);
+        if (!dimension) return hr_fail_memory("a shape");
+        hr_json_unsigned(&parser->json, dimension);
+    }
+    parser->tensor.rank = parser->shape.count;
+    parser->tensor.shape = parser->shape.items;
+    return HR_OK;
+}
+
+static void read_offsets(header_parser *parser) {
+    hr_json *json = &parser->json;
+    uint64_t begin = 0;
+    uint64_t end = 0;
+
+    if (!hr_json_enter_array(json) || !hr_json_next_item(json) || !hr_json_unsigned(json, &begin) ||
+        !hr_json_next_item(json) || !hr_json_unsigned(json, &end) || hr_json_next_item(json)) {
+        hr_json_fail(json, "expected two numbers");
+    }
+    /* A backward range wraps. It is refused later, as an entry that another replaces may have one. */
+    parser->tensor.offset = begin;
+    parser->tensor.size = end - begin;
+}
+
+static hr_status read_field(header_parser *parser, entry_field field) {
+    if (field == DTYPE) HR_TRY(read_dtype(parser));
+    if (field == SHAPE) HR_TRY(read_shape(parser));
+    if (field == DATA_OFFSETS) read_offsets(parser);
+    return parser->json.fault ? fail_in_tensor(parser, field_names[field]) : HR_OK;
+}
+
+static entry_field field_named(hr_text key) {
+    if (hr_text_is(key, field_names[DTYPE])) return DTYPE;
+    if (hr_text_is(key, field_names[SHAPE])) return SHAPE;
+    return hr_text_is(key, field_names[DATA_OFFSETS]) ? DATA_OFFSETS : FIELD_COUNT;
+}
+
+static hr_status read_object_entry(header_parser *parser, bool seen[FIELD_COUNT]) {
+    hr_text key;
+
+    hr_json_enter_object(&parser->json);
+    while (hr_json_next_key(&parser->json, &key)) {
+        entry_field field = field_named(key);
+
+        if (field == FIELD_COUNT) {
+            hr_json_skip(&parser->json);
+            continue;
+        }
+        if (seen[field]) {
+            return hr_fail(HR_BAD_FILE, "%s: tensor '%s' has its %s twice", parser->path, tensor_name(parser).text,
+                           field_names[field]);
+        }
+        seen[field] = true;
+        HR_TRY(read_field(parser, field));
+    }
+    return HR_OK;
+}
+
+static hr_status read_array_entry(header_parser *parser, bool seen[FIELD_COUNT]) {
+    hr_json_enter_array(&parser->json);
+    for (entry_field field = DTYPE; hr_json_next_item(&parser->json); field++) {
+        if (field == FIELD_COUNT) {
+            hr_json_fail(&parser->json, "expected three items");
+            break;
+        }
+        seen[field] = true;
+        HR_TRY(read_field(parser, field));
+    }
+    return HR_OK;
+}
+
+static hr_status read_tensor(header_parser *parser, hr_text name) {
+    bool seen[FIELD_COUNT] = {false};
+
+    parser->tensor.name = name;
+    HR_TRY(hr_json_peek(&parser->json) == '[' ? read_array_entry(parser, seen) : read_object_entry(parser, seen));
+    if (parser->json.fault) return fail_in_tensor(parser, "entry");
+    for (size_t field = 0; field < FIELD_COUNT; field++) {
+        if (seen[field]) continue;
+        return hr_fail(HR_BAD_FILE, "%s: tensor '%s' has no %s", parser->path, tensor_name(parser).text,
+                       field_names[field]);
+    }
+    return hr_catalogue_add_tensor(parser->checkpoint, &parser->tensor);
+}
+
+static hr_status read_metadata(header_parser *parser) {
+    hr_json *json = &parser->json;
+    hr_metadata_entry entry;
+
+    if (parser->seen_metadata) return hr_fail(HR_BAD_FILE, "%s: the header has __metadata__ twice", parser->path);
+    parser->seen_metadata = true;
+    if (hr_json_take_null(json)) return HR_OK;
+
+    hr_json_enter_object(json);
+    while (hr_json_next_key(json, &entry.key) && hr_json_string(json, &entry.value)) {
+        HR_TRY(hr_catalogue_gather_metadata(parser->checkpoint, &parser->metadata, entry));
+    }
+    if (json->fault) {
+        return hr_fail(HR_BAD_FILE, "%s: the header is invalid at byte %zu, in __metadata__: %s", parser->path,
+                       LENGTH_SIZE + json->fault_offset, json->fault);
+    }
+    return hr_catalogue_set_metadata(parser->checkpoint, &parser->metadata);
+}
+
+static hr_status read_header(header_parser *parser) {
+    hr_text key;
+
+    hr_json_enter_object(&parser->json);
+    while (hr_json_next_key(&parser->json, &key)) {
+        HR_TRY(hr_text_is(key, "__metadata__") ? read_metadata(parser) : read_tensor(parser, key));
+    }
+    if (hr_json_finish(&parser->json)) return HR_OK;
+    return hr_fail(HR_BAD_FILE, "%s: the header is invalid at byte %zu: %s", parser->path,
+                   LENGTH_SIZE + parser->json.fault_offset, parser->json.fault);
+}
+
+static hr_status check_length(const hr_source *source, uint64_t length) {
+    uint64_t size = source->identity.size;
+    bool plausible = length > 0 && length <= HR_MAX_HEADER_SIZE;
+
+    if (plausible && hr_fits(LENGTH_SIZE, length, size)) return HR_OK;
+
+    bool opens_object = source->head[LENGTH_SIZE] == '{';
+    if (!plausible || !opens_object) HR_TRY(hr_source_refuse_foreign(source));
+    if (size < LENGTH_SIZE) {
+        return hr_fail(HR_BAD_FILE, "%s: it is truncated: it has %" PRIu64 " of the %d bytes of a header's length",
+                       source->path, size, LENGTH_SIZE);
+    }
+    if (length == 0) return hr_fail(HR_BAD_FILE, "%s: its header is empty", source->path);
+    if (!plausible) {
+        return hr_fail(HR_BAD_FILE, "%s: %sit gives its header %" PRIu64 " bytes, over the limit of %d", source->path,
+                       opens_object ? "" : "it is not a safetensors file: ", length, HR_MAX_HEADER_SIZE);
+    }
+    return hr_fail(HR_BAD_FILE, "%s: it is truncated: it has %" PRIu64 " bytes, and its header alone needs %" PRIu64,
+                   source->path, size, LENGTH_SIZE + length);
+}
+
+hr_status hr_safetensors_read(hr_checkpoint *checkpoint, hr_source *source) {
+    header_parser parser = {.checkpoint = checkpoint, .path = source->path};
+    size_t first = checkpoint->tensors.count;
+    uint64_t length;
+
+    memcpy(&length, source->head, sizeof length);
+    HR_TRY(check_length(source, length));
+    HR_TRY(hr_catalogue_add_file(checkpoint, source));
+    HR_TRY(hr_source_read_json(source, LENGTH_SIZE, length, HR_JSON_STRICT, &parser.json));
+
+    hr_status status = read_header(&parser);
+    hr_list_free(&parser.shape);
+    hr_list_free(&parser.metadata);
+    if (status != HR_OK) return status;
+    HR_TRY(hr_catalogue_name_tensors(checkpoint, first));
+    return hr_safetensors_lay_out(checkpoint, first, source, LENGTH_SIZE + length);
+}

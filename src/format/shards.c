@@ -1,0 +1,106 @@
+/* Joins the shards of an index into one catalogue. The index decides which copy of a tensor counts. */
+#include "base/text.h"
+#include "format/index.h"
+#include "format/path.h"
+#include "format/safetensors.h"
+
+/* Oddities of one kind get one warning, however many there are. */
+typedef struct oddity {
+    size_t count;
+    hr_tensor_info first;
+} oddity;
+
+static void note(oddity *kind, const hr_tensor_info *tensor) {
+    if (kind->count++ == 0) kind->first = *tensor;
+}
+
+static hr_short_text shorten(hr_text text) { return hr_shorten(text.data, text.size); }
+
+static hr_text shard_name(const hr_index *index, size_t shard) { return ((const hr_text *)index->shards.items)[shard]; }
+
+static hr_status warn(const hr_index *index, hr_checkpoint *checkpoint, const oddity *kind, const char *what) {
+    if (kind->count == 0) return HR_OK;
+    return hr_catalogue_warn(checkpoint, "%s: %s (%zu in all, such as '%s' in %s)", index->path, what, kind->count,
+                             shorten(kind->first.name).text, shorten(shard_name(index, kind->first.file)).text);
+}
+
+static hr_status read_shard(hr_index *index, size_t shard, hr_checkpoint *checkpoint) {
+    const char *path;
+    hr_path_kind kind;
+    hr_source source;
+
+    HR_TRY(hr_path_join(&index->arena, hr_path_folder(index->path), shard_name(index, shard).data, &path));
+    hr_status status = hr_source_open(path, &source);
+    if (status == HR_OK) status = hr_safetensors_read(checkpoint, &source);
+    hr_source_close(&source);
+    if (status == HR_NOT_FOUND && hr_path_examine(path, &kind) == HR_OK && kind == HR_PATH_ABSENT) {
+        return hr_fail(status, "%s: its shard %s is missing, so the download is incomplete", index->path,
+                       shorten(shard_name(index, shard)).text);
+    }
+    return status;
+}
+
+/* Drops the tensors from `first` on that the index places in another shard, and marks those that it omits. */
+static void apply_index(hr_index *index, hr_checkpoint *checkpoint, size_t first, oddity *stale) {
+    hr_tensor_info *tensors = checkpoint->tensors.items;
+    hr_placement *placements = index->placements.items;
+    size_t kept = first;
+
+    for (size_t i = first; i < checkpoint->tensors.count; i++) {
+        size_t place = hr_names_find(&index->names, tensors[i].name);
+
+        if (place == HR_NO_ITEM) {
+            tensors[i].unlisted = true;
+        } else if (placements[place].shard == tensors[i].file) {
+            placements[place].found = true;
+        } else {
+            note(stale, &tensors[i]);
+            continue;
+        }
+        tensors[kept++] = tensors[i];
+    }
+    checkpoint->tensors.count = kept;
+}
+
+static hr_status check_all_found(const hr_index *index) {
+    const hr_placement *placements = index->placements.items;
+
+    for (size_t i = 0; i < index->placements.count; i++) {
+        if (placements[i].found) continue;
+        return hr_fail(HR_BAD_FILE, "%s: it places tensor '%s' in %s, which does not hold it", index->path,
+                       shorten(placements[i].tensor).text, shorten(shard_name(index, placements[i].shard)).text);
+    }
+    return HR_OK;
+}
+
+/* Names the tensors of all shards, which drops all but the last copy of an unlisted one. */
+static hr_status settle_unlisted(const hr_index *index, hr_checkpoint *checkpoint) {
+    const hr_tensor_info *tensors = checkpoint->tensors.items;
+    size_t before = checkpoint->tensors.count;
+    oddity unlisted = {0};
+
+    HR_TRY(hr_catalogue_name_tensors(checkpoint, 0));
+    for (size_t i = 0; i < checkpoint->tensors.count; i++) {
+        if (tensors[i].unlisted) note(&unlisted, &tensors[i]);
+    }
+    HR_TRY(warn(index, checkpoint, &unlisted, "tensors that the index does not list are loaded only on request"));
+    if (before == checkpoint->tensors.count) return HR_OK;
+    return hr_catalogue_warn(checkpoint,
+                             "%s: where several shards hold an unlisted tensor the later file wins, and the other "
+                             "copies are ignored (%zu in all)",
+                             index->path, before - checkpoint->tensors.count);
+}
+
+hr_status hr_index_read_shards(hr_index *index, hr_checkpoint *checkpoint) {
+    oddity stale = {0};
+
+    for (size_t shard = 0; shard < index->shards.count; shard++) {
+        size_t first = checkpoint->tensors.count;
+
+        HR_TRY(read_shard(index, shard, checkpoint));
+        apply_index(index, checkpoint, first, &stale);
+    }
+    HR_TRY(check_all_found(index));
+    HR_TRY(warn(index, checkpoint, &stale, "stale copies of tensors that the index places elsewhere are ignored"));
+    return settle_unlisted(index, checkpoint);
+}
