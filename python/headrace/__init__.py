@@ -1,0 +1,128 @@
+"""Loads checkpoints onto the GPU at the speed of the link.
+
+`headrace.load` takes a file, a shard index or a model folder. `headrace.torch` and `headrace.numpy` stand in for
+safetensors' modules of those names. No framework is imported until it is used.
+"""
+
+from __future__ import annotations
+
+import importlib as _importlib
+import typing as _typing
+
+from headrace import _loading, _native
+from headrace._loading import CheckpointWarning
+from headrace._native import HeadraceError
+
+if _typing.TYPE_CHECKING:
+    from collections.abc import Iterable
+    from typing import Any, Literal
+
+    from torch import Tensor
+
+    from headrace._numpy import Array
+    from headrace._torch import Device
+else:
+
+    def __getattr__(name: str) -> object:
+        if name in ("numpy", "torch"):
+            return _importlib.import_module(f"headrace.{name}")
+        raise AttributeError(f"module 'headrace' has no attribute {name!r}")
+
+
+__all__ = ["CheckpointWarning", "HeadraceError", "load", "memory_usage", "trim"]
+__version__: str = _native.version
+
+
+def _framework(name: str, device: Device) -> _loading.Framework[Any]:
+    if name in ("torch", "pt", "pytorch"):
+        try:
+            from headrace import _torch
+        except ModuleNotFoundError as error:
+            error.add_note('Install PyTorch, or pass framework="numpy" to headrace.load.')
+            raise
+        return _torch.Torch(_torch.best_device() if device == "auto" else device)
+    if name in ("numpy", "np"):
+        from headrace import _numpy
+
+        if device is not None and str(device) not in ("auto", "cpu"):
+            raise HeadraceError(f"device {device!r} is invalid: NumPy's arrays are always on the CPU")
+        return _numpy.NumPy()
+    raise HeadraceError(f'framework {name!r} is invalid: use "torch" or "numpy"')
+
+
+@_typing.overload
+def load(
+    path: _loading.Path,
+    device: Device = ...,
+    framework: Literal["torch", "pt", "pytorch"] = ...,
+    *,
+    names: Iterable[str] | None = ...,
+    include_unlisted: bool = ...,
+    progress: _loading.Progress | None = ...,
+) -> dict[str, Tensor]: ...
+@_typing.overload
+def load(
+    path: _loading.Path,
+    device: Device = ...,
+    *,
+    framework: Literal["numpy", "np"],
+    names: Iterable[str] | None = ...,
+    include_unlisted: bool = ...,
+    progress: _loading.Progress | None = ...,
+) -> dict[str, Array]: ...
+@_typing.overload
+def load(
+    path: _loading.Path,
+    device: Device = ...,
+    framework: str = ...,
+    *,
+    names: Iterable[str] | None = ...,
+    include_unlisted: bool = ...,
+    progress: _loading.Progress | None = ...,
+) -> dict[str, Any]: ...
+def load(
+    path: _loading.Path,
+    device: Device = "auto",
+    framework: str = "torch",
+    *,
+    names: Iterable[str] | None = None,
+    include_unlisted: bool = False,
+    progress: _loading.Progress | None = None,
+) -> dict[str, Any]:
+    """Loads a checkpoint, and returns its tensors by name in the order of their bytes.
+
+    The GIL is released while data moves, and Ctrl-C stops the load. After a failure no tensor stays allocated.
+
+    Args:
+        path: A safetensors file, a shard index or a model folder.
+        device: As `headrace.torch.load_file` takes it, or "auto": PyTorch's current GPU if it has one, and else the
+            CPU. NumPy has the CPU alone.
+        framework: "torch" (also "pt" and "pytorch") or "numpy" (also "np").
+        names: Load only these tensors, whether the index lists them or not.
+        include_unlisted: Without `names`, also load the tensors that a shard holds and the index does not list.
+        progress: Called on this thread with the bytes done and the total, about 20 times a second and at the end.
+            An exception that it raises stops the load and reaches the caller.
+    """
+    return _loading.load_checkpoint(
+        path,
+        _framework(framework, device),
+        single_file=False,
+        names=names,
+        include_unlisted=include_unlisted,
+        progress=progress,
+    )
+
+
+def memory_usage() -> dict[str, dict[str, int]]:
+    """The bytes that headrace itself holds for each device that this process has used, such as "cuda:0".
+
+    The keys of each entry are "pinned", "pinned_peak", "staging", "bounces", "device" and "device_peak". Loaded
+    tensors belong to their framework, and are not counted.
+    """
+    return {device: _native.usage(device) for device in sorted(_native.open_devices())}
+
+
+def trim() -> None:
+    """Frees the pinned host memory that no load is using. The next load pins what it needs again."""
+    for device in _native.open_devices():
+        _native.trim(device)

@@ -1,0 +1,85 @@
+/* An open checkpoint as a Python object, and the choice of its tensors. */
+#include "native.h"
+
+#include <string.h>
+
+static const char capsule_name[] = "headrace.checkpoint";
+
+static void close_capsule(PyObject *capsule) { hr_checkpoint_close(PyCapsule_GetPointer(capsule, capsule_name)); }
+
+const hr_checkpoint *checkpoint_of(PyObject *capsule) { return PyCapsule_GetPointer(capsule, capsule_name); }
+
+PyObject *native_open_checkpoint(PyObject *Py_UNUSED(module), PyObject *args) {
+    const char *path = NULL;
+    int single_file = 0;
+    if (!PyArg_ParseTuple(args, "yp", &path, &single_file)) return NULL;
+
+    hr_checkpoint_options options = {.struct_size = sizeof options, .single_file = single_file != 0};
+    hr_checkpoint *checkpoint = NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    hr_status status = hr_checkpoint_open(path, &options, &checkpoint);
+    PyEval_RestoreThread(thread);
+    if (status != HR_OK) return raise_status(status);
+
+    PyObject *capsule = PyCapsule_New(checkpoint, capsule_name, close_capsule);
+    if (!capsule) hr_checkpoint_close(checkpoint);
+    return capsule;
+}
+
+PyObject *native_checkpoint_warnings(PyObject *Py_UNUSED(module), PyObject *capsule) {
+    const hr_checkpoint *checkpoint = checkpoint_of(capsule);
+    if (!checkpoint) return NULL;
+
+    PyObject *warnings = PyList_New(0);
+    for (size_t i = 0; warnings && hr_checkpoint_warning(checkpoint, i); i++) {
+        PyObject *warning = PyUnicode_FromString(hr_checkpoint_warning(checkpoint, i));
+        if (!warning || PyList_Append(warnings, warning) < 0) Py_CLEAR(warnings);
+        Py_XDECREF(warning);
+    }
+    return warnings;
+}
+
+static bool mark_named(const hr_checkpoint *checkpoint, PyObject *names, size_t *marks) {
+    Py_ssize_t count = PyTuple_Size(names);
+
+    for (Py_ssize_t i = 0; i < count; i++) {
+        Py_ssize_t size = 0;
+        size_t number = 0;
+        const char *name = PyUnicode_AsUTF8AndSize(PyTuple_GetItem(names, i), &size);
+        if (!name) return false;
+        if (hr_checkpoint_find(checkpoint, name, (size_t)size, &number) != HR_OK) {
+            PyErr_SetString(headrace_error, hr_last_error());
+            return false;
+        }
+        marks[number] = 1;
+    }
+    return count >= 0;
+}
+
+bool select_tensors(const hr_checkpoint *checkpoint, PyObject *names, bool include_unlisted, selection *out) {
+    size_t total = hr_checkpoint_tensor_count(checkpoint);
+
+    *out = (selection){.numbers = PyMem_Calloc(total, sizeof *out->numbers)};
+    if (!out->numbers) {
+        PyErr_NoMemory();
+        return false;
+    }
+    /* The array first holds a mark for each named tensor, and is then packed in place. */
+    if (names != Py_None && !mark_named(checkpoint, names, out->numbers)) return false;
+    for (size_t i = 0; i < total; i++) {
+        bool by_default = include_unlisted || !hr_checkpoint_tensor(checkpoint, i)->unlisted;
+        if (names == Py_None ? by_default : out->numbers[i] != 0) out->numbers[out->count++] = i;
+    }
+    return true;
+}
+
+PyObject *describe_tensor(const hr_checkpoint *checkpoint, const hr_tensor_info *tensor) {
+    const char *path = hr_checkpoint_file(checkpoint, tensor->file)->path;
+    PyObject *file = printable(path, strlen(path));
+    PyObject *name = file ? printable(tensor->name.data, tensor->name.size) : NULL;
+    PyObject *description = name ? PyUnicode_FromFormat("%U: tensor \"%U\"", file, name) : NULL;
+
+    Py_XDECREF(file);
+    Py_XDECREF(name);
+    return description;
+}

@@ -1,0 +1,145 @@
+/* One handle for each device, shared by the process. With the GIL as the only lock, a fork can leave none held. */
+#include "native.h"
+
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { EXIT_WAIT_MS = 2000 };
+
+static shared_device *devices;
+
+static const char *name_of(const shared_device *device) { return hr_device_describe(device->handle)->name; }
+
+/* A forked child leaves its parent's handles alone and opens its own. */
+static shared_device *first_usable(shared_device *from) {
+    pid_t process = getpid();
+
+    while (from && (from->closing || from->process != process)) from = from->next;
+    return from;
+}
+
+static shared_device *find(const char *name) {
+    shared_device *device = first_usable(devices);
+
+    while (device && strcmp(name_of(device), name) != 0) device = first_usable(device->next);
+    return device;
+}
+
+static void close_handle(hr_device *handle) {
+    PyThreadState *thread = PyEval_SaveThread();
+    hr_device_close(handle);
+    PyEval_RestoreThread(thread);
+}
+
+static shared_device *add(hr_device *handle) {
+    shared_device *device = PyMem_Malloc(sizeof *device);
+
+    if (!device) {
+        PyErr_NoMemory();
+        return NULL;
+    }
+    *device = (shared_device){.handle = handle, .process = getpid(), .next = devices};
+    devices = device;
+    return device;
+}
+
+static shared_device *open_and_acquire(const char *name) {
+    hr_device *handle = NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    hr_status status = hr_device_open(name, NULL, &handle);
+    PyEval_RestoreThread(thread);
+    if (status != HR_OK) {
+        raise_status(status);
+        return NULL;
+    }
+
+    shared_device *device = find(hr_device_describe(handle)->name); /* another thread may have been quicker */
+    if (!device) device = add(handle);
+    if (device) device->users++;
+    if (!device || device->handle != handle) close_handle(handle);
+    return device;
+}
+
+shared_device *device_acquire(const char *name) {
+    shared_device *device = find(name);
+
+    if (!device) return open_and_acquire(name);
+    device->users++;
+    return device;
+}
+
+void device_release(shared_device *device) {
+    if (device) device->users--;
+}
+
+static shared_device *acquire_argument(PyObject *args) {
+    const char *name = NULL;
+
+    return PyArg_ParseTuple(args, "s", &name) ? device_acquire(name) : NULL;
+}
+
+PyObject *native_open_device(PyObject *Py_UNUSED(module), PyObject *args) {
+    shared_device *device = acquire_argument(args);
+
+    if (!device) return NULL;
+    device_release(device);
+    return Py_NewRef(Py_None);
+}
+
+PyObject *native_open_devices(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
+    PyObject *names = PyList_New(0);
+
+    for (shared_device *device = first_usable(devices); device && names; device = first_usable(device->next)) {
+        PyObject *name = PyUnicode_FromString(name_of(device));
+        if (!name || PyList_Append(names, name) < 0) Py_CLEAR(names);
+        Py_XDECREF(name);
+    }
+    return names;
+}
+
+static void sleep_a_millisecond(void) {
+    PyThreadState *thread = PyEval_SaveThread();
+    (void)nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+    PyEval_RestoreThread(thread);
+}
+
+/* Loads in daemon threads are stopped first, because PyTorch aborts the process if the interpreter ends under one of
+ * its calls. A load that is stuck must not hold up the exit, so its device stays open. */
+PyObject *native_close_devices(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
+    int waited_ms = 0;
+
+    for (shared_device *device = first_usable(devices); device; device = first_usable(device->next)) {
+        device->closing = true;
+        for (; device->users > 0 && waited_ms < EXIT_WAIT_MS; waited_ms++) sleep_a_millisecond();
+        if (device->users > 0) continue;
+        close_handle(device->handle);
+        device->handle = NULL;
+    }
+    return Py_NewRef(Py_None);
+}
+
+PyObject *native_trim(PyObject *Py_UNUSED(module), PyObject *args) {
+    shared_device *device = acquire_argument(args);
+    if (!device) return NULL;
+
+    PyThreadState *thread = PyEval_SaveThread();
+    hr_status status = hr_device_trim(device->handle);
+    PyEval_RestoreThread(thread);
+    device_release(device);
+    return status == HR_OK ? Py_NewRef(Py_None) : raise_status(status);
+}
+
+PyObject *native_usage(PyObject *Py_UNUSED(module), PyObject *args) {
+    shared_device *device = acquire_argument(args);
+    if (!device) return NULL;
+
+    hr_memory_usage usage = {.struct_size = sizeof usage};
+    hr_status status = hr_device_usage(device->handle, &usage);
+    device_release(device);
+    if (status != HR_OK) return raise_status(status);
+    return Py_BuildValue("{sKsKsKsKsKsK}", "device", (unsigned long long)usage.device, "device_peak",
+                         (unsigned long long)usage.device_peak, "pinned", (unsigned long long)usage.pinned,
+                         "pinned_peak", (unsigned long long)usage.pinned_peak, "staging",
+                         (unsigned long long)usage.staging, "bounces", (unsigned long long)usage.bounces);
+}

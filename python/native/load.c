@@ -1,0 +1,165 @@
+/* A load, which holds the GIL only in its callbacks: to allocate tensors, report progress and notice signals. */
+#include "native.h"
+
+#include <pthread.h>
+#include <time.h>
+#include <unistd.h>
+
+/* Taking the GIL from a busy thread costs 5 ms, so tensors are allocated ahead for this long once it is held. */
+enum { BATCH_NS = 500000 };
+
+typedef struct load_job {
+    tensor_maker maker;
+    shared_device *device;
+    PyObject *progress;    /**< Borrowed; None if there is none. */
+    PyThreadState *thread; /**< Saved while the GIL is released. */
+    uint64_t done;
+    uint64_t total;
+} load_job;
+
+static hr_load_report last_report;
+
+static int64_t now_ns(void) {
+    struct timespec now;
+
+    (void)clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+static bool may_go_on(const load_job *job) {
+    if (PyErr_Occurred()) return false;
+    if (job->device->closing) {
+        PyErr_SetNone(PyExc_SystemExit); /* ends a daemon thread without a traceback */
+        return false;
+    }
+    return PyErr_CheckSignals() == 0;
+}
+
+static void hang(void *Py_UNUSED(unused)) {
+    for (;;) pause();
+}
+
+/* Before 3.14, Python ends a daemon thread that wants the GIL during exit. The load's workers still use this thread's
+ * stack, so it hangs here instead, as it does in later versions. */
+static bool with_gil(load_job *job, bool (*step)(load_job *)) {
+    volatile bool ok = false;
+
+    pthread_cleanup_push(hang, NULL);
+    PyEval_RestoreThread(job->thread);
+    ok = may_go_on(job) && step(job);
+    job->thread = PyEval_SaveThread();
+    pthread_cleanup_pop(0);
+    return ok;
+}
+
+static bool make_batch(load_job *job) {
+    tensor_maker *maker = &job->maker;
+    int64_t deadline = maker->made == 0 ? 0 : now_ns() + BATCH_NS; /* nothing moves until the first is placed */
+
+    do {
+        if (!maker_make_next(maker)) return false;
+    } while (maker->made < maker->chosen.count && now_ns() < deadline);
+    return true;
+}
+
+static bool place(void *user, size_t tensor, hr_span *out) {
+    load_job *job = user;
+    const tensor_maker *maker = &job->maker;
+
+    while (maker->made < maker->chosen.count && maker->chosen.numbers[maker->made] <= tensor) {
+        if (!with_gil(job, make_batch)) return false;
+    }
+    *out = (hr_span){.address = maker->addresses[tensor],
+                     .size = hr_checkpoint_tensor(maker->checkpoint, tensor)->size,
+                     .device = job->device->handle};
+    return true;
+}
+
+static bool call_progress(load_job *job) {
+    if (job->progress == Py_None) return true;
+
+    PyObject *result =
+        PyObject_CallFunction(job->progress, "KK", (unsigned long long)job->done, (unsigned long long)job->total);
+    Py_XDECREF(result);
+    return result != NULL;
+}
+
+static bool report_progress(void *user, uint64_t done, uint64_t total) {
+    load_job *job = user;
+
+    job->done = done;
+    job->total = total;
+    return with_gil(job, call_progress);
+}
+
+static bool wrap_stream(const load_job *job, PyObject *handle, hr_stream **out) {
+    if (handle == Py_None) return true;
+
+    void *native = PyLong_AsVoidPtr(handle);
+    if (PyErr_Occurred()) return false;
+    hr_status status = hr_stream_wrap(job->device->handle, native, out);
+    if (status != HR_OK) raise_status(status);
+    return status == HR_OK;
+}
+
+static bool run(load_job *job, hr_stream *stream) {
+    hr_load_report report = {.struct_size = sizeof report};
+    hr_load_options options = {.struct_size = sizeof options,
+                               .stream = stream,
+                               .progress = report_progress,
+                               .user = job,
+                               .report = &report,
+                               .tensors = job->maker.chosen.numbers,
+                               .tensor_count = job->maker.chosen.count};
+
+    job->thread = PyEval_SaveThread();
+    hr_status status = hr_load_placed(job->maker.checkpoint, job->device->handle, place, job, &options);
+    PyEval_RestoreThread(job->thread);
+
+    if (PyErr_Occurred()) return false; /* a callback's exception, which says more than the status */
+    if (status != HR_OK) {
+        raise_status(status);
+        return false;
+    }
+    last_report = report;
+    return true;
+}
+
+PyObject *native_load(PyObject *Py_UNUSED(module), PyObject *args) {
+    load_job job = {0};
+    PyObject *capsule = NULL;
+    PyObject *framework = NULL;
+    const char *device_name = NULL;
+    PyObject *stream_handle = NULL;
+    PyObject *names = NULL;
+    int include_unlisted = 0;
+    selection chosen = {0};
+    hr_stream *stream = NULL;
+    PyObject *tensors = NULL;
+
+    if (!PyArg_ParseTuple(args, "OOsOOpO", &capsule, &framework, &device_name, &stream_handle, &names,
+                          &include_unlisted, &job.progress)) {
+        return NULL;
+    }
+    const hr_checkpoint *checkpoint = checkpoint_of(capsule);
+    if (!checkpoint || !select_tensors(checkpoint, names, include_unlisted != 0, &chosen)) goto done;
+    job.device = device_acquire(device_name);
+    if (!job.device || !wrap_stream(&job, stream_handle, &stream)) goto done;
+    if (maker_start(&job.maker, checkpoint, framework, chosen) && run(&job, stream)) {
+        tensors = Py_NewRef(job.maker.tensors);
+    }
+done:
+    maker_clear(&job.maker);
+    hr_stream_destroy(stream);
+    device_release(job.device);
+    PyMem_Free(chosen.numbers);
+    return tensors;
+}
+
+PyObject *native_last_report(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
+    if (last_report.struct_size == 0) return Py_NewRef(Py_None);
+    return Py_BuildValue("{sssKsKsK}", "route", hr_route_name(last_report.route), "bytes",
+                         (unsigned long long)last_report.bytes, "bytes_past_cache",
+                         (unsigned long long)last_report.bytes_past_cache, "readers",
+                         (unsigned long long)last_report.readers);
+}

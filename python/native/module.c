@@ -1,0 +1,38 @@
+/* The module headrace._native, whose functions _native.pyi describes. */
+#include "native.h"
+
+static PyMethodDef functions[] = {
+    {"open_checkpoint", native_open_checkpoint, METH_VARARGS, NULL},
+    {"checkpoint_warnings", native_checkpoint_warnings, METH_O, NULL},
+    {"load", native_load, METH_VARARGS, NULL},
+    {"last_report", native_last_report, METH_NOARGS, NULL},
+    {"open_device", native_open_device, METH_VARARGS, NULL},
+    {"open_devices", native_open_devices, METH_NOARGS, NULL},
+    {"close_devices", native_close_devices, METH_NOARGS, NULL},
+    {"trim", native_trim, METH_VARARGS, NULL},
+    {"usage", native_usage, METH_VARARGS, NULL},
+    {NULL, NULL, 0, NULL},
+};
+
+static PyModuleDef definition = {
+    .m_base = PyModuleDef_HEAD_INIT,
+    .m_name = "headrace._native",
+    .m_size = -1,
+    .m_methods = functions,
+};
+
+PyMODINIT_FUNC PyInit__native(void);
+
+PyMODINIT_FUNC PyInit__native(void) {
+    PyObject *module = PyModule_Create(&definition);
+    if (!module) return NULL;
+
+    headrace_error = PyErr_NewExceptionWithDoc(
+        "headrace.HeadraceError", "A checkpoint or a request is invalid. Stands where safetensors has SafetensorError.",
+        NULL, NULL);
+    if (!headrace_error || PyModule_AddObjectRef(module, "HeadraceError", headrace_error) < 0 ||
+        PyModule_AddStringConstant(module, "version", hr_version()) < 0) {
+        Py_CLEAR(module);
+    }
+    return module;
+}
