@@ -1,0 +1,1 @@
+"""The parts of the load benchmark, which bench/load.py runs."""
