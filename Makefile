@@ -1,0 +1,61 @@
+# The front door. Each target sets up what it needs.
+#   make          builds the library and build/headrace
+#   make run      loads a small real model, or your own with MODEL=PATH
+#   make test     runs lint, test-release, test-asan, test-tsan, test-vendor and test-python
+#   make format   rewrites the code as lint wants it
+
+VENV ?= build/venv
+JOBS ?= $(shell nproc)
+COMMAND = build/headrace
+MAKEFLAGS += --no-print-directory
+
+# Older sanitizer runtimes crash under the wide address randomisation of newer kernels.
+FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
+
+.PHONY: all run test lint format test-release test-asan test-tsan test-vendor test-python test-tools venv clean
+.NOTPARALLEL:
+
+all:
+	@scripts/install-packages build
+	cmake --preset release --log-level=WARNING
+	MAKEFLAGS=-s cmake --build --preset release --parallel $(JOBS)
+
+run: all
+	@scripts/run-model "$(COMMAND)"
+
+test: lint test-release test-asan test-tsan test-vendor test-python
+
+lint: venv configure-release-tests
+	scripts/lint "$(VENV)" build/release-tests $(JOBS)
+
+format: venv
+	scripts/c-files | xargs clang-format -i
+	"$(VENV)/bin/ruff" format .
+
+test-release: compile-release-tests
+	ctest --preset release-tests --parallel $(JOBS)
+
+test-asan test-tsan: test-%: compile-%
+	$(FIXED_ADDRESSES) ctest --preset $* --parallel $(JOBS)
+
+test-vendor: compile-release-tests
+	tests/vendor/run
+
+test-python: venv compile-release-tests
+	"$(VENV)/bin/python" -m pip install --quiet .
+	HEADRACE_BUILD="$(CURDIR)/build/release-tests" "$(VENV)/bin/python" -m pytest -ra tests
+
+configure-%: test-tools
+	cmake --preset $* --log-level=WARNING
+
+compile-%: configure-%
+	cmake --build --preset $* --parallel $(JOBS)
+
+test-tools:
+	@scripts/install-packages build test
+
+venv: test-tools
+	@scripts/make-venv "$(VENV)"
+
+clean:
+	rm -rf build
