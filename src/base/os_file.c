@@ -156,10 +156,10 @@ bool hr_file_is_direct(int descriptor) {
     return flags >= 0 && (flags & O_DIRECT) != 0;
 }
 
-int hr_file_reopen_cached(int descriptor, bool read_ahead) {
+int hr_file_reopen_exact(int descriptor) {
     int second = reopen(descriptor, 0);
 
-    if (second >= 0 && !read_ahead) posix_fadvise(second, 0, 0, POSIX_FADV_RANDOM);
+    if (second >= 0) posix_fadvise(second, 0, 0, POSIX_FADV_RANDOM);
     return second;
 }
 
@@ -184,8 +184,8 @@ bool hr_file_in_memory(int descriptor) {
 }
 
 bool hr_file_cached(int descriptor, uint64_t offset, size_t size) {
-    /* The middle comes first, as the ends share their pages with the neighbouring ranges. */
-    const uint64_t samples[] = {offset + size / 2, offset + size - 1, offset};
+    /* Not the ends: their pages are shared with the neighbouring ranges, which may just have been evicted. */
+    const uint64_t samples[] = {offset + size / 2, offset + size / 8, offset + size / 8 * 7};
 
     for (size_t i = 0; i < HR_COUNT(samples); i++) {
         char byte;

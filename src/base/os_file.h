@@ -59,8 +59,8 @@ enum { HR_DIRECT_ALIGNMENT = 4096 };
 int hr_file_reopen_direct(int descriptor);
 bool hr_file_is_direct(int descriptor);
 
-/* A second descriptor that uses the cache, or -1. Without `read_ahead` it caches only what is asked for. */
-int hr_file_reopen_cached(int descriptor, bool read_ahead);
+/* A second descriptor that uses the cache but reads only what is asked for, or -1. */
+int hr_file_reopen_exact(int descriptor);
 
 /* Reads at least `needed` of `size` bytes. Returns false, with no message, on any failure: file systems that take
  * the flag may still refuse the read, so the caller tries an ordinary read, which reports a real fault. */

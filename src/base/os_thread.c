@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <time.h>
 
 static const uint64_t second = 1000000000;
@@ -53,18 +54,21 @@ bool hr_thread_key_create(hr_thread_key *key, void (*at_thread_end)(void *)) {
     return pthread_key_create(key, at_thread_end) == 0;
 }
 
-void *hr_thread_key_get(hr_thread_key key) { return pthread_getspecific(key); }
 bool hr_thread_key_set(hr_thread_key key, void *value) { return pthread_setspecific(key, value) == 0; }
 
-static uint64_t read_clock(clockid_t clock) {
+uint64_t hr_now_ns(void) {
     struct timespec time = {0};
 
-    clock_gettime(clock, &time);
+    clock_gettime(CLOCK_MONOTONIC, &time);
     return (uint64_t)time.tv_sec * second + (uint64_t)time.tv_nsec;
 }
 
-uint64_t hr_now_ns(void) { return read_clock(CLOCK_MONOTONIC); }
-uint64_t hr_thread_cpu_ns(void) { return read_clock(CLOCK_THREAD_CPUTIME_ID); }
+uint64_t hr_thread_sleeps(void) {
+    struct rusage usage = {0};
+
+    getrusage(RUSAGE_THREAD, &usage);
+    return (uint64_t)usage.ru_nvcsw;
+}
 
 static void before_fork(void) { hr_lock(&state_lock); }
 static void after_fork_in_parent(void) { hr_unlock(&state_lock); }

@@ -30,12 +30,13 @@ void hr_thread_join(hr_thread thread);
 
 /* `at_thread_end` gets a thread's value, if it set one. */
 bool hr_thread_key_create(hr_thread_key *key, void (*at_thread_end)(void *));
-void *hr_thread_key_get(hr_thread_key key);
 bool hr_thread_key_set(hr_thread_key key, void *value);
 
-/* A monotonic clock, and the CPU time that the calling thread has used. */
+/* A monotonic clock. */
 uint64_t hr_now_ns(void);
-uint64_t hr_thread_cpu_ns(void);
+
+/* How often the calling thread has slept of its own accord, as it does to wait for storage. */
+uint64_t hr_thread_sleeps(void);
 
 /* The lock for bookkeeping that outlives a call: idle workers, idle slots, idle streams. There is one for the whole
  * library so that fork() can hold it, which leaves all of them consistent in the child. Hold it for a few steps

@@ -1,0 +1,140 @@
+#include "base/settings.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/checked.h"
+#include "base/error.h"
+#include "base/sized.h"
+#include "base/text.h"
+
+typedef enum setting_kind { SWITCH, COUNT, SIZE } setting_kind;
+
+typedef struct setting {
+    const char *variable;
+    const char *field;
+    size_t offset;
+    setting_kind kind;
+    uint64_t least;
+    uint64_t most;
+    uint64_t unit;
+} setting;
+
+#define NUMBER(name, field, kind, least, most, unit)                                                                   \
+    { "HEADRACE_" #name, #field, offsetof(hr_settings, field), kind, least, most, unit }
+#define FLAG(name, field) NUMBER(name, field, SWITCH, HR_ON, HR_OFF, 1)
+
+static const setting table[] = {
+    FLAG(NO_PINNED, no_pinned),
+    FLAG(UNIFIED_MEMORY, unified_memory),
+    FLAG(LOG, log),
+    NUMBER(THREADS, threads, COUNT, 1, HR_MOST_THREADS, 1),
+    NUMBER(PINNED_LIMIT, pinned_limit, SIZE, HR_CHUNK_UNIT, UINT64_MAX, 1),
+    NUMBER(CHUNK_SIZE, chunk_size, SIZE, HR_CHUNK_UNIT, 64 * HR_MIB, HR_CHUNK_UNIT),
+    NUMBER(STAGING_THRESHOLD, staging_threshold, SIZE, 1, UINT64_MAX, 1),
+    FLAG(INTEGRATED, integrated),
+    FLAG(CAN_MAP_HOST, can_map_host),
+    FLAG(MANAGED_MEMORY, managed_memory),
+    FLAG(HOST_PAGE_TABLES, host_page_tables),
+    NUMBER(MULTIPROCESSORS, multiprocessors, COUNT, 1, INT32_MAX, 1),
+    NUMBER(WARP_SIZE, warp_size, COUNT, 1, 1024, 1),
+    NUMBER(MAX_BLOCK_THREADS, max_block_threads, COUNT, 1, INT32_MAX, 1),
+    NUMBER(MAX_GRID_X, max_grid_x, COUNT, 1, UINT32_MAX, 1),
+    NUMBER(MAX_GRID_Y, max_grid_y, COUNT, 1, UINT32_MAX, 1),
+    NUMBER(MAX_GRID_Z, max_grid_z, COUNT, 1, UINT32_MAX, 1),
+    NUMBER(MAX_LAUNCH_THREADS, max_launch_threads, COUNT, 1, UINT64_MAX, 1),
+};
+
+_Static_assert(HR_COUNT(table) == HR_SETTING_COUNT, "HR_SETTING_COUNT is out of step with the table");
+
+static uint64_t get(const hr_settings *settings, const setting *entry) {
+    const void *field = (const char *)settings + entry->offset;
+
+    return entry->kind == SWITCH ? (uint64_t)((const hr_switch *)field)[0] : *(const uint64_t *)field;
+}
+
+static void set(hr_settings *settings, const setting *entry, uint64_t value) {
+    void *field = (char *)settings + entry->offset;
+
+    if (entry->kind == SWITCH) {
+        *(hr_switch *)field = (hr_switch)value;
+    } else {
+        *(uint64_t *)field = value;
+    }
+}
+
+static bool parse_switch(const char *text, uint64_t *value) {
+    static const char *const words[] = {"1", "0", "true", "false", "on", "off", "yes", "no"};
+
+    for (size_t i = 0; i < HR_COUNT(words); i++) {
+        if (strcasecmp(text, words[i]) == 0) {
+            *value = i % 2 == 0 ? HR_ON : HR_OFF;
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool parse_number(const char *text, setting_kind kind, uint64_t *value) {
+    static const char *const units[][2] = {{"", "B"}, {"K", "KiB"}, {"M", "MiB"}, {"G", "GiB"}, {"T", "TiB"}};
+    const char *at = text;
+
+    for (*value = 0; *at >= '0' && *at <= '9'; at++) {
+        if (!hr_multiply(*value, 10, value) || !hr_add(*value, *at - '0', value)) return false;
+    }
+    if (at == text) return false;
+    if (kind == COUNT) return *at == '\0';
+    for (size_t i = 0; i < HR_COUNT(units); i++) {
+        if (strcasecmp(at, units[i][0]) == 0 || strcasecmp(at, units[i][1]) == 0) {
+            return hr_multiply(*value, (uint64_t)1 << 10 * i, value);
+        }
+    }
+    return false;
+}
+
+static hr_status parse(const setting *entry, const char *text, uint64_t *value) {
+    static const char *const expected[] = {[SWITCH] = "1 or 0, true or false, on or off, yes or no",
+                                           [COUNT] = "a whole number",
+                                           [SIZE] = "a size such as 65536, 64M or 64MiB"};
+
+    if (entry->kind == SWITCH ? parse_switch(text, value) : parse_number(text, entry->kind, value)) return HR_OK;
+    return hr_fail(HR_INVALID_ARGUMENT, "%s is '%s', but must be %s", entry->variable,
+                   hr_shorten(text, strlen(text)).text, expected[entry->kind]);
+}
+
+static hr_status check(const setting *entry, uint64_t value, hr_setting_source source) {
+    const char *prefix = source == HR_FROM_OPTION ? "hr_settings." : "";
+    const char *name = source == HR_FROM_OPTION ? entry->field : entry->variable;
+    const char *rule = value < entry->least ? "at least" : value > entry->most ? "at most" : "a multiple of";
+    uint64_t bound = value < entry->least ? entry->least : value > entry->most ? entry->most : entry->unit;
+
+    if (value >= entry->least && value <= entry->most && value % entry->unit == 0) return HR_OK;
+    return hr_fail(HR_INVALID_ARGUMENT, "%s%s is %" PRIu64 ", but must be %s %" PRIu64, prefix, name, value, rule,
+                   bound);
+}
+
+hr_status hr_settings_gather(const hr_settings *options, hr_settings *out, hr_setting_info list[HR_SETTING_COUNT]) {
+    HR_TRY(hr_sized_read(options, "hr_settings", out, sizeof *out));
+    for (size_t i = 0; i < HR_COUNT(table); i++) {
+        const setting *entry = &table[i];
+        const char *text = getenv(entry->variable);
+        uint64_t value = get(out, entry);
+        hr_setting_source source = value != 0 ? HR_FROM_OPTION : text && *text ? HR_FROM_ENVIRONMENT : HR_FROM_DEFAULT;
+
+        if (source == HR_FROM_ENVIRONMENT) HR_TRY(parse(entry, text, &value));
+        if (source != HR_FROM_DEFAULT) HR_TRY(check(entry, value, source));
+        set(out, entry, value);
+        list[i] = (hr_setting_info){.name = entry->variable, .is_switch = entry->kind == SWITCH, .source = source};
+    }
+    return HR_OK;
+}
+
+void hr_settings_list(const hr_settings *settings, hr_setting_info list[HR_SETTING_COUNT]) {
+    for (size_t i = 0; i < HR_COUNT(table); i++) {
+        uint64_t value = get(settings, &table[i]);
+
+        list[i].value = table[i].kind == SWITCH ? value == HR_ON : value;
+    }
+}

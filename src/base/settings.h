@@ -1,0 +1,16 @@
+/* The one table of settings: their variables, how they are written and what they may be. */
+#ifndef HR_BASE_SETTINGS_H
+#define HR_BASE_SETTINGS_H
+
+#include "headrace/settings.h"
+
+enum { HR_SETTING_COUNT = 18, HR_CHUNK_UNIT = 64 * 1024, HR_MOST_THREADS = 64 };
+
+/* Takes each setting from `options`, which may be NULL, else from its variable, else leaves it zero.
+ * Fills all of `list` but the values. */
+hr_status hr_settings_gather(const hr_settings *options, hr_settings *out, hr_setting_info list[HR_SETTING_COUNT]);
+
+/* Fills the values of `list` from settings whose defaults have been filled in. */
+void hr_settings_list(const hr_settings *settings, hr_setting_info list[HR_SETTING_COUNT]);
+
+#endif

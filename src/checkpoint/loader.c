@@ -1,0 +1,186 @@
+#include "checkpoint/loader.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/checked.h"
+#include "base/error.h"
+#include "base/os_limits.h"
+#include "base/sized.h"
+#include "device/stream.h"
+
+hr_status hr_loader_init(hr_loader *loader, hr_device *device, const hr_load_options *options) {
+    hr_status status;
+
+    *loader = (hr_loader){.device = device};
+    if (!device) return hr_fail_null("device");
+    HR_TRY(hr_sized_read(options, "hr_load_options", &loader->options, sizeof loader->options));
+    if (loader->options.report) HR_TRY(hr_sized_check(loader->options.report, "hr_load_report"));
+    HR_ON_DEVICE(status, device, hr_stream_check_device(loader->options.stream, device));
+    return status;
+}
+
+hr_status hr_loader_reserve(hr_loader *loader, size_t sources, size_t items) {
+    loader->sources = calloc(hr_max(sources, 1), sizeof *loader->sources);
+    loader->items = calloc(hr_max(items, 1), sizeof *loader->items);
+    return loader->sources && loader->items ? HR_OK : hr_fail_memory("the plan of a load");
+}
+
+void hr_loader_destroy(hr_loader *loader) {
+    for (size_t i = 0; i < loader->source_count; i++) hr_source_destroy(&loader->sources[i]);
+    free(loader->sources);
+    free(loader->items);
+    free(loader->chunks);
+}
+
+hr_status hr_loader_set_span(const hr_loader *loader, hr_item *item, hr_span span) {
+    hr_status status;
+
+    if (item->size == 0) return HR_OK;
+    HR_TRY(hr_span_check(span, item->size));
+    if (span.device != loader->device) {
+        return hr_fail(HR_INVALID_ARGUMENT, "its span is of another handle (%s) than the load (%s)", span.device->name,
+                       loader->device->name);
+    }
+    item->address = span.address;
+    HR_ON_DEVICE(status, loader->device, hr_span_check_known(span, item->size));
+    return status;
+}
+
+static int by_address(const void *left, const void *right) {
+    uintptr_t a = (uintptr_t)((const hr_item *)left)->address;
+    uintptr_t b = (uintptr_t)((const hr_item *)right)->address;
+
+    return (a > b) - (a < b);
+}
+
+hr_status hr_loader_check_overlap(const hr_loader *loader, const char *noun) {
+    hr_item *sorted = calloc(hr_max(loader->item_count, 1), sizeof *sorted);
+    hr_status status = HR_OK;
+    size_t count = 0;
+
+    if (!sorted) return hr_fail_memory("the plan of a load");
+    for (size_t i = 0; i < loader->item_count; i++) {
+        if (loader->items[i].size > 0) sorted[count++] = loader->items[i];
+    }
+    qsort(sorted, count, sizeof *sorted, by_address);
+    for (size_t i = 1; i < count && status == HR_OK; i++) {
+        if ((uintptr_t)sorted[i].address - (uintptr_t)sorted[i - 1].address < sorted[i - 1].size) {
+            status = hr_fail(HR_INVALID_ARGUMENT, "the spans of %s %zu and %zu overlap", noun, sorted[i - 1].number,
+                             sorted[i].number);
+        }
+    }
+    free(sorted);
+    return status;
+}
+
+static hr_status wait_for_caller(const hr_loader *loader) {
+    return loader->options.stream ? hr_stream_synchronize(loader->options.stream) : HR_OK;
+}
+
+static hr_status place_until(hr_loader *loader, size_t end) {
+    if (!loader->place || loader->placed >= end) return HR_OK;
+    for (; loader->placed < end; loader->placed++)
+        HR_TRY(loader->place(loader->context, &loader->items[loader->placed]));
+    /* A stream-ordered allocator hands out memory that work on its stream may still be using. */
+    return wait_for_caller(loader);
+}
+
+static hr_status prepare(void *context, size_t chunk) {
+    hr_loader *loader = context;
+
+    return place_until(loader, chunk + 1 < loader->chunk_count ? loader->chunks[chunk].end_item : loader->item_count);
+}
+
+static uint64_t bytes_of(const hr_loader *loader, const hr_chunk *chunk) {
+    uint64_t bytes = 0;
+
+    for (size_t i = chunk->first_item; i < chunk->end_item; i++) bytes += hr_chunk_piece(chunk, &loader->items[i]).size;
+    return bytes;
+}
+
+static void finish(void *context, size_t chunk, const char *slot) {
+    hr_loader *loader = context;
+
+    (void)slot;
+    loader->done += bytes_of(loader, &loader->chunks[chunk]);
+}
+
+static hr_status report_progress(const hr_loader *loader, uint64_t done) {
+    if (!loader->options.progress || loader->options.progress(loader->options.user, done, loader->total)) return HR_OK;
+    return hr_fail(HR_CANCELLED, "the load was cancelled after %" PRIu64 " of %" PRIu64 " bytes", done, loader->total);
+}
+
+static hr_status tick(void *context) {
+    const hr_loader *loader = context;
+    uint64_t done = loader->done;
+
+    return done < loader->total ? report_progress(loader, done) : HR_OK;
+}
+
+/* `*may_read_direct` says whether any source can be read past the page cache. */
+static hr_status plan(hr_loader *loader, bool *may_read_direct) {
+    const hr_policy *policy = &loader->device->policy;
+
+    for (size_t i = 0; i < loader->item_count; i++) {
+        if (!hr_add(loader->total, loader->items[i].size, &loader->total)) {
+            return hr_fail(HR_INVALID_ARGUMENT, "the load's sizes overflow");
+        }
+    }
+    loader->spare_cache = !hr_policy_keeps_cache(policy, loader->total, hr_available_ram(""));
+    *may_read_direct = loader->spare_cache;
+    for (size_t i = 0; i < loader->source_count; i++) {
+        if (loader->sources[i].borrowed >= 0 && hr_file_is_direct(loader->sources[i].borrowed)) *may_read_direct = true;
+    }
+
+    /* A direct read is widened to whole blocks at both ends. */
+    size_t capacity = policy->chunk_size - (*may_read_direct ? 2 * (size_t)HR_DIRECT_ALIGNMENT : 0);
+    HR_TRY(hr_plan_chunks(loader->items, loader->item_count, capacity, &loader->chunks, &loader->chunk_count));
+    for (size_t i = 0; i < loader->chunk_count; i++) loader->sources[loader->chunks[i].source].chunks_left++;
+    return HR_OK;
+}
+
+static void report(const hr_loader *loader, const hr_job_outcome *outcome) {
+    const hr_device *device = loader->device;
+    bool direct = device->policy.traits.host_addressable || loader->total == 0;
+    hr_load_report facts = {.bytes = loader->total,
+                            .bytes_past_cache = loader->past_cache,
+                            .readers = outcome->threads,
+                            .route = direct            ? HR_ROUTE_DIRECT
+                                     : outcome->pinned ? HR_ROUTE_STAGED
+                                                       : HR_ROUTE_WINDOWED};
+
+    if (loader->options.report) hr_sized_write(loader->options.report, &facts, sizeof facts);
+    hr_device_log(device,
+                  "%s: load of %" PRIu64 " bytes on the %s route: %zu chunks, %zu readers, %" PRIu64
+                  " bytes past the page cache",
+                  device->name, facts.bytes, hr_route_name(facts.route), loader->chunk_count, outcome->threads,
+                  facts.bytes_past_cache);
+}
+
+hr_status hr_loader_run(hr_loader *loader) {
+    const hr_policy *policy = &loader->device->policy;
+    bool may_read_direct = false;
+    hr_job_outcome outcome;
+
+    HR_TRY(plan(loader, &may_read_direct));
+    hr_job job = {.device = loader->device,
+                  .context = loader,
+                  .chunks = loader->chunk_count,
+                  .threads = policy->threads,
+                  .threads_when_waiting = policy->readers,
+                  .slots = policy->traits.host_addressable && !may_read_direct ? HR_NO_SLOTS : HR_ANY_SLOTS,
+                  .start = hr_loader_move_chunk,
+                  .finish = finish,
+                  .prepare = loader->place ? prepare : NULL,
+                  .tick = loader->options.progress ? tick : NULL};
+
+    /* Before any slot or worker is taken, so that a stalled stream holds nothing that others need. */
+    HR_TRY(wait_for_caller(loader));
+    HR_TRY(tick(loader));
+    HR_TRY(hr_pipeline_run(&job, &outcome));
+    HR_TRY(place_until(loader, loader->item_count));
+    HR_TRY(report_progress(loader, loader->total));
+    report(loader, &outcome);
+    return HR_OK;
+}

@@ -1,0 +1,39 @@
+/* From ranges of files to chunks that each fill a slot with one read. */
+#ifndef HR_CHECKPOINT_PLAN_H
+#define HR_CHECKPOINT_PLAN_H
+
+#include "base/os_file.h"
+
+/* A tensor or a caller's range. */
+typedef struct hr_item {
+    size_t source;
+    uint64_t offset;
+    uint64_t size;
+    char *address; /* on the device */
+    size_t number; /* the caller's, for the tensor or range */
+} hr_item;
+
+/* Bytes `begin` to `end` of one source, and the items that have bytes there, which do not overlap. */
+typedef struct hr_chunk {
+    size_t source;
+    uint64_t begin;
+    uint64_t end;
+    size_t first_item;
+    size_t end_item;
+} hr_chunk;
+
+enum {
+    /* Unwanted bytes between two items are read and dropped up to this many, to save a read. */
+    HR_LARGEST_GAP = 16 * 1024,
+    /* A piece and the gap before it are two parts of one read. */
+    HR_MOST_PIECES = HR_IO_PARTS / 2,
+};
+
+/* `items` are sorted by source, then offset. A chunk's bytes fit in `capacity` both as they lie in the file and with
+ * each piece padded to HR_ALIGNMENT. Free `*chunks` with free(). */
+hr_status hr_plan_chunks(const hr_item *items, size_t count, size_t capacity, hr_chunk **chunks, size_t *chunk_count);
+
+/* The part of `item` within `chunk`, which may be empty. */
+hr_item hr_chunk_piece(const hr_chunk *chunk, const hr_item *item);
+
+#endif

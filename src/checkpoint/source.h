@@ -1,0 +1,34 @@
+/* A file that a load reads. It is open only from its first chunk to its last, so thousands of shards need few
+ * descriptors, and it must be at both moments what it was when it was validated. */
+#ifndef HR_CHECKPOINT_SOURCE_H
+#define HR_CHECKPOINT_SOURCE_H
+
+#include "base/os_file.h"
+#include "base/os_thread.h"
+
+typedef struct hr_source {
+    const char *path; /* borrowed; for a caller's descriptor, `label` */
+    char label[32];
+    int borrowed; /* the caller's descriptor, or -1 */
+    hr_file_identity identity;
+
+    hr_mutex lock;
+    size_t chunks_left;
+    bool is_open;
+    bool spares_cache; /* what is not cached yet is not to be */
+    int cached;        /* for reads through the page cache; owned unless it is `borrowed` */
+    int direct;        /* for reads past it, or -1; owned unless it is `borrowed` */
+} hr_source;
+
+/* With a NULL `path` the source is `descriptor`. The caller fills `identity`. */
+void hr_source_init(hr_source *source, const char *path, int descriptor);
+void hr_source_destroy(hr_source *source);
+
+/* Fills `identity` from the file as it is now. */
+hr_status hr_source_identify(hr_source *source);
+
+/* Round the reading of each of its `chunks_left` chunks. Thread-safe. */
+hr_status hr_source_begin_chunk(hr_source *source, bool spare_cache);
+hr_status hr_source_end_chunk(hr_source *source);
+
+#endif

@@ -1,0 +1,139 @@
+/* Pinned host memory: getting it, counting it and recognising it. */
+#include <stdlib.h>
+
+#include "base/checked.h"
+#include "base/error.h"
+#include "base/os_memory.h"
+#include "device/memory.h"
+
+struct hr_pinned {
+    hr_pinned_block block;
+    hr_device *device; /* a reference */
+    hr_pinned *next;
+    hr_pinned **link; /* what points to this one */
+};
+
+static hr_status check_allowed(const hr_device *device) {
+    if (device->policy.traits.can_pin) return HR_OK;
+    return hr_fail(HR_UNSUPPORTED, "%s: pinned host memory is forbidden by HEADRACE_NO_PINNED", device->name);
+}
+
+/* Pinning our own huge pages costs half of what the driver's allocation does, and the page faults happen outside
+ * the driver's lock, so many threads can take them at once. */
+static hr_status pin_in_place(hr_device *device, size_t size, void **host) {
+    *host = hr_pages_allocate(size);
+    if (!*host) return hr_fail_memory("a pinned buffer");
+    hr_pages_prepare_for_pinning(*host, size);
+
+    hr_status status = device->driver->pin(*host, size);
+    if (status != HR_OK) hr_pages_free(*host, size);
+    return status;
+}
+
+static hr_status create_block(hr_device *device, size_t size, bool in_place, hr_pinned_block *out) {
+    void *host = NULL;
+
+    HR_TRY(check_allowed(device));
+    if (size == 0) return HR_OK;
+    in_place = in_place && pin_in_place(device, size, &host) == HR_OK;
+    if (!in_place) HR_TRY(device->driver->allocate_pinned(size, &host));
+    *out = (hr_pinned_block){.host = host, .size = size, .in_place = in_place};
+
+    hr_lock(hr_state_lock());
+    device->usage.pinned += size;
+    device->usage.pinned_peak = hr_max(device->usage.pinned_peak, device->usage.pinned);
+    hr_unlock(hr_state_lock());
+    return HR_OK;
+}
+
+hr_status hr_pinned_block_create(hr_device *device, size_t size, hr_pinned_block *out) {
+    bool in_place = hr_policy_trusts_registered(&device->policy) && !device->policy.traits.host_addressable;
+
+    return create_block(device, size, in_place, out);
+}
+
+void hr_pinned_block_destroy(hr_device *device, hr_pinned_block *block) {
+    hr_entry entry;
+
+    if (block->host && hr_device_enter_to_free(device, &entry)) {
+        if (block->in_place) {
+            device->driver->unpin(block->host);
+            hr_pages_free(block->host, block->size);
+        } else {
+            device->driver->free_pinned(block->host, block->size);
+        }
+        hr_device_leave(device, &entry);
+    }
+    hr_lock(hr_state_lock());
+    device->usage.pinned -= block->size;
+    hr_unlock(hr_state_lock());
+    *block = (hr_pinned_block){0};
+}
+
+hr_status hr_pinned_create(hr_device *device, size_t size, hr_pinned **out) {
+    hr_status status;
+
+    if (out) *out = NULL;
+    if (!device || !out) return hr_fail_null(!device ? "device" : "out");
+
+    hr_pinned *pinned = calloc(1, sizeof *pinned);
+    if (!pinned) return hr_fail_memory("a pinned buffer");
+    /* Always the driver's allocation: a caller may hand the address to a kernel, and registered memory can have
+     * another address on the device. */
+    HR_ON_DEVICE(status, device, create_block(device, size, false, &pinned->block));
+    if (status != HR_OK) {
+        free(pinned);
+        return status;
+    }
+    pinned->device = hr_device_retain(device);
+
+    hr_lock(hr_state_lock());
+    pinned->link = &device->pinned;
+    pinned->next = device->pinned;
+    if (pinned->next) pinned->next->link = &pinned->next;
+    device->pinned = pinned;
+    hr_unlock(hr_state_lock());
+    *out = pinned;
+    return HR_OK;
+}
+
+void hr_pinned_destroy(hr_pinned *pinned) {
+    if (!pinned) return;
+    hr_lock(hr_state_lock());
+    *pinned->link = pinned->next;
+    if (pinned->next) pinned->next->link = pinned->link;
+    hr_unlock(hr_state_lock());
+
+    hr_pinned_block_destroy(pinned->device, &pinned->block);
+    hr_device_release(pinned->device);
+    free(pinned);
+}
+
+void *hr_pinned_data(const hr_pinned *pinned) { return pinned ? pinned->block.host : NULL; }
+
+static bool is_ours(hr_device *device, const void *host, size_t size) {
+    bool found = false;
+
+    hr_lock(hr_state_lock());
+    for (const hr_pinned *pinned = device->pinned; pinned && !found; pinned = pinned->next) {
+        /* An address below the block wraps round to an offset that cannot fit. */
+        found = hr_fits((uintptr_t)host - (uintptr_t)pinned->block.host, size, pinned->block.size);
+    }
+    hr_unlock(hr_state_lock());
+    return found;
+}
+
+hr_status hr_host_is_pinned(hr_device *device, const void *host, size_t size, bool *pinned) {
+    hr_memory_kind kind = device->driver->classify(host, size);
+
+    if (kind == HR_MEMORY_DEVICE) {
+        return hr_fail(HR_INVALID_ARGUMENT, "%p is device memory, where host memory was expected", host);
+    }
+    *pinned =
+        kind == HR_MEMORY_PINNED || (kind == HR_MEMORY_REGISTERED && hr_policy_trusts_registered(&device->policy));
+    /* Where the driver cannot tell who allocated the memory, we may know. */
+    if (!*pinned && (kind == HR_MEMORY_REGISTERED || device->policy.traits.host_addressable)) {
+        *pinned = is_ours(device, host, size);
+    }
+    return HR_OK;
+}

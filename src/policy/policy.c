@@ -1,0 +1,81 @@
+/* Defaults, overrides and the choices that follow from traits alone. */
+#include "policy/policy.h"
+
+#include <inttypes.h>
+
+#include "base/checked.h"
+#include "base/error.h"
+#include "base/settings.h"
+
+/* Measured on an H100: see docs/performance.md. */
+enum { DEFAULT_THREADS = 12, READERS = 32 };
+static const size_t default_pinned_limit = 128 * HR_MIB;
+static const size_t default_chunk_size = 4 * HR_MIB;
+static const size_t default_staging_threshold = 2 * HR_MIB;
+
+static bool settle_switch(hr_switch *setting, bool fallback) {
+    if (*setting == HR_DEFAULT) *setting = fallback ? HR_ON : HR_OFF;
+    return *setting == HR_ON;
+}
+
+static uint64_t settle(uint64_t *setting, uint64_t fallback) {
+    if (*setting == 0) *setting = fallback;
+    return *setting;
+}
+
+static hr_traits settle_traits(const hr_traits *reported, hr_settings *settings) {
+    bool can_pin = !settle_switch(&settings->no_pinned, false) && reported->can_pin;
+
+    return (hr_traits){
+        .integrated = settle_switch(&settings->integrated, reported->integrated),
+        .host_addressable = reported->host_addressable,
+        .can_pin = can_pin,
+        .can_map_host = settle_switch(&settings->can_map_host, reported->can_map_host) && can_pin,
+        .managed_memory = settle_switch(&settings->managed_memory, reported->managed_memory),
+        .host_page_tables = settle_switch(&settings->host_page_tables, reported->host_page_tables),
+        .multiprocessors = settle(&settings->multiprocessors, reported->multiprocessors),
+        .warp_size = settle(&settings->warp_size, reported->warp_size),
+        .max_block_threads = settle(&settings->max_block_threads, reported->max_block_threads),
+        .max_grid_x = settle(&settings->max_grid_x, reported->max_grid_x),
+        .max_grid_y = settle(&settings->max_grid_y, reported->max_grid_y),
+        .max_grid_z = settle(&settings->max_grid_z, reported->max_grid_z),
+        .max_launch_threads = settle(&settings->max_launch_threads, reported->max_launch_threads),
+    };
+}
+
+hr_status hr_policy_make(const hr_traits *reported, size_t cpus, hr_settings *settings, hr_policy *out) {
+    size_t limit = settle(&settings->pinned_limit, default_pinned_limit);
+    /* Under a low limit, several small slots beat one large one. */
+    size_t fitting_chunk = hr_clamp(hr_round_down(limit / 8, HR_CHUNK_UNIT), HR_CHUNK_UNIT, default_chunk_size);
+
+    *out = (hr_policy){
+        .traits = settle_traits(reported, settings),
+        .managed = settle_switch(&settings->unified_memory, false),
+        .log = settle_switch(&settings->log, false),
+        .threads = settle(&settings->threads, hr_min(cpus, DEFAULT_THREADS)),
+        .chunk_size = settle(&settings->chunk_size, fitting_chunk),
+        .staging_threshold = settle(&settings->staging_threshold, default_staging_threshold),
+    };
+    out->readers = hr_max(out->threads, READERS);
+    out->most_slots = limit / out->chunk_size;
+
+    if (out->most_slots == 0) {
+        return hr_fail(HR_INVALID_ARGUMENT, "HEADRACE_PINNED_LIMIT (%zu) is less than HEADRACE_CHUNK_SIZE (%zu)", limit,
+                       out->chunk_size);
+    }
+    if (out->managed && !out->traits.managed_memory) {
+        return hr_fail(HR_UNSUPPORTED, "HEADRACE_UNIFIED_MEMORY is on, but the device has no managed memory");
+    }
+    return HR_OK;
+}
+
+bool hr_policy_trusts_registered(const hr_policy *policy) {
+    return !policy->traits.integrated && !policy->traits.host_page_tables;
+}
+
+bool hr_policy_keeps_cache(const hr_policy *policy, uint64_t bytes, uint64_t available_ram) {
+    uint64_t spare = available_ram - available_ram / 8;
+    bool weights_take_ram = policy->traits.host_addressable || policy->managed;
+
+    return !policy->traits.integrated && bytes <= (weights_take_ram ? spare / 2 : spare);
+}

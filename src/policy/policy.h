@@ -1,0 +1,48 @@
+/* Pure functions from a device's traits and settings to what is done on it. */
+#ifndef HR_POLICY_POLICY_H
+#define HR_POLICY_POLICY_H
+
+#include "headrace/copy.h"
+
+typedef struct hr_policy {
+    hr_traits traits; /* after the overrides */
+    bool managed;     /* buffers are managed memory */
+    bool log;
+    size_t threads; /* in one operation */
+    size_t readers; /* in one load whose reads wait for storage */
+    size_t chunk_size;
+    size_t most_slots; /* staging slots and bounces together */
+    size_t staging_threshold;
+} hr_policy;
+
+/* Also replaces each zero in `settings` with the default that applies. */
+hr_status hr_policy_make(const hr_traits *reported, size_t cpus, hr_settings *settings, hr_policy *out);
+
+/* Whether memory that was pinned in place is as good as memory that the driver allocated pinned. */
+bool hr_policy_trusts_registered(const hr_policy *policy);
+
+/* Whether a load of `bytes` should leave them in the page cache for the next load. */
+bool hr_policy_keeps_cache(const hr_policy *policy, uint64_t bytes, uint64_t available_ram);
+
+/* What a route depends on. */
+typedef struct hr_copy_facts {
+    hr_direction direction;
+    size_t size;        /* bytes that move */
+    size_t host_extent; /* from the first byte on the host to the last: more than `size` in a strided copy */
+    bool host_is_pinned;
+} hr_copy_facts;
+
+typedef struct hr_choice {
+    hr_route route; /* HR_ROUTE_AUTO if no route is safe */
+    const char *reason;
+} hr_choice;
+
+hr_choice hr_policy_route(const hr_policy *policy, const hr_copy_facts *copy);
+
+/* The route for a copy that cannot be staged. */
+hr_choice hr_policy_unstaged_route(const hr_policy *policy, const hr_copy_facts *copy);
+
+/* Why `route` may not carry this copy, or NULL if it may. */
+const char *hr_policy_objection(const hr_policy *policy, const hr_copy_facts *copy, hr_route route);
+
+#endif

@@ -1,0 +1,184 @@
+/* Every copy between host and device comes through here: it is checked once, then sent down one route. */
+#include "base/checked.h"
+#include "base/error.h"
+#include "base/sized.h"
+#include "device/memory.h"
+#include "transfer/routes.h"
+
+static hr_status extent_of(hr_rows shape, size_t pitch, const char *side, size_t *extent) {
+    if (pitch < shape.width) {
+        return hr_fail(HR_INVALID_ARGUMENT, "the %s pitch, %zu, is less than the width, %zu", side, pitch, shape.width);
+    }
+    if (!hr_multiply(shape.rows - 1, pitch, extent) || !hr_add(*extent, shape.width, extent)) {
+        return hr_fail(HR_INVALID_ARGUMENT, "%zu rows with a %s pitch of %zu overflow", shape.rows, side, pitch);
+    }
+    return HR_OK;
+}
+
+static hr_rows one_row(size_t size) {
+    return (hr_rows){.width = size, .rows = 1, .host_pitch = size, .device_pitch = size};
+}
+
+/* Checks both ranges, and makes rows with no gaps between them one row. */
+static hr_status measure(hr_copy *copy, hr_span span, hr_copy_facts *facts, size_t *device_extent) {
+    hr_rows shape = copy->whole.shape;
+
+    if (shape.width == 0 || shape.rows == 0) return hr_span_check(span, 0);
+    HR_TRY(extent_of(shape, shape.host_pitch, "host", &facts->host_extent));
+    HR_TRY(extent_of(shape, shape.device_pitch, "device", device_extent));
+    HR_TRY(hr_span_check(span, *device_extent));
+    if (!copy->whole.host) return hr_fail_null("the host address");
+    if (!hr_fits((uintptr_t)copy->whole.host, facts->host_extent, UINTPTR_MAX)) {
+        return hr_fail(HR_INVALID_ARGUMENT, "%zu bytes at %p leave the address space", facts->host_extent,
+                       (void *)copy->whole.host);
+    }
+    facts->size = shape.width * shape.rows;
+    if (facts->host_extent == facts->size && *device_extent == facts->size) copy->whole.shape = one_row(facts->size);
+    return HR_OK;
+}
+
+static hr_status choose(const hr_policy *policy, const hr_copy_facts *facts, hr_route asked, hr_choice *choice) {
+    if (asked == HR_ROUTE_AUTO) {
+        *choice = hr_policy_route(policy, facts);
+        return choice->route == HR_ROUTE_AUTO ? hr_fail(HR_UNSUPPORTED, "%s", choice->reason) : HR_OK;
+    }
+    const char *objection = hr_policy_objection(policy, facts, asked);
+    if (objection) return hr_fail(HR_UNSUPPORTED, "the %s route is refused: %s", hr_route_name(asked), objection);
+    *choice = (hr_choice){asked, "the caller asked for it"};
+    return HR_OK;
+}
+
+static hr_status check_capture(const hr_copy *copy, const hr_copy_facts *facts, hr_route route) {
+    if (!copy->asynchronous) {
+        return hr_fail(HR_UNSUPPORTED,
+                       "a blocking copy cannot be captured; use an asynchronous one with pinned memory");
+    }
+    if (!facts->host_is_pinned || route == HR_ROUTE_BOUNCE || route == HR_ROUTE_STAGED) {
+        return hr_fail(HR_UNSUPPORTED, "a copy with pageable memory cannot be captured; use memory from "
+                                       "hr_pinned_create() on the direct route, or copy before the capture");
+    }
+    return HR_OK;
+}
+
+static hr_status route_copy(const hr_copy *copy, hr_copy_facts *facts, hr_route asked, hr_choice *choice) {
+    hr_device *device = copy->device;
+    bool capturing = false;
+
+    if (copy->stream) HR_TRY(device->driver->stream_is_capturing(copy->stream->native, &capturing));
+    /* Most small copies go direct whatever the memory is, and are spared the question. */
+    *choice = hr_policy_route(&device->policy, facts);
+    if (choice->route == HR_ROUTE_DIRECT && asked == HR_ROUTE_AUTO && !capturing) return HR_OK;
+
+    HR_TRY(hr_host_is_pinned(device, copy->whole.host, facts->host_extent, &facts->host_is_pinned));
+    HR_TRY(choose(&device->policy, facts, asked, choice));
+    return capturing ? check_capture(copy, facts, choice->route) : HR_OK;
+}
+
+static hr_status carry(const hr_copy *copy, const hr_copy_facts *facts, hr_choice *choice) {
+    /* The wait comes before any slot is taken, so that a stalled stream holds nothing that other copies need. */
+    if (copy->stream && (choice->route == HR_ROUTE_STAGED || choice->route == HR_ROUTE_BOUNCE)) {
+        HR_TRY(copy->device->driver->stream_synchronize(copy->stream->native));
+    }
+    if (choice->route == HR_ROUTE_STAGED) {
+        bool moved = false;
+
+        HR_TRY(hr_copy_by_staging(copy, &moved));
+        if (moved) return HR_OK;
+        *choice = (hr_choice){hr_policy_unstaged_route(&copy->device->policy, facts).route, "no pinned slot was free"};
+    }
+    if (choice->route == HR_ROUTE_BOUNCE) return hr_copy_by_bounce(copy);
+    return hr_copy_by_driver(copy, choice->route == HR_ROUTE_WINDOWED ? HR_WINDOW : SIZE_MAX);
+}
+
+static hr_status run(const hr_copy *copy, hr_copy_facts *facts, hr_span span, hr_route *route) {
+    hr_choice choice;
+
+    if (facts->size == 0) {
+        *route = HR_ROUTE_DIRECT;
+        return copy->stream && !copy->asynchronous ? hr_stream_synchronize(copy->stream) : HR_OK;
+    }
+    HR_TRY(route_copy(copy, facts, *route, &choice));
+    /* A driver checks the range of one call itself. Of several, it would find the fault only part way. */
+    if (choice.route != HR_ROUTE_DIRECT) HR_TRY(hr_span_check_known(span, span.size));
+    HR_TRY(carry(copy, facts, &choice));
+    hr_device_log(copy->device, "%s: %s of %zu bytes on the %s route: %s", copy->device->name,
+                  copy->direction == HR_UPLOAD ? "upload" : "download", facts->size, hr_route_name(choice.route),
+                  choice.reason);
+    *route = choice.route;
+    return HR_OK;
+}
+
+static hr_status read_options(const hr_copy_options *given, hr_copy_options *options) {
+    HR_TRY(hr_sized_read(given, "hr_copy_options", options, sizeof *options));
+    if ((unsigned)options->route > HR_ROUTE_STAGED) {
+        return hr_fail(HR_INVALID_ARGUMENT, "%d is no route", (int)options->route);
+    }
+    if (options->asynchronous && !options->stream) return hr_fail_null("the stream of an asynchronous copy");
+    return HR_OK;
+}
+
+static hr_status copy_rows(hr_direction direction, hr_span span, void *host, hr_rows shape,
+                           const hr_copy_options *given) {
+    hr_copy_options options;
+    hr_status status;
+
+    HR_TRY(read_options(given, &options));
+    hr_copy copy = {.device = span.device,
+                    .direction = direction,
+                    .whole = {.host = host, .device = span.address, .shape = shape},
+                    .stream = options.stream,
+                    .asynchronous = options.asynchronous};
+    hr_copy_facts facts = {.direction = direction};
+    hr_span touched = {.address = span.address, .device = span.device};
+
+    HR_TRY(measure(&copy, span, &facts, &touched.size));
+    HR_TRY(hr_stream_check_device(copy.stream, copy.device));
+    HR_ON_DEVICE(status, copy.device, run(&copy, &facts, touched, &options.route));
+    if (status == HR_OK && options.route_taken) *options.route_taken = options.route;
+    return status;
+}
+
+hr_status hr_upload_2d(hr_span to, const void *from, hr_rows shape, const hr_copy_options *options) {
+    return copy_rows(HR_UPLOAD, to, (void *)from, shape, options);
+}
+
+hr_status hr_download_2d(void *to, hr_span from, hr_rows shape, const hr_copy_options *options) {
+    return copy_rows(HR_DOWNLOAD, from, to, shape, options);
+}
+
+hr_status hr_upload_with(hr_span to, const void *from, size_t size, const hr_copy_options *options) {
+    return hr_upload_2d(to, from, one_row(size), options);
+}
+
+hr_status hr_download_with(void *to, hr_span from, size_t size, const hr_copy_options *options) {
+    return hr_download_2d(to, from, one_row(size), options);
+}
+
+hr_status hr_upload(hr_span to, const void *from, size_t size) { return hr_upload_with(to, from, size, NULL); }
+
+hr_status hr_download(void *to, hr_span from, size_t size) { return hr_download_with(to, from, size, NULL); }
+
+hr_status hr_upload_async(hr_span to, const void *from, size_t size, hr_stream *stream) {
+    hr_copy_options options = {.struct_size = sizeof options, .stream = stream, .asynchronous = true};
+
+    return hr_upload_with(to, from, size, &options);
+}
+
+hr_status hr_download_async(void *to, hr_span from, size_t size, hr_stream *stream) {
+    hr_copy_options options = {.struct_size = sizeof options, .stream = stream, .asynchronous = true};
+
+    return hr_download_with(to, from, size, &options);
+}
+
+hr_status hr_route_for(const hr_device *device, hr_direction direction, size_t size, bool host_is_pinned,
+                       hr_route *route, const char **reason) {
+    hr_copy_facts facts = {.direction = direction, .size = size, .host_extent = size, .host_is_pinned = host_is_pinned};
+    hr_choice choice;
+
+    if (!device || !route) return hr_fail_null(!device ? "device" : "route");
+    if ((unsigned)direction > HR_DOWNLOAD) return hr_fail(HR_INVALID_ARGUMENT, "%d is no direction", (int)direction);
+    hr_status status = choose(&device->policy, &facts, HR_ROUTE_AUTO, &choice);
+    *route = choice.route;
+    if (reason) *reason = choice.reason;
+    return status;
+}

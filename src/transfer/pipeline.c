@@ -1,0 +1,217 @@
+#include "transfer/pipeline.h"
+
+#include "base/checked.h"
+#include "base/error.h"
+
+enum { TICK_NS = 50000000, SLEEPS_BEFORE_GROWING = 2 };
+
+typedef struct pipeline {
+    const hr_job *job;
+    hr_pool *pool;
+    hr_crew crew;
+    uint64_t next_tick; /* the calling thread's */
+    atomic_size_t next_chunk;
+    atomic_size_t prepared;
+    atomic_size_t threads_used;
+    atomic_bool pinned_used;
+    atomic_bool grown;
+    atomic_bool failed;
+
+    hr_mutex lock;
+    hr_condition changed; /* `prepared` or `failed` */
+    hr_status status;
+    hr_message message;
+} pipeline;
+
+typedef struct turn {
+    hr_slot *slot;
+    size_t chunk;
+    bool pending;
+} turn;
+
+struct hr_lane {
+    pipeline *pipeline;
+    turn turns[2];
+    turn *current;
+    size_t moved;
+    size_t sleeps; /* in a row */
+    bool one_slot;
+};
+
+static void note(pipeline *self, hr_status status) {
+    if (status == HR_OK) return;
+    hr_lock(&self->lock);
+    if (!self->failed) {
+        self->status = status;
+        hr_message_save(&self->message);
+        self->failed = true;
+    }
+    hr_wake_all(&self->changed);
+    hr_unlock(&self->lock);
+}
+
+static bool has_work(const pipeline *self) { return !self->failed && self->next_chunk < self->job->chunks; }
+
+static bool claim(pipeline *self, size_t *chunk) {
+    *chunk = self->next_chunk++;
+    if (*chunk >= self->job->chunks) return false;
+    if (*chunk >= self->prepared) {
+        hr_lock(&self->lock);
+        while (*chunk >= self->prepared && !self->failed) hr_wait(&self->changed, &self->lock);
+        hr_unlock(&self->lock);
+    }
+    return !self->failed;
+}
+
+static hr_status retire(hr_lane *lane, turn *which) {
+    const hr_job *job = lane->pipeline->job;
+
+    if (!which->pending) return HR_OK;
+    which->pending = false;
+    if (which->slot) HR_TRY(job->device->driver->stream_synchronize(which->slot->stream));
+    if (job->finish && !lane->pipeline->failed) {
+        job->finish(job->context, which->chunk, which->slot ? which->slot->host : NULL);
+    }
+    return HR_OK;
+}
+
+/* Picks the slot for the next chunk. Slots are leased only as they are needed, so pinning overlaps copying. */
+static hr_status choose_turn(hr_lane *lane) {
+    pipeline *self = lane->pipeline;
+    turn *first = &lane->turns[0];
+    turn *second = &lane->turns[1];
+
+    if (self->job->slots == HR_NO_SLOTS) return HR_OK;
+    if (!first->slot) {
+        first->slot = hr_pool_lease_staging(self->pool);
+        if (first->slot) self->pinned_used = true;
+        lane->one_slot = !first->slot;
+        if (!first->slot && self->job->slots == HR_ANY_SLOTS) return hr_pool_lease_pageable(self->pool, &first->slot);
+        return HR_OK;
+    }
+    /* Beside a wait for storage, the wait for one copy is nothing. */
+    if (!second->slot && !lane->one_slot && lane->sleeps == 0) {
+        second->slot = hr_pool_lease_staging(self->pool);
+        lane->one_slot = !second->slot;
+    }
+    lane->current = second->slot && lane->current == first ? second : first;
+    return HR_OK;
+}
+
+static hr_status step(hr_lane *lane, bool *more) {
+    const hr_job *job = lane->pipeline->job;
+    size_t chunk;
+
+    *more = false;
+    HR_TRY(choose_turn(lane));
+    turn *current = lane->current;
+    if (!current->slot && job->slots != HR_NO_SLOTS) return HR_OK;
+    HR_TRY(retire(lane, current));
+    if (!claim(lane->pipeline, &chunk)) return HR_OK;
+
+    *more = true;
+    lane->moved++;
+    current->chunk = chunk;
+    current->pending = true;
+    return job->start(job->context, chunk, lane, current->slot ? current->slot->host : NULL);
+}
+
+static void tick_if_due(pipeline *self) {
+    if (hr_now_ns() < self->next_tick) return;
+    if (self->job->tick && !self->failed) note(self, self->job->tick(self->job->context));
+    self->next_tick = hr_now_ns() + TICK_NS;
+}
+
+/* Waits for the lane's copies, the older first, also after a failure. */
+static hr_status drain(hr_lane *lane) {
+    note(lane->pipeline, retire(lane, &lane->turns[lane->current == lane->turns ? 1 : 0]));
+    return retire(lane, lane->current);
+}
+
+static void run_lane(pipeline *self, bool ticks) {
+    hr_device *device = self->job->device;
+    hr_lane lane = {.pipeline = self, .current = lane.turns};
+    hr_status status;
+
+    for (bool more = true; more && has_work(self);) {
+        HR_ON_DEVICE(status, device, step(&lane, &more));
+        note(self, status);
+        if (ticks) tick_if_due(self);
+    }
+    if (lane.moved > 0) {
+        HR_ON_DEVICE(status, device, drain(&lane));
+        note(self, status);
+        self->threads_used++;
+    }
+    hr_pool_return(self->pool, lane.turns[0].slot);
+    hr_pool_return(self->pool, lane.turns[1].slot);
+}
+
+static void worker_task(void *argument) { run_lane(argument, false); }
+
+static size_t hire(pipeline *self, size_t wanted) {
+    size_t hired = 0;
+
+    while (hired < wanted && has_work(self) && hr_crew_hire(&self->crew)) hired++;
+    return hired;
+}
+
+hr_status hr_lane_copy(hr_lane *lane, hr_direction direction, const hr_tile *tile) {
+    return lane->pipeline->job->device->driver->host_copy(direction, tile, lane->current->slot->stream);
+}
+
+void hr_lane_report(hr_lane *lane, bool slept) {
+    pipeline *self = lane->pipeline;
+    const hr_job *job = self->job;
+
+    lane->sleeps = slept ? lane->sleeps + 1 : 0;
+    if (lane->sleeps == SLEEPS_BEFORE_GROWING && job->threads_when_waiting > job->threads &&
+        !atomic_exchange(&self->grown, true)) {
+        hire(self, job->threads_when_waiting - job->threads);
+    }
+}
+
+static void prepare_all(pipeline *self) {
+    const hr_job *job = self->job;
+
+    for (size_t chunk = self->prepared; chunk < job->chunks && !self->failed; chunk++) {
+        note(self, job->prepare(job->context, chunk));
+        hr_lock(&self->lock);
+        self->prepared = chunk + 1;
+        hr_wake_all(&self->changed);
+        hr_unlock(&self->lock);
+        tick_if_due(self);
+    }
+}
+
+static void run(pipeline *self) {
+    const hr_job *job = self->job;
+    size_t threads = hr_min(job->threads, job->chunks);
+    bool supervises = (job->prepare || job->tick) && job->chunks > 1;
+    size_t hired = hire(self, supervises ? threads : threads - 1);
+
+    prepare_all(self);
+    if (!supervises || hired == 0) run_lane(self, true);
+    if (!has_work(self)) hr_crew_recall(&self->crew);
+    while (job->tick && !hr_crew_wait(&self->crew, self->next_tick)) tick_if_due(self);
+}
+
+hr_status hr_pipeline_run(const hr_job *job, hr_job_outcome *outcome) {
+    pipeline self = {.job = job, .prepared = job->prepare ? 0 : job->chunks, .next_tick = hr_now_ns() + TICK_NS};
+
+    *outcome = (hr_job_outcome){0};
+    if (job->chunks == 0) return HR_OK;
+    HR_TRY(hr_pool_of(job->device, &self.pool));
+    hr_mutex_init(&self.lock);
+    hr_condition_init(&self.changed);
+    hr_crew_init(&self.crew, &job->device->workers, worker_task, &self);
+
+    run(&self);
+
+    hr_crew_finish(&self.crew);
+    hr_condition_destroy(&self.changed);
+    hr_mutex_destroy(&self.lock);
+    *outcome = (hr_job_outcome){.threads = self.threads_used, .pinned = self.pinned_used};
+    if (self.failed) hr_message_restore(&self.message);
+    return self.status;
+}

@@ -1,0 +1,323 @@
+#include "transfer/pool.h"
+
+#include <stdlib.h>
+
+#include "base/error.h"
+#include "base/os_memory.h"
+
+/* Guarded by the state lock. */
+struct hr_pool {
+    hr_device *device;
+    hr_pool *next;
+    hr_close_hook hook;
+    hr_slot *pinned;  /* owned: busy and idle */
+    hr_slot *streams; /* owned: idle bare slots */
+    size_t count;     /* pinned slots, with those being made or freed */
+    size_t staging;   /* staging slots leased or being made */
+    size_t visitors;  /* ending threads that are freeing their bounce */
+    hr_condition changed;
+    unsigned generation;
+};
+
+static hr_pool *pools;
+static hr_thread_key thread_key;
+static bool have_thread_key;
+static _Thread_local char this_thread;
+
+static void count_slots(hr_pool *pool) {
+    hr_memory_usage *usage = &pool->device->usage;
+
+    usage->staging = usage->bounces = 0;
+    for (const hr_slot *slot = pool->pinned; slot; slot = slot->next) {
+        *(slot->thread ? &usage->bounces : &usage->staging) += slot->pinned.size;
+    }
+}
+
+/* In a forked child, whoever held a slot is gone. */
+static void notice_fork(hr_pool *pool) {
+    if (pool->generation == hr_fork_generation()) return;
+    pool->generation = hr_fork_generation();
+    pool->count = pool->staging = pool->visitors = 0;
+    for (hr_slot *slot = pool->pinned; slot; slot = slot->next) {
+        slot->busy = false;
+        slot->thread = NULL;
+        pool->count++;
+    }
+    count_slots(pool);
+    hr_condition_init(&pool->changed);
+}
+
+static void lock_pool(hr_pool *pool) {
+    hr_lock(hr_state_lock());
+    notice_fork(pool);
+}
+
+static hr_status create_bare(hr_device *device, hr_slot **out) {
+    *out = calloc(1, sizeof **out);
+    if (!*out) return hr_fail_memory("a stream");
+
+    hr_status status = device->driver->stream_create(&(*out)->stream);
+    if (status != HR_OK) {
+        free(*out);
+        *out = NULL;
+    }
+    return status;
+}
+
+static void destroy_slots(hr_device *device, hr_slot *list) {
+    while (list) {
+        hr_slot *slot = list;
+        hr_entry entry;
+
+        list = slot->next;
+        if (hr_device_enter_to_free(device, &entry)) {
+            device->driver->stream_destroy(slot->stream);
+            hr_device_leave(device, &entry);
+        }
+        hr_pinned_block_destroy(device, &slot->pinned);
+        free(slot);
+    }
+}
+
+/* Frees the idle slots of one thread, or with NULL every idle slot. Called with the lock, which it lets go of
+ * meanwhile. */
+static void free_idle(hr_pool *pool, const void *thread) {
+    hr_slot *idle = NULL;
+    size_t count = 0;
+
+    if (!thread) {
+        idle = pool->streams;
+        pool->streams = NULL;
+    }
+    for (hr_slot **link = &pool->pinned, *slot; (slot = *link);) {
+        if (slot->busy || (thread && slot->thread != thread)) {
+            link = &slot->next;
+            continue;
+        }
+        *link = slot->next;
+        slot->next = idle;
+        idle = slot;
+        count++;
+    }
+    count_slots(pool);
+    hr_unlock(hr_state_lock());
+    destroy_slots(pool->device, idle);
+    hr_lock(hr_state_lock());
+    pool->count -= count;
+    hr_wake_all(&pool->changed);
+}
+
+static hr_slot *find_idle(const hr_pool *pool, const void *thread) {
+    hr_slot *slot = pool->pinned;
+
+    while (slot && (slot->busy || slot->thread != thread)) slot = slot->next;
+    return slot;
+}
+
+typedef struct farewell {
+    hr_pool *pool;
+    const void *thread;
+} farewell;
+
+static void free_bounce(void *argument) {
+    const farewell *ending = argument;
+
+    hr_lock(hr_state_lock());
+    free_idle(ending->pool, ending->thread);
+    hr_unlock(hr_state_lock());
+}
+
+/* A worker makes the driver's calls, because the driver's own state for the ending thread may be gone already. */
+static void at_thread_end(void *thread) {
+    hr_lock(hr_state_lock());
+    for (hr_pool *pool = pools; pool;) {
+        farewell ending = {.pool = pool, .thread = thread};
+        hr_crew crew;
+
+        notice_fork(pool);
+        if (!find_idle(pool, thread)) {
+            pool = pool->next;
+            continue;
+        }
+        pool->visitors++;
+        hr_unlock(hr_state_lock());
+        hr_crew_init(&crew, &pool->device->workers, free_bounce, &ending);
+        if (!hr_crew_hire(&crew)) free_bounce(&ending);
+        hr_crew_finish(&crew);
+        hr_lock(hr_state_lock());
+        pool->visitors--;
+        hr_wake_all(&pool->changed);
+        pool = pools;
+    }
+    hr_unlock(hr_state_lock());
+}
+
+static void close_pool(hr_device *device) {
+    hr_pool *pool = device->pool;
+    hr_pool **link = &pools;
+
+    lock_pool(pool);
+    while (*link != pool) link = &(*link)->next;
+    *link = pool->next;
+    while (pool->visitors > 0) hr_wait(&pool->changed, hr_state_lock());
+    free_idle(pool, NULL);
+    device->pool = NULL;
+    hr_unlock(hr_state_lock());
+    hr_condition_destroy(&pool->changed);
+    free(pool);
+}
+
+hr_status hr_pool_of(hr_device *device, hr_pool **out) {
+    *out = device->pool;
+    if (*out) return HR_OK;
+
+    hr_lock(hr_state_lock());
+    hr_pool *pool = device->pool ? NULL : malloc(sizeof *pool);
+    if (pool) {
+        *pool = (hr_pool){.device = device,
+                          .next = pools,
+                          .hook = {.next = device->hooks, .run = close_pool},
+                          .generation = hr_fork_generation()};
+        hr_condition_init(&pool->changed);
+        device->hooks = &pool->hook;
+        device->pool = pools = pool;
+    }
+    if (!have_thread_key) have_thread_key = hr_thread_key_create(&thread_key, at_thread_end);
+    hr_unlock(hr_state_lock());
+    *out = device->pool;
+    return *out ? HR_OK : hr_fail_memory("the pinned pool");
+}
+
+hr_status hr_device_trim(hr_device *device) {
+    if (!device) return hr_fail_null("device");
+
+    hr_pool *pool = device->pool;
+    if (!pool) return HR_OK;
+    lock_pool(pool);
+    free_idle(pool, NULL);
+    hr_unlock(hr_state_lock());
+    return HR_OK;
+}
+
+/* Adds a pinned slot. Called with the lock, which it lets go of meanwhile. */
+static hr_status grow(hr_pool *pool, hr_slot **out) {
+    hr_device *device = pool->device;
+
+    pool->count++;
+    hr_unlock(hr_state_lock());
+    hr_status status = create_bare(device, out);
+    if (status == HR_OK) status = hr_pinned_block_create(device, device->policy.chunk_size, &(*out)->pinned);
+    if (status != HR_OK) {
+        destroy_slots(device, *out);
+        *out = NULL;
+        hr_device_log(device, "%s: cannot add a pinned slot: %s", device->name, hr_last_error());
+    }
+    hr_lock(hr_state_lock());
+
+    if (status == HR_OK) {
+        (*out)->host = (*out)->pinned.host;
+        (*out)->next = pool->pinned;
+        pool->pinned = *out;
+    } else {
+        pool->count--;
+        hr_wake_all(&pool->changed);
+    }
+    return status;
+}
+
+/* Takes an idle staging slot, else a new one, else another thread's idle bounce. `*out` is NULL if there is none,
+ * and the status then tells a failure to pin from a pool at its cap. Called with the lock. */
+static hr_status take(hr_pool *pool, const void *thread, hr_slot **out) {
+    hr_status status = HR_OK;
+    hr_slot *slot = find_idle(pool, NULL);
+
+    if (!slot && pool->count < pool->device->policy.most_slots) status = grow(pool, &slot);
+    if (!slot) {
+        for (slot = pool->pinned; slot && slot->busy;) slot = slot->next;
+    }
+    *out = slot;
+    if (!slot) return status;
+    slot->busy = true;
+    slot->thread = thread;
+    count_slots(pool);
+    return HR_OK;
+}
+
+hr_slot *hr_pool_lease_staging(hr_pool *pool) {
+    const hr_policy *policy = &pool->device->policy;
+    /* A load can hold its slots for as long as storage stalls, and a download must not wait for that. */
+    size_t kept_for_bounces = policy->traits.integrated ? 1 : 0;
+    hr_slot *slot = NULL;
+    hr_message message;
+
+    if (!policy->traits.can_pin) return NULL;
+    hr_message_save(&message);
+    lock_pool(pool);
+    if (pool->staging + kept_for_bounces < policy->most_slots) {
+        pool->staging++;
+        (void)take(pool, NULL, &slot);
+        if (!slot) pool->staging--;
+    }
+    hr_unlock(hr_state_lock());
+    hr_message_restore(&message);
+    return slot;
+}
+
+hr_status hr_pool_lease_bounce(hr_pool *pool, hr_slot **out) {
+    hr_status status = HR_OK;
+    hr_message message;
+
+    hr_message_save(&message);
+    lock_pool(pool);
+    /* Without the key, the bounce lasts until another thread takes it over or the device closes. */
+    if (have_thread_key) hr_thread_key_set(thread_key, &this_thread);
+    *out = find_idle(pool, &this_thread);
+    if (*out) (*out)->busy = true;
+    while (!*out) {
+        status = take(pool, &this_thread, out);
+        /* If pinning fails, waiting helps only while another download has a bounce to give back. */
+        if (*out || (status != HR_OK && pool->device->usage.bounces == 0)) break;
+        hr_wait(&pool->changed, hr_state_lock());
+    }
+    hr_unlock(hr_state_lock());
+    if (status != HR_OK) return hr_fail(status, "cannot pin a bounce for the download: %s", hr_last_error());
+    hr_message_restore(&message);
+    return HR_OK;
+}
+
+hr_status hr_pool_lease_stream(hr_pool *pool, hr_slot **out) {
+    lock_pool(pool);
+    *out = pool->streams;
+    if (*out) pool->streams = (*out)->next;
+    hr_unlock(hr_state_lock());
+    return *out ? HR_OK : create_bare(pool->device, out);
+}
+
+hr_status hr_pool_lease_pageable(hr_pool *pool, hr_slot **out) {
+    HR_TRY(hr_pool_lease_stream(pool, out));
+    (*out)->host = hr_pages_allocate(pool->device->policy.chunk_size);
+    if ((*out)->host) return HR_OK;
+    hr_pool_return(pool, *out);
+    *out = NULL;
+    return hr_fail_memory("a read buffer");
+}
+
+void hr_pool_return(hr_pool *pool, hr_slot *slot) {
+    if (!slot) return;
+
+    bool pinned = slot->pinned.host != NULL;
+    if (!pinned) {
+        hr_pages_free(slot->host, pool->device->policy.chunk_size);
+        slot->host = NULL;
+    }
+    lock_pool(pool);
+    if (pinned) {
+        slot->busy = false;
+        if (!slot->thread) pool->staging--;
+        hr_wake_all(&pool->changed);
+    } else {
+        slot->next = pool->streams;
+        pool->streams = slot;
+    }
+    hr_unlock(hr_state_lock());
+}

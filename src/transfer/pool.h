@@ -1,0 +1,40 @@
+/* A device's pinned slots and spare streams: made on first need, reused, and held to one cap. */
+#ifndef HR_TRANSFER_POOL_H
+#define HR_TRANSFER_POOL_H
+
+#include "device/memory.h"
+
+typedef struct hr_pool hr_pool;
+
+/* A stream of ours and, unless it is a bare one, host memory of the policy's chunk size. */
+typedef struct hr_slot {
+    char *host;
+    void *stream;
+    hr_pinned_block pinned; /* all zero if `host` is pageable or NULL */
+
+    /* The pool's own, guarded by the state lock. */
+    struct hr_slot *next;
+    bool busy;
+    const void *thread; /* whose bounce it is; NULL for a staging slot */
+} hr_slot;
+
+/* All of these run between enter and leave. */
+
+hr_status hr_pool_of(hr_device *device, hr_pool **out);
+
+/* A pinned slot, or NULL if the cap is reached or pinning fails. It never waits, and sets no message. */
+hr_slot *hr_pool_lease_staging(hr_pool *pool);
+
+/* The calling thread's bounce. At the cap it takes over an idle slot, or waits for a download to end. */
+hr_status hr_pool_lease_bounce(hr_pool *pool, hr_slot **out);
+
+/* A slot with no memory, for its stream. */
+hr_status hr_pool_lease_stream(hr_pool *pool, hr_slot **out);
+
+/* A slot of ordinary memory, for a load that can have no pinned one. */
+hr_status hr_pool_lease_pageable(hr_pool *pool, hr_slot **out);
+
+/* Accepts NULL. The slot's stream must have been waited for. */
+void hr_pool_return(hr_pool *pool, hr_slot *slot);
+
+#endif

@@ -1,0 +1,128 @@
+#include "transfer/routes.h"
+
+#include "base/checked.h"
+#include "base/error.h"
+#include "transfer/pipeline.h"
+#include "transfer/tiling.h"
+
+/* Below this, a piece costs more in driver calls than overlap or another thread wins. */
+static const size_t smallest_piece = 256 * HR_KIB;
+static const size_t bytes_worth_a_thread = 512 * HR_KIB;
+
+/* Copies that were queued before a failure are still running, so the wait happens either way. */
+static hr_status wait_after(hr_status status, const hr_driver *driver, void *stream) {
+    hr_message message;
+
+    if (status == HR_OK) return driver->stream_synchronize(stream);
+    hr_message_save(&message);
+    (void)driver->stream_synchronize(stream);
+    hr_message_restore(&message);
+    return status;
+}
+
+static hr_status queue_windows(const hr_copy *copy, size_t window, void *stream) {
+    hr_tiling windows = hr_tiling_make(&copy->whole, window, copy->whole.shape.host_pitch);
+
+    for (size_t i = 0; i < windows.count; i++) {
+        hr_tile tile = hr_tiling_at(&windows, i);
+
+        HR_TRY(copy->device->driver->host_copy(copy->direction, &tile, stream));
+    }
+    return HR_OK;
+}
+
+hr_status hr_copy_by_driver(const hr_copy *copy, size_t window) {
+    hr_pool *pool = NULL;
+    hr_slot *ours = NULL;
+
+    if (!copy->stream) {
+        HR_TRY(hr_pool_of(copy->device, &pool));
+        HR_TRY(hr_pool_lease_stream(pool, &ours));
+    }
+    void *stream = ours ? ours->stream : copy->stream->native;
+    hr_status status = queue_windows(copy, window, stream);
+    if (!copy->asynchronous) status = wait_after(status, copy->device->driver, stream);
+    hr_pool_return(pool, ours);
+    return status;
+}
+
+static size_t piece_size(size_t size, size_t pieces, size_t largest) {
+    return hr_min(hr_max(hr_round_up(size / pieces, HR_CHUNK_UNIT), smallest_piece), largest);
+}
+
+/* The bounce's halves take turns: the device fills one while this thread empties the other. */
+static hr_status bounce_through(const hr_copy *copy, const hr_slot *bounce) {
+    const hr_driver *driver = copy->device->driver;
+    hr_rows shape = copy->whole.shape;
+    size_t half = copy->device->policy.chunk_size / 2;
+    hr_tiling pieces = hr_tiling_make(&copy->whole, piece_size(shape.width * shape.rows, 4, half), shape.width);
+
+    for (size_t i = 0; i <= pieces.count; i++) {
+        hr_status status = HR_OK;
+
+        if (i < pieces.count) {
+            hr_tile next = hr_tile_in_slot(hr_tiling_at(&pieces, i), bounce->host + i % 2 * half);
+
+            status = driver->host_copy(HR_DOWNLOAD, &next, bounce->stream);
+        }
+        if (i > 0) {
+            hr_tile arrived = hr_tiling_at(&pieces, i - 1);
+
+            hr_tile_unpack(&arrived, bounce->host + (i - 1) % 2 * half);
+        }
+        if (i < pieces.count) HR_TRY(wait_after(status, driver, bounce->stream));
+    }
+    return HR_OK;
+}
+
+hr_status hr_copy_by_bounce(const hr_copy *copy) {
+    hr_pool *pool = NULL;
+    hr_slot *bounce = NULL;
+
+    HR_TRY(hr_pool_of(copy->device, &pool));
+    HR_TRY(hr_pool_lease_bounce(pool, &bounce));
+    hr_status status = bounce_through(copy, bounce);
+    hr_pool_return(pool, bounce);
+    return status;
+}
+
+static hr_status start_upload(void *context, size_t chunk, hr_lane *lane, char *slot) {
+    hr_tile tile = hr_tiling_at(context, chunk);
+    hr_tile packed = hr_tile_in_slot(tile, slot);
+
+    hr_tile_pack(&tile, slot);
+    return hr_lane_copy(lane, HR_UPLOAD, &packed);
+}
+
+static hr_status start_download(void *context, size_t chunk, hr_lane *lane, char *slot) {
+    hr_tile packed = hr_tile_in_slot(hr_tiling_at(context, chunk), slot);
+
+    return hr_lane_copy(lane, HR_DOWNLOAD, &packed);
+}
+
+static void finish_download(void *context, size_t chunk, const char *slot) {
+    hr_tile tile = hr_tiling_at(context, chunk);
+
+    hr_tile_unpack(&tile, slot);
+}
+
+hr_status hr_copy_by_staging(const hr_copy *copy, bool *moved) {
+    const hr_policy *policy = &copy->device->policy;
+    hr_rows shape = copy->whole.shape;
+    size_t size = shape.width * shape.rows;
+    size_t threads = hr_clamp(size / bytes_worth_a_thread, 1, policy->threads);
+    hr_tiling chunks = hr_tiling_make(&copy->whole, piece_size(size, threads * 4, policy->chunk_size), shape.width);
+    bool up = copy->direction == HR_UPLOAD;
+    hr_job job = {.device = copy->device,
+                  .context = &chunks,
+                  .chunks = chunks.count,
+                  .threads = threads,
+                  .slots = HR_PINNED_SLOTS,
+                  .start = up ? start_upload : start_download,
+                  .finish = up ? NULL : finish_download};
+    hr_job_outcome outcome;
+
+    hr_status status = hr_pipeline_run(&job, &outcome);
+    *moved = outcome.threads > 0;
+    return status;
+}

@@ -1,0 +1,24 @@
+/* The routes of a copy that has been checked and is not empty. All run between enter and leave. */
+#ifndef HR_TRANSFER_ROUTES_H
+#define HR_TRANSFER_ROUTES_H
+
+#include "device/stream.h"
+
+typedef struct hr_copy {
+    hr_device *device;
+    hr_direction direction;
+    hr_tile whole;
+    hr_stream *stream; /* the caller's, or NULL */
+    bool asynchronous;
+} hr_copy;
+
+/* The driver gets the caller's memory, at most `window` bytes of it in one call. */
+hr_status hr_copy_by_driver(const hr_copy *copy, size_t window);
+
+/* These two ignore the caller's stream, and block. */
+hr_status hr_copy_by_bounce(const hr_copy *copy);
+
+/* `*moved` is false, and nothing has moved, if no pinned slot could be had. */
+hr_status hr_copy_by_staging(const hr_copy *copy, bool *moved);
+
+#endif
