@@ -9,8 +9,6 @@
 struct hr_pinned {
     hr_pinned_block block;
     hr_device *device; /* a reference */
-    hr_pinned *next;
-    hr_pinned **link; /* what points to this one */
 };
 
 static hr_status check_allowed(const hr_device *device) {
@@ -86,42 +84,18 @@ hr_status hr_pinned_create(hr_device *device, size_t size, hr_pinned **out) {
         return status;
     }
     pinned->device = hr_device_retain(device);
-
-    hr_lock(hr_state_lock());
-    pinned->link = &device->pinned;
-    pinned->next = device->pinned;
-    if (pinned->next) pinned->next->link = &pinned->next;
-    device->pinned = pinned;
-    hr_unlock(hr_state_lock());
     *out = pinned;
     return HR_OK;
 }
 
 void hr_pinned_destroy(hr_pinned *pinned) {
     if (!pinned) return;
-    hr_lock(hr_state_lock());
-    *pinned->link = pinned->next;
-    if (pinned->next) pinned->next->link = pinned->link;
-    hr_unlock(hr_state_lock());
-
     hr_pinned_block_destroy(pinned->device, &pinned->block);
     hr_device_release(pinned->device);
     free(pinned);
 }
 
 void *hr_pinned_data(const hr_pinned *pinned) { return pinned ? pinned->block.host : NULL; }
-
-static bool is_ours(hr_device *device, const void *host, size_t size) {
-    bool found = false;
-
-    hr_lock(hr_state_lock());
-    for (const hr_pinned *pinned = device->pinned; pinned && !found; pinned = pinned->next) {
-        /* An address below the block wraps round to an offset that cannot fit. */
-        found = hr_fits((uintptr_t)host - (uintptr_t)pinned->block.host, size, pinned->block.size);
-    }
-    hr_unlock(hr_state_lock());
-    return found;
-}
 
 hr_status hr_host_is_pinned(hr_device *device, const void *host, size_t size, bool *pinned) {
     hr_memory_kind kind = device->driver->classify(host, size);

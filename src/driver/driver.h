@@ -69,6 +69,9 @@ typedef struct hr_driver {
      * memory is judged by `address` alone, as one range may cross several mappings. */
     hr_memory_kind (*classify)(const void *address, size_t size);
 
+    /* The same for all device addresses that one copy may span, or 0 if the vendor does not say. */
+    uintptr_t (*allocation_of)(const void *address);
+
     /* Created streams are non-blocking. */
     hr_status (*stream_create)(void **stream);
     void (*stream_destroy)(void *stream);

@@ -90,6 +90,11 @@ static hr_memory_kind classify(const void *address, size_t size) {
     return HR_MEMORY_PAGEABLE;
 }
 
+static uintptr_t allocation_of(const void *address) {
+    (void)address;
+    return 1; /* a copy may span any memory */
+}
+
 static hr_status create_handle(void **handle) {
     *handle = NULL;
     return HR_OK;
@@ -145,6 +150,7 @@ const hr_driver hr_cpu_driver = {
     .pin = pin,
     .unpin = forget,
     .classify = classify,
+    .allocation_of = allocation_of,
     .stream_create = create_handle,
     .stream_destroy = forget,
     .stream_synchronize = synchronize,
