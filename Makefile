@@ -38,8 +38,8 @@ test-release: compile-release-tests
 test-asan test-tsan: test-%: compile-%
 	$(FIXED_ADDRESSES) ctest --preset $* --parallel $(JOBS)
 
-test-vendor: compile-release-tests
-	tests/vendor/run
+test-vendor: venv compile-release-tests
+	PYTHON="$(VENV)/bin/python" tests/vendor/run build/release-tests
 
 test-python: venv compile-release-tests
 	"$(VENV)/bin/python" -m pip install --quiet .

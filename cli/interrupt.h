@@ -1,0 +1,15 @@
+/* Ctrl-C. The first one asks the work to stop, and a second ends the process at once. */
+#ifndef HR_CLI_INTERRUPT_H
+#define HR_CLI_INTERRUPT_H
+
+#include <stdbool.h>
+
+void interrupt_catch(void);
+
+/* Thread-safe. */
+bool interrupted(void);
+
+/* Ends the process by the signal, if one came: only then does a shell stop the script or loop that ran us. */
+void interrupt_pass_on(void);
+
+#endif

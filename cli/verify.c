@@ -1,0 +1,190 @@
+/* A few threads take pieces of tensors in order, and each compares its piece of the device with the file's. */
+#include "verify.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "command.h"
+#include "progress.h"
+#include "text.h"
+
+#define PIECE_SIZE (2 * MIB)
+enum { MOST_THREADS = 8 };
+
+typedef struct piece {
+    size_t tensor;
+    uint64_t offset;
+    size_t size;
+} piece;
+
+typedef struct comparison {
+    const hr_checkpoint *checkpoint;
+    const selection *chosen;
+    const hr_weights *weights;
+    bool spare_cache; /* On an integrated device the page cache is the same RAM as the weights. */
+
+    pthread_mutex_t lock; /* For all that follows. */
+    size_t next;          /* The next piece is of chosen->tensors[next], at `next_offset`. */
+    uint64_t next_offset;
+    uint64_t taken;
+    progress_bar bar;
+    piece failed; /* The earliest that has, so that the verdict does not depend on the threads' timing. */
+    verdict *verdict;
+} comparison;
+
+typedef struct reader {
+    comparison *shared;
+    size_t file;
+    int descriptor;
+    unsigned char from_file[PIECE_SIZE];
+    unsigned char from_device[PIECE_SIZE];
+} reader;
+
+static PRINTF(3, 4) bool reject(verdict *out, const char *code, const char *format, ...) {
+    *out = (verdict){.code = code};
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(out->message, sizeof out->message, format, arguments);
+    va_end(arguments);
+    return false;
+}
+
+static bool take_piece(comparison *shared, piece *out) {
+    pthread_mutex_lock(&shared->lock);
+    if (!shared->verdict->code && !progress_update(&shared->bar, shared->taken, shared->chosen->bytes))
+        reject(shared->verdict, hr_status_name(HR_CANCELLED), "the verification was cancelled");
+    bool more = !shared->verdict->code && shared->next < shared->chosen->count;
+    if (more) {
+        size_t tensor = shared->chosen->tensors[shared->next];
+        uint64_t left = hr_checkpoint_tensor(shared->checkpoint, tensor)->size - shared->next_offset;
+        *out = (piece){tensor, shared->next_offset, left < PIECE_SIZE ? left : PIECE_SIZE};
+        shared->taken += out->size;
+        shared->next += out->size == left;
+        shared->next_offset = out->size == left ? 0 : shared->next_offset + out->size;
+    }
+    pthread_mutex_unlock(&shared->lock);
+    return more;
+}
+
+static void record_failure(comparison *shared, piece part, const verdict *found) {
+    pthread_mutex_lock(&shared->lock);
+    bool earlier = part.tensor != shared->failed.tensor ? part.tensor < shared->failed.tensor
+                                                        : part.offset < shared->failed.offset;
+    if (!shared->verdict->code || earlier) {
+        shared->failed = part;
+        *shared->verdict = *found;
+    }
+    pthread_mutex_unlock(&shared->lock);
+}
+
+static void close_file(reader *self) {
+    if (self->descriptor < 0) return;
+    if (self->shared->spare_cache) posix_fadvise(self->descriptor, 0, 0, POSIX_FADV_DONTNEED);
+    close(self->descriptor);
+    self->descriptor = -1;
+}
+
+static bool read_file(reader *self, const hr_tensor_info *tensor, piece part, verdict *out) {
+    const char *path = hr_checkpoint_file(self->shared->checkpoint, tensor->file)->path;
+    if (self->descriptor < 0 || self->file != tensor->file) {
+        close_file(self);
+        self->file = tensor->file;
+        self->descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+        if (self->descriptor < 0) return reject(out, hr_status_name(HR_IO_ERROR), "cannot open %s: %m", path);
+    }
+    uint64_t start = tensor->offset + part.offset;
+    for (size_t done = 0; done < part.size;) {
+        ssize_t got = pread(self->descriptor, self->from_file + done, part.size - done, (off_t)(start + done));
+        if (got == 0) return reject(out, hr_status_name(HR_BAD_FILE), "%s has shrunk since it was loaded", path);
+        if (got < 0 && errno != EINTR) return reject(out, hr_status_name(HR_IO_ERROR), "cannot read %s: %m", path);
+        if (got > 0) done += (size_t)got;
+    }
+    if (self->shared->spare_cache) {
+        /* Only whole pages are dropped, and they may be huge, so reach back for the one that the last piece shared. */
+        uint64_t from = start - start % PIECE_SIZE;
+        posix_fadvise(self->descriptor, (off_t)from, (off_t)(start + part.size - from), POSIX_FADV_DONTNEED);
+    }
+    return true;
+}
+
+static bool read_device(reader *self, piece part, verdict *out) {
+    hr_span span;
+    hr_status status = hr_weights_span(self->shared->weights, part.tensor, &span);
+    if (status == HR_OK) status = hr_span_slice(span, part.offset, part.size, &span);
+    if (status == HR_OK) status = hr_download(self->from_device, span, part.size);
+    return status == HR_OK || reject(out, hr_status_name(status), "cannot read the tensors back: %s", hr_last_error());
+}
+
+static bool compare_piece(reader *self, piece part, verdict *out) {
+    const hr_tensor_info *tensor = hr_checkpoint_tensor(self->shared->checkpoint, part.tensor);
+    if (!read_file(self, tensor, part, out) || !read_device(self, part, out)) return false;
+    if (memcmp(self->from_file, self->from_device, part.size) == 0) return true;
+
+    size_t at = 0;
+    while (at < part.size - 1 && self->from_file[at] == self->from_device[at]) at++;
+    reject(out, "MISMATCH", "tensor '%s' differs at its byte %" PRIu64 ": the device has 0x%02x, and %s has 0x%02x",
+           shorten(tensor->name).text, part.offset + at, self->from_device[at],
+           hr_checkpoint_file(self->shared->checkpoint, tensor->file)->path, self->from_file[at]);
+    out->differs = true;
+    out->tensor = part.tensor;
+    out->byte = part.offset + at;
+    return false;
+}
+
+static void *compare_pieces(void *argument) {
+    reader *self = argument;
+    piece part;
+    verdict found;
+    while (take_piece(self->shared, &part)) {
+        if (!compare_piece(self, part, &found)) record_failure(self->shared, part, &found);
+    }
+    close_file(self);
+    return NULL;
+}
+
+static size_t thread_count(void) {
+    cpu_set_t cpus;
+    int count = sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? CPU_COUNT(&cpus) : MOST_THREADS;
+    return count < 1 ? 1 : count < MOST_THREADS ? (size_t)count : MOST_THREADS;
+}
+
+void verify_weights(const hr_checkpoint *checkpoint, const selection *chosen, const hr_weights *weights,
+                    const hr_device *device, verdict *out) {
+    *out = (verdict){0};
+    size_t count = thread_count();
+    reader *readers = new_array(count, sizeof *readers);
+    if (!readers) {
+        reject(out, hr_status_name(HR_OUT_OF_MEMORY), "out of host memory for the verification");
+        return;
+    }
+    comparison shared = {
+        .checkpoint = checkpoint,
+        .chosen = chosen,
+        .weights = weights,
+        .spare_cache = hr_device_describe(device)->traits->integrated,
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .bar = progress_begin("verifying", false),
+        .verdict = out,
+    };
+    for (size_t i = 0; i < count; i++) {
+        readers[i].shared = &shared;
+        readers[i].descriptor = -1;
+    }
+
+    /* This thread is the first reader, so a helper that cannot start costs only time. */
+    pthread_t helpers[MOST_THREADS];
+    size_t running = 1;
+    while (running < count && pthread_create(&helpers[running], NULL, compare_pieces, &readers[running]) == 0)
+        running++;
+    compare_pieces(&readers[0]);
+    while (running > 1) pthread_join(helpers[--running], NULL);
+    progress_end(&shared.bar);
+    pthread_mutex_destroy(&shared.lock);
+    free(readers);
+}
