@@ -9,7 +9,7 @@ from . import figure, processes, storage
 from .checkpoints import Checkpoint
 from .loaders import LOADERS, Settings
 
-# A loader that takes this many times as long as the fastest is out of the race, and runs in the first round only.
+# On a GPU, a loader that takes this many times as long as the fastest runs in the first round only.
 OUTCLASSED = 4
 # Two candidates this close are tried again.
 CLOSE = 1.1
@@ -61,7 +61,7 @@ class Contest:
         return [candidates[index] for index in sorted(working, key=times.__getitem__)]
 
     def tuned(self, entrant: Entrant, picks: Picks) -> Entrant:
-        """The entrant with its best settings. Where another size has been tried, only its best two are."""
+        """The entrant with its best settings. At 30 GB, only the best two at 7 GB are tried, if they are known."""
         loader = LOADERS[entrant.loader]
         candidates = list(loader.cold if self.storage == "cold" else loader.warm)
         if entrant.settings is not None:
@@ -69,7 +69,7 @@ class Contest:
         if len(candidates) > 1:
             place = f"/{self.storage}/{entrant.loader}"
             if not picks.get(self.size + place):
-                finalists = next((ranked[:2] for key, ranked in picks.items() if key.endswith(place) and ranked), None)
+                finalists = picks.get("7" + place, [])[:2] if self.size == "30" else []
                 picks[self.size + place] = self._rank(entrant, finalists or candidates)
             candidates = picks[self.size + place] or candidates
         return replace(entrant, settings=candidates[0])
@@ -90,7 +90,8 @@ class Contest:
                 if self.storage == "cold" and entrant.loader == "headrace":
                     self._run(entrant, "timed", second=True)
             running = [each for each in running if each.label not in failed]
-            running = [each for each in running if best[each.label] < OUTCLASSED * min(best.values())]
+            if self.device != "cpu":  # on the CPU, mapping and copying are different races
+                running = [each for each in running if best[each.label] < OUTCLASSED * min(best.values())]
         return [entrant for entrant in entrants if entrant.label not in failed]
 
     def sample_memory(self, entrants: list[Entrant]) -> None:

@@ -19,7 +19,7 @@ Figure = dict[str, Any]
 
 @dataclass
 class Row:
-    """One loader's timed and sampled figures. A single failure voids them all."""
+    """One loader's timed and sampled figures. One failed timing, or wrong tensors in any load, voids them all."""
 
     loader: str
     figures: list[Figure]
@@ -30,7 +30,9 @@ class Row:
 
     @property
     def error(self) -> str | None:
-        return next((figure["error"] for figure in self.figures if "error" in figure), None)
+        failures = (figure for figure in self.figures if "error" in figure)
+        grave = (each for each in failures if each["kind"] == "timed" or "wrong tensors" in each["error"])
+        return next((figure["error"] for figure in grave), None)
 
     @property
     def rates(self) -> list[float]:
