@@ -26,7 +26,7 @@ void hr_message_save(hr_message *out);
 void hr_message_restore(const hr_message *message);
 
 /* Sets the message and gives `status`. Macros, so that static analysis sees which status comes back. */
-#define hr_fail(status, ...) (hr_message_set(__VA_ARGS__), (status))
+#define hr_fail(status, ...) (hr_message_set(__VA_ARGS__), (hr_status)(status))
 #define hr_fail_null(name) hr_fail(HR_INVALID_ARGUMENT, "%s is NULL", name)
 #define hr_fail_memory(what) hr_fail(HR_OUT_OF_MEMORY, "out of host memory for %s", what)
 

@@ -9,6 +9,7 @@ typedef struct piece {
     uint64_t offset;
     size_t size;
     char *device;
+    uintptr_t allocation;
     char *host; /* where the read puts it */
 } piece;
 
@@ -29,7 +30,8 @@ static void list_pieces(chunk_move *move) {
         hr_item part = hr_chunk_piece(move->chunk, &move->loader->items[i]);
 
         if (part.size == 0) continue;
-        move->pieces[move->count++] = (piece){.offset = part.offset, .size = part.size, .device = part.address};
+        move->pieces[move->count++] =
+            (piece){.offset = part.offset, .size = part.size, .device = part.address, .allocation = part.allocation};
         move->bytes += part.size;
     }
 }
@@ -38,7 +40,8 @@ static void list_pieces(chunk_move *move) {
 static bool adjoin(const chunk_move *move, const piece *before, const piece *after) {
     uintptr_t end = (uintptr_t)before->device + before->size;
 
-    return (uintptr_t)after->device == (move->loader->owns_padding ? hr_round_up(end, HR_ALIGNMENT) : end);
+    if (move->loader->owns_padding) return (uintptr_t)after->device == hr_round_up(end, HR_ALIGNMENT);
+    return (uintptr_t)after->device == end && before->allocation != 0 && before->allocation == after->allocation;
 }
 
 /* Lays the pieces out in the slot as they will lie on the device. */

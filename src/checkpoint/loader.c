@@ -33,6 +33,13 @@ void hr_loader_destroy(hr_loader *loader) {
     free(loader->chunks);
 }
 
+static hr_status locate(hr_item *item, hr_span span) {
+    HR_TRY(hr_span_check_known(span, item->size));
+    item->address = span.address;
+    item->allocation = span.device->driver->allocation_of(span.address);
+    return HR_OK;
+}
+
 hr_status hr_loader_set_span(const hr_loader *loader, hr_item *item, hr_span span) {
     hr_status status;
 
@@ -42,8 +49,7 @@ hr_status hr_loader_set_span(const hr_loader *loader, hr_item *item, hr_span spa
         return hr_fail(HR_INVALID_ARGUMENT, "its span is of another handle (%s) than the load (%s)", span.device->name,
                        loader->device->name);
     }
-    item->address = span.address;
-    HR_ON_DEVICE(status, loader->device, hr_span_check_known(span, item->size));
+    HR_ON_DEVICE(status, loader->device, locate(item, span));
     return status;
 }
 

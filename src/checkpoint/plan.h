@@ -9,8 +9,9 @@ typedef struct hr_item {
     size_t source;
     uint64_t offset;
     uint64_t size;
-    char *address; /* on the device */
-    size_t number; /* the caller's, for the tensor or range */
+    char *address;        /* on the device */
+    uintptr_t allocation; /* that `address` lies in, or 0 if unknown; one copy cannot span two */
+    size_t number;        /* the caller's, for the tensor or range */
 } hr_item;
 
 /* Bytes `begin` to `end` of one source, and the items that have bytes there, which do not overlap. */

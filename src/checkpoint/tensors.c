@@ -164,10 +164,9 @@ hr_status hr_load_into(const hr_checkpoint *checkpoint, hr_device *device, const
     hr_loader loader;
     hr_status status = begin(&loader, checkpoint, device, options);
 
+    if (status == HR_OK && !spans && loader.item_count > 0) status = hr_fail_null("spans");
     for (size_t i = 0; i < loader.item_count && status == HR_OK; i++) {
-        hr_item *item = &loader.items[i];
-
-        status = spans ? set_span(&loader, checkpoint, item, spans[item->number]) : hr_fail_null("spans");
+        status = set_span(&loader, checkpoint, &loader.items[i], spans[loader.items[i].number]);
     }
     if (status == HR_OK) status = hr_loader_check_overlap(&loader, "tensors");
     if (status == HR_OK) status = hr_loader_run(&loader);

@@ -30,7 +30,6 @@ struct hr_device {
     hr_workers workers;
     hr_close_hook *hooks;
     hr_memory_usage usage;
-    hr_pinned *pinned; /* the callers' allocations, borrowed */
 };
 
 /* Driver calls go between enter and leave. Fails if the device is closed, in a forked child and during exit. */

@@ -23,6 +23,6 @@ hr_status hr_pinned_block_create(hr_device *device, size_t size, hr_pinned_block
 void hr_pinned_block_destroy(hr_device *device, hr_pinned_block *block);
 
 /* Whether a driver may be handed the range as pinned. Refuses device memory. Between enter and leave. */
-hr_status hr_host_is_pinned(hr_device *device, const void *host, size_t size, bool *pinned);
+hr_status hr_host_is_pinned(hr_device *device, hr_direction direction, const void *host, size_t size, bool *pinned);
 
 #endif

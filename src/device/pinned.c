@@ -45,9 +45,7 @@ static hr_status create_block(hr_device *device, size_t size, bool in_place, hr_
 }
 
 hr_status hr_pinned_block_create(hr_device *device, size_t size, hr_pinned_block *out) {
-    bool in_place = hr_policy_trusts_registered(&device->policy) && !device->policy.traits.host_addressable;
-
-    return create_block(device, size, in_place, out);
+    return create_block(device, size, hr_policy_pins_in_place(&device->policy), out);
 }
 
 void hr_pinned_block_destroy(hr_device *device, hr_pinned_block *block) {
@@ -97,17 +95,13 @@ void hr_pinned_destroy(hr_pinned *pinned) {
 
 void *hr_pinned_data(const hr_pinned *pinned) { return pinned ? pinned->block.host : NULL; }
 
-hr_status hr_host_is_pinned(hr_device *device, const void *host, size_t size, bool *pinned) {
+hr_status hr_host_is_pinned(hr_device *device, hr_direction direction, const void *host, size_t size, bool *pinned) {
     hr_memory_kind kind = device->driver->classify(host, size);
 
     if (kind == HR_MEMORY_DEVICE) {
         return hr_fail(HR_INVALID_ARGUMENT, "%p is device memory, where host memory was expected", host);
     }
-    *pinned =
-        kind == HR_MEMORY_PINNED || (kind == HR_MEMORY_REGISTERED && hr_policy_trusts_registered(&device->policy));
-    /* Where the driver cannot tell who allocated the memory, we may know. */
-    if (!*pinned && (kind == HR_MEMORY_REGISTERED || device->policy.traits.host_addressable)) {
-        *pinned = is_ours(device, host, size);
-    }
+    *pinned = kind == HR_MEMORY_PINNED ||
+              (kind == HR_MEMORY_REGISTERED && hr_policy_trusts_registered(&device->policy, direction));
     return HR_OK;
 }

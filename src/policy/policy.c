@@ -69,8 +69,13 @@ hr_status hr_policy_make(const hr_traits *reported, size_t cpus, hr_settings *se
     return HR_OK;
 }
 
-bool hr_policy_trusts_registered(const hr_policy *policy) {
-    return !policy->traits.integrated && !policy->traits.host_page_tables;
+bool hr_policy_pins_in_place(const hr_policy *policy) {
+    return !policy->traits.integrated && !policy->traits.host_page_tables && !policy->traits.host_addressable;
+}
+
+/* Registering may lock nothing on an integrated device, so its driver could miss pages there too. */
+bool hr_policy_trusts_registered(const hr_policy *policy, hr_direction direction) {
+    return direction == HR_UPLOAD || !policy->traits.integrated;
 }
 
 bool hr_policy_keeps_cache(const hr_policy *policy, uint64_t bytes, uint64_t available_ram) {

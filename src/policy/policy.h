@@ -18,8 +18,11 @@ typedef struct hr_policy {
 /* Also replaces each zero in `settings` with the default that applies. */
 hr_status hr_policy_make(const hr_traits *reported, size_t cpus, hr_settings *settings, hr_policy *out);
 
-/* Whether memory that was pinned in place is as good as memory that the driver allocated pinned. */
-bool hr_policy_trusts_registered(const hr_policy *policy);
+/* Whether our slots are our own pages, registered, and not the driver's allocations. */
+bool hr_policy_pins_in_place(const hr_policy *policy);
+
+/* Whether a copy may treat registered memory as pinned. */
+bool hr_policy_trusts_registered(const hr_policy *policy, hr_direction direction);
 
 /* Whether a load of `bytes` should leave them in the page cache for the next load. */
 bool hr_policy_keeps_cache(const hr_policy *policy, uint64_t bytes, uint64_t available_ram);
