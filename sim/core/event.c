@@ -1,0 +1,78 @@
+/* Events: each holds the place in a stream, or in a capture, at which it was last recorded. */
+#include "internal.h"
+
+typedef struct sim_event {
+    sim_object object;
+    sim_mark mark;
+    sim_capture_point point;
+    unsigned polls;
+} sim_event;
+
+static sim_result find(const void *handle, sim_event **event) {
+    *event = sim_handle_find(SIM_HANDLE_EVENT, handle);
+    return *event ? SIM_OK : SIM_INVALID_HANDLE;
+}
+
+sim_result sim_event_create(void **handle) {
+    int device;
+
+    if (!handle) return SIM_INVALID_VALUE;
+    SIM_TRY(sim_device_current(&device));
+    sim_event *event = sim_new(sizeof *event);
+    sim_handle_open(SIM_HANDLE_EVENT, &event->object, device);
+    *handle = event->object.handle;
+    return SIM_OK;
+}
+
+sim_result sim_event_destroy(void *handle) {
+    sim_event *event;
+
+    SIM_TRY(find(handle, &event));
+    sim_handle_close(&event->object);
+    sim_mark_drop(event->mark);
+    free(event);
+    return SIM_OK;
+}
+
+sim_result sim_event_record(void *event_handle, void *stream_handle) {
+    sim_event *event;
+    sim_stream *stream;
+
+    SIM_TRY(find(event_handle, &event));
+    SIM_TRY(sim_stream_use(stream_handle, &stream));
+    if (stream->object.device != event->object.device) return SIM_INVALID_HANDLE;
+    sim_mark_drop(event->mark);
+    event->mark = stream->capture ? (sim_mark){0} : sim_mark_keep(sim_stream_order(stream));
+    event->point = sim_capture_point_of(stream);
+    event->polls = 0;
+    return SIM_OK;
+}
+
+sim_result sim_event_query(void *handle) {
+    sim_event *event;
+
+    SIM_TRY(find(handle, &event));
+    SIM_TRY(sim_capture_check_event_wait(event->point));
+    return sim_poll(event->mark, &event->polls);
+}
+
+sim_result sim_event_synchronize(void *handle) {
+    sim_event *event;
+
+    SIM_TRY(find(handle, &event));
+    SIM_TRY(sim_capture_check_event_wait(event->point));
+    sim_finish(event->mark);
+    return SIM_OK;
+}
+
+sim_result sim_stream_wait(void *stream_handle, void *event_handle, unsigned flags) {
+    sim_event *event;
+    sim_stream *stream;
+
+    if (flags != 0) return SIM_INVALID_VALUE;
+    SIM_TRY(find(event_handle, &event));
+    SIM_TRY(sim_stream_use(stream_handle, &stream));
+    if (event->point.capture || (stream->capture && event->mark.stream)) return sim_capture_join(stream, event->point);
+    sim_queue_push_wait(stream, event->mark);
+    return SIM_OK;
+}

@@ -1,0 +1,67 @@
+/* Handles of streams, events and graphs: a tag, a kind and a serial number, and never an address. */
+#include <search.h>
+
+#include "internal.h"
+
+enum { KINDS = SIM_HANDLE_GRAPH + 1, KIND_SHIFT = 44 };
+
+static const uintptr_t TAG = (uintptr_t)0x51 << 48;
+static const char *const nouns[KINDS] = {"stream", "event", "graph"};
+static uint64_t *const alive[KINDS] = {&sim_alive.streams, &sim_alive.events, &sim_alive.graphs};
+
+static void *trees[KINDS];
+static uintptr_t issued[KINDS];
+
+static uintptr_t first_of(sim_handle_kind kind) { return TAG + ((uintptr_t)kind << KIND_SHIFT); }
+
+static int compare(const void *left, const void *right) {
+    uintptr_t a = (uintptr_t)((const sim_object *)left)->handle;
+    uintptr_t b = (uintptr_t)((const sim_object *)right)->handle;
+
+    return (a > b) - (a < b);
+}
+
+void sim_handle_open(sim_handle_kind kind, sim_object *object, int device) {
+    object->handle = (void *)(first_of(kind) + issued[kind]++);
+    object->device = device;
+    sim_must(tsearch(object, &trees[kind], compare));
+    ++*alive[kind];
+}
+
+void sim_handle_close(sim_object *object) {
+    uintptr_t kind = ((uintptr_t)object->handle - TAG) >> KIND_SHIFT;
+
+    tdelete(object, &trees[kind], compare);
+    --*alive[kind];
+    object->handle = NULL;
+}
+
+void *sim_handle_find(sim_handle_kind kind, const void *handle) {
+    sim_object key = {.handle = (void *)handle};
+    void **found = tfind(&key, &trees[kind], compare);
+
+    if (found) return *found;
+    if ((uintptr_t)handle - first_of(kind) < issued[kind])
+        sim_misuse("%s %p is used after it was destroyed", nouns[kind], handle);
+    return NULL;
+}
+
+typedef struct search {
+    int device;
+    sim_object *found;
+} search;
+
+static void visit(const void *node, VISIT order, void *context) {
+    search *wanted = context;
+    sim_object *object = *(sim_object *const *)node;
+
+    (void)order;
+    if (object->device == wanted->device) wanted->found = object;
+}
+
+void *sim_handle_any_on(sim_handle_kind kind, int device) {
+    search wanted = {.device = device};
+
+    twalk_r(trees[kind], visit, &wanted);
+    return wanted.found;
+}

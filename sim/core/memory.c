@@ -1,0 +1,254 @@
+/* Device, managed, pinned and registered memory: addresses, accounts, and what freeing waits for.
+ * A device address is reserved and unreadable, as is any address for a while after it was freed. */
+#include <search.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "internal.h"
+
+enum { MOST_REMEMBERED = 1024 };
+#define MOST_REMEMBERED_BYTES (64 * SIM_GIB)
+
+static void *tree;
+static uint64_t used[SIM_MAX_DEVICES];
+
+static struct {
+    sim_allocation *oldest, *newest;
+    uint64_t count, bytes;
+} remembered;
+
+const char *sim_memory_name(sim_memory memory) {
+    static const char *const names[] = {"pageable", "device", "managed", "pinned", "registered"};
+    return names[memory];
+}
+
+/* Ranges that overlap are equal. */
+static int compare(const void *left, const void *right) {
+    const sim_range *a = left;
+    const sim_range *b = right;
+
+    if ((uintptr_t)a->start < (uintptr_t)b->start) return (uintptr_t)b->start - (uintptr_t)a->start < a->size ? 0 : -1;
+    return (uintptr_t)a->start - (uintptr_t)b->start < b->size ? 0 : 1;
+}
+
+static sim_allocation *overlapping(const void *start, size_t size) {
+    void **found = tfind(&(sim_range){.start = (char *)start, .size = size}, &tree, compare);
+    return found ? *found : NULL;
+}
+
+sim_allocation *sim_allocation_at(const void *address) { return overlapping(address, 1); }
+
+sim_range sim_describe(const void *address) {
+    const sim_allocation *allocation = sim_allocation_at(address);
+    return allocation && !allocation->freed ? allocation->range : (sim_range){0};
+}
+
+static void account(const sim_range *range, bool adding) {
+    uint64_t count = adding ? 1 : UINT64_MAX;
+    uint64_t bytes = adding ? range->size : 0 - (uint64_t)range->size;
+
+    if (sim_is_on_device(range->memory)) {
+        used[range->device] += bytes;
+        sim_alive.device_bytes += bytes;
+        sim_alive.device_allocations += count;
+    } else {
+        sim_alive.pinned_bytes += bytes;
+        sim_alive.pinned_allocations += count;
+    }
+    if (range->memory == SIM_MEMORY_MANAGED) sim_alive.managed_bytes += bytes;
+    if (range->memory == SIM_MEMORY_REGISTERED) sim_alive.registered_bytes += bytes;
+    if (sim_alive.device_bytes > sim_totals.peak_device_bytes) sim_totals.peak_device_bytes = sim_alive.device_bytes;
+    if (sim_alive.pinned_bytes > sim_totals.peak_pinned_bytes) sim_totals.peak_pinned_bytes = sim_alive.pinned_bytes;
+}
+
+static void add(sim_allocation made) {
+    sim_allocation *allocation = sim_new(sizeof *allocation);
+
+    *allocation = made;
+    sim_must(tsearch(allocation, &tree, compare));
+    account(&allocation->range, true);
+}
+
+static char *reserve(char *at, size_t size) {
+    char *start = mmap(at, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (at ? MAP_FIXED : 0), -1, 0);
+    return start == MAP_FAILED ? NULL : start;
+}
+
+static sim_result admit(sim_range *range) {
+    sim_this_call.record.bytes = range->size;
+    SIM_TRY(sim_this_call.refusal);
+    SIM_TRY(sim_device_current(&range->device));
+    if (range->size == 0) return SIM_INVALID_VALUE;
+    return sim_capture_check_unsafe();
+}
+
+sim_result sim_allocate(sim_memory memory, size_t size, unsigned flags, void **address) {
+    sim_allocation made = {.range = {.size = size, .memory = memory, .flags = flags}};
+    bool on_device = sim_is_on_device(memory);
+
+    if (!address) return SIM_INVALID_VALUE;
+    SIM_TRY(admit(&made.range));
+    if (size > SIZE_MAX / 2) return SIM_OUT_OF_MEMORY;
+    if (on_device && size > sim_the_profile()->memory - used[made.range.device]) return SIM_OUT_OF_MEMORY;
+
+    made.reserved = size + (size_t)sysconf(_SC_PAGESIZE);
+    made.range.start = reserve(NULL, made.reserved);
+    if (!made.range.start) return SIM_OUT_OF_MEMORY;
+    if (!sim_store_create(&made.store, size, memory == SIM_MEMORY_DEVICE ? NULL : made.range.start, on_device)) {
+        munmap(made.range.start, made.reserved);
+        return SIM_OUT_OF_MEMORY;
+    }
+    add(made);
+    sim_totals.managed_allocations += memory == SIM_MEMORY_MANAGED;
+    *address = made.range.start;
+    return SIM_OK;
+}
+
+static bool is_mapped(char *host, size_t size) {
+    size_t lead = (uintptr_t)host % (size_t)sysconf(_SC_PAGESIZE);
+    return size <= UINTPTR_MAX - (uintptr_t)host && msync(host - lead, lead + size, MS_ASYNC) == 0;
+}
+
+sim_result sim_register(void *host, size_t size, unsigned flags) {
+    sim_range range = {.start = host, .size = size, .memory = SIM_MEMORY_REGISTERED, .flags = flags};
+    uint64_t limit = sim_the_profile()->pin_limit;
+
+    SIM_TRY(admit(&range));
+    if (!host || !is_mapped(host, size)) return SIM_INVALID_VALUE;
+    const sim_allocation *other = overlapping(host, size);
+    if (other) return other->range.memory == SIM_MEMORY_REGISTERED ? SIM_ALREADY_REGISTERED : SIM_INVALID_VALUE;
+    if (limit && size > limit) return SIM_OUT_OF_MEMORY;
+    add((sim_allocation){.range = range});
+    return SIM_OK;
+}
+
+static void forget(sim_allocation *allocation) {
+    tdelete(allocation, &tree, compare);
+    if (allocation->reserved) munmap(allocation->range.start, allocation->reserved);
+    free(allocation);
+}
+
+static void remember(sim_allocation *allocation) {
+    *(remembered.count++ ? &remembered.newest->next_freed : &remembered.oldest) = allocation;
+    remembered.newest = allocation;
+    remembered.bytes += allocation->reserved;
+    while (remembered.count > MOST_REMEMBERED || (remembered.count > 1 && remembered.bytes > MOST_REMEMBERED_BYTES)) {
+        sim_allocation *oldest = remembered.oldest;
+
+        remembered.oldest = oldest->next_freed;
+        remembered.count--;
+        remembered.bytes -= oldest->reserved;
+        forget(oldest);
+    }
+}
+
+static void release(sim_allocation *allocation) {
+    if (allocation->range.memory == SIM_MEMORY_REGISTERED) {
+        forget(allocation);
+        return;
+    }
+    if (allocation->store.visible) sim_must(reserve(allocation->range.start, allocation->reserved));
+    sim_store_destroy(&allocation->store);
+    remember(allocation);
+}
+
+static sim_result find_to_free(sim_memory memory, void *address, sim_allocation **out) {
+    sim_allocation *allocation = sim_allocation_at(address);
+
+    if (allocation && allocation->freed) {
+        sim_misuse("%s memory at %p is freed twice", sim_memory_name(allocation->range.memory), address);
+    } else if (!allocation || allocation->range.start != address ||
+               (sim_is_on_device(allocation->range.memory) ? SIM_MEMORY_DEVICE : allocation->range.memory) != memory) {
+        sim_misuse("%p is not the start of any %s memory", address, sim_memory_name(memory));
+    } else {
+        *out = allocation;
+        return SIM_OK;
+    }
+    return memory == SIM_MEMORY_REGISTERED ? SIM_NOT_REGISTERED : SIM_INVALID_VALUE;
+}
+
+sim_result sim_free(sim_memory memory, void *address) {
+    sim_allocation *allocation;
+    int device;
+
+    SIM_TRY(sim_device_current(&device));
+    if (!address) return memory == SIM_MEMORY_REGISTERED ? SIM_INVALID_VALUE : SIM_OK;
+    SIM_TRY(sim_capture_check_unsafe());
+    SIM_TRY(find_to_free(memory, address, &allocation));
+    if (allocation->pending && memory != SIM_MEMORY_DEVICE)
+        sim_misuse("%s memory at %p is given up while a copy that uses it is pending", sim_memory_name(memory),
+                   address);
+
+    allocation->freed = true;
+    sim_finish_device(allocation->range.device);
+    if (allocation->pending) sim_finish_device(-1);
+    account(&allocation->range, false);
+    release(allocation);
+    return SIM_OK;
+}
+
+typedef struct sweep {
+    int device;
+    sim_allocation *found; /* linked by next_freed */
+} sweep;
+
+static void collect(const void *node, VISIT order, void *context) {
+    sweep *all = context;
+    sim_allocation *allocation = *(sim_allocation *const *)node;
+
+    (void)order;
+    if (allocation->freed || allocation->range.device != all->device) return;
+    allocation->freed = true;
+    allocation->next_freed = all->found;
+    all->found = allocation;
+    account(&allocation->range, false);
+}
+
+void sim_memory_close_device(int device) {
+    sweep all = {.device = device};
+
+    twalk_r(tree, collect, &all);
+    for (sim_allocation *allocation; (allocation = all.found);) {
+        all.found = allocation->next_freed;
+        /* Another device's stream still needs it, and waiting here would let the context be reopened half closed. */
+        if (allocation->pending)
+            sim_misuse("memory at %p is closed while a copy on another device uses it",
+                       (void *)allocation->range.start);
+        else
+            release(allocation);
+    }
+}
+
+sim_result sim_memory_figures(size_t *free_bytes, size_t *total_bytes) {
+    const sim_profile *profile = sim_the_profile();
+    int device;
+
+    SIM_TRY(sim_device_current(&device));
+    uint64_t left = profile->memory - used[device];
+    if (free_bytes) *free_bytes = profile->free_figure == SIM_FREE_IS_ALMOST_NOTHING ? left / 1024 : left;
+    if (total_bytes) *total_bytes = profile->memory / (profile->free_figure == SIM_FREE_IS_ABOVE_TOTAL ? 2 : 1);
+    return SIM_OK;
+}
+
+static sim_allocation *readable(const void *address, size_t size) {
+    sim_allocation *allocation = sim_allocation_at(address);
+
+    if (!allocation || allocation->freed || !sim_is_on_device(allocation->range.memory)) return NULL;
+    return sim_holds(allocation, address, size) ? allocation : NULL;
+}
+
+bool sim_peek(const void *address, void *to, size_t size) {
+    sim_lock();
+    const sim_allocation *found = readable(address, size);
+    if (found) sim_store_read(&found->store, (size_t)((const char *)address - found->range.start), to, size);
+    sim_unlock();
+    return found != NULL;
+}
+
+bool sim_poke(void *address, const void *from, size_t size) {
+    sim_lock();
+    sim_allocation *found = readable(address, size);
+    if (found) sim_store_write(&found->store, (size_t)((char *)address - found->range.start), from, size);
+    sim_unlock();
+    return found != NULL;
+}

@@ -1,0 +1,273 @@
+/* The stand-in for libamdhip64.so.7: HIP's names, flags, layouts and last error in front of the core. */
+#include "vendor/hip.h"
+#include "front.h"
+
+HR_HIP_FUNCTIONS(SIM_EXPORT)
+HR_HIP_HOST_FUNCTIONS(SIM_EXPORT)
+
+/* Any call starts HIP. */
+#define CALL(kind, work) keep(SIM_CALL(SIM_HIP, SIM_STARTS_DRIVER, kind, work))
+#define CALL_UNSTARTED(kind, work) SIM_CALL(SIM_HIP, SIM_NEEDS_NOTHING, kind, work)
+
+enum { VERSION = 70100000, COPY_ON_DEVICE = 3, ATTACH_HOST = 2 };
+static const unsigned NON_COHERENT = 0x80000000U;
+
+static _Thread_local int last_error;
+
+static int keep(int result) {
+    if (result != HR_hipSuccess && result != HR_hipErrorNotReady) last_error = result;
+    return result;
+}
+
+/* ---- The runtime and its devices ---- */
+
+static int take_last_error(void) {
+    int error = last_error;
+
+    last_error = HR_hipSuccess;
+    return error;
+}
+
+static sim_result device_properties(hr_hip_properties *properties, int device) {
+    const sim_profile *profile = sim_the_profile();
+
+    if (!properties) return SIM_INVALID_VALUE;
+    if (sim_device_check(device) != SIM_OK) return SIM_INVALID_DEVICE;
+    *properties = (hr_hip_properties){.total_memory = profile->memory};
+    (void)snprintf(properties->name, sizeof properties->name, "%s", profile->product);
+    (void)snprintf(properties->architecture, sizeof properties->architecture, "%s", profile->architecture);
+    return SIM_OK;
+}
+
+static sim_result device_attribute(int *value, int attribute, int device) {
+    const sim_profile *profile = sim_the_profile();
+
+    if (sim_device_check(device) != SIM_OK) return SIM_INVALID_DEVICE;
+    switch (attribute) {
+    case HR_hipDeviceAttributeCanMapHostMemory:
+    case HR_hipDeviceAttributeManagedMemory: return sim_give(value, 1);
+    case HR_hipDeviceAttributeIntegrated: return sim_give(value, profile->integrated);
+    case HR_hipDeviceAttributeMaxGridDimX: return sim_give(value, INT32_MAX);
+    case HR_hipDeviceAttributeMaxGridDimY:
+    case HR_hipDeviceAttributeMaxGridDimZ: return sim_give(value, 65536);
+    case HR_hipDeviceAttributeMaxThreadsPerBlock: return sim_give(value, 1024);
+    case HR_hipDeviceAttributeMaxPitch: return sim_give(value, SIM_MAX_PITCH);
+    case HR_hipDeviceAttributeMultiprocessorCount: return sim_give(value, profile->processors);
+    case HR_hipDeviceAttributePageableMemoryAccessUsesHostPageTables:
+        return sim_give(value, profile->uses_host_page_tables);
+    case HR_hipDeviceAttributeWarpSize: return sim_give(value, profile->warp);
+    default: return SIM_INVALID_VALUE;
+    }
+}
+
+hr_hip_result hipInit(unsigned flags) { return CALL(SIM_OTHER, flags ? SIM_INVALID_VALUE : SIM_OK); }
+
+hr_hip_result hipRuntimeGetVersion(int *version) { return keep(CALL_UNSTARTED(SIM_OTHER, sim_give(version, VERSION))); }
+
+const char *hipGetErrorName(hr_hip_result error) {
+    static const sim_constant constants[] = {HR_HIP_CONSTANTS(SIM_CONSTANT){0}};
+    const char *name = sim_constant_name(constants, error == HR_hipSuccess ? "hipSuccess" : "hipError", error);
+
+    return name ? name : "hipErrorUnknown";
+}
+
+hr_hip_result hipGetLastError(void) { return CALL_UNSTARTED(SIM_UNDO, take_last_error()); }
+
+hr_hip_result hipPeekAtLastError(void) { return CALL_UNSTARTED(SIM_UNDO, last_error); }
+
+hr_hip_result hipGetDeviceCount(int *count) {
+    if (count) *count = 0;
+    return CALL(SIM_OTHER, sim_give(count, sim_device_count()));
+}
+
+hr_hip_result hipGetDevicePropertiesR0600(hr_hip_properties *properties, int device) {
+    return CALL(SIM_OTHER, device_properties(properties, device));
+}
+
+hr_hip_result hipDeviceGetAttribute(int *value, hr_hip_device_attribute attribute, int device) {
+    return CALL(SIM_OTHER, device_attribute(value, attribute, device));
+}
+
+hr_hip_result hipGetDevice(int *device) { return CALL(SIM_OTHER, sim_device_current(device)); }
+
+hr_hip_result hipSetDevice(int device) { return CALL(SIM_OTHER, sim_device_select(device)); }
+
+hr_hip_result hipDeviceSynchronize(void) { return CALL(SIM_SYNCHRONIZE, sim_device_synchronize()); }
+
+/* ---- Memory ---- */
+
+static sim_result allocate(sim_memory memory, size_t size, unsigned flags, void **address) {
+    if (!address) return SIM_INVALID_VALUE;
+    *address = NULL;
+    if (memory == SIM_MEMORY_MANAGED && flags != HR_hipMemAttachGlobal && flags != ATTACH_HOST)
+        return SIM_INVALID_VALUE;
+    if (memory == SIM_MEMORY_PINNED && (flags & HR_hipHostMallocCoherent) && (flags & NON_COHERENT))
+        return SIM_INVALID_VALUE;
+    return size == 0 && memory != SIM_MEMORY_MANAGED ? SIM_OK : sim_allocate(memory, size, flags, address);
+}
+
+static sim_result pointer_attributes(hr_hip_pointer_info *info, const void *address) {
+    enum { NO_DEVICE = -2 };
+    sim_range range = sim_describe(address);
+
+    if (!info || !address) return SIM_INVALID_VALUE;
+    *info = (hr_hip_pointer_info){.type = HR_hipMemoryTypeUnregistered, .device = NO_DEVICE};
+    if (range.memory == SIM_MEMORY_PAGEABLE) return SIM_OK;
+    info->type = range.memory == SIM_MEMORY_DEVICE ? HR_hipMemoryTypeDevice : HR_hipMemoryTypeHost;
+    info->is_managed = range.memory == SIM_MEMORY_MANAGED;
+    if (info->is_managed) info->type = HR_hipMemoryTypeManaged;
+    info->device = range.device;
+    info->device_pointer = (void *)address;
+    info->host_pointer = range.memory == SIM_MEMORY_DEVICE ? NULL : (void *)address;
+    info->allocation_flags = range.flags;
+    return SIM_OK;
+}
+
+static sim_result pointer_attribute(void *value, int attribute, const void *address) {
+    sim_range range = sim_describe(address);
+
+    if (!value || range.memory == SIM_MEMORY_PAGEABLE) return SIM_INVALID_VALUE;
+    switch (attribute) {
+    case HR_HIP_POINTER_ATTRIBUTE_RANGE_START_ADDR:
+        memcpy(value, (const void *)&range.start, sizeof range.start);
+        break;
+    case HR_HIP_POINTER_ATTRIBUTE_RANGE_SIZE: *(size_t *)value = range.size; break;
+    default: return SIM_INVALID_VALUE;
+    }
+    return SIM_OK;
+}
+
+hr_hip_result hipMemGetInfo(size_t *free_bytes, size_t *total_bytes) {
+    return CALL(SIM_OTHER, sim_memory_figures(free_bytes, total_bytes));
+}
+
+hr_hip_result hipMalloc(void **address, size_t size) {
+    return CALL(SIM_ALLOCATE, allocate(SIM_MEMORY_DEVICE, size, 0, address));
+}
+
+hr_hip_result hipMallocManaged(void **address, size_t size, unsigned flags) {
+    return CALL(SIM_ALLOCATE, allocate(SIM_MEMORY_MANAGED, size, flags, address));
+}
+
+hr_hip_result hipFree(void *address) { return CALL(SIM_UNDO, sim_free(SIM_MEMORY_DEVICE, address)); }
+
+hr_hip_result hipHostMalloc(void **host, size_t size, unsigned flags) {
+    return CALL(SIM_PIN, allocate(SIM_MEMORY_PINNED, size, flags, host));
+}
+
+hr_hip_result hipHostFree(void *host) { return CALL(SIM_UNDO, sim_free(SIM_MEMORY_PINNED, host)); }
+
+hr_hip_result hipHostRegister(void *host, size_t size, unsigned flags) {
+    return CALL(SIM_PIN, sim_register(host, size, flags));
+}
+
+hr_hip_result hipHostUnregister(void *host) { return CALL(SIM_UNDO, sim_free(SIM_MEMORY_REGISTERED, host)); }
+
+hr_hip_result hipPointerGetAttributes(hr_hip_pointer_info *info, const void *address) {
+    return CALL(SIM_OTHER, pointer_attributes(info, address));
+}
+
+hr_hip_result hipPointerGetAttribute(void *value, hr_hip_pointer_attribute attribute, void *address) {
+    return CALL(SIM_OTHER, pointer_attribute(value, attribute, address));
+}
+
+/* ---- Streams, events and capture ---- */
+
+hr_hip_result hipStreamCreateWithFlags(hr_hip_stream *stream, unsigned flags) {
+    return CALL(SIM_CREATE, sim_stream_create(flags, stream));
+}
+
+hr_hip_result hipStreamDestroy(hr_hip_stream stream) { return CALL(SIM_UNDO, sim_stream_destroy(stream)); }
+
+hr_hip_result hipStreamSynchronize(hr_hip_stream stream) {
+    return CALL(SIM_SYNCHRONIZE, sim_stream_synchronize(stream));
+}
+
+hr_hip_result hipStreamQuery(hr_hip_stream stream) { return CALL(SIM_OTHER, sim_stream_query(stream)); }
+
+hr_hip_result hipStreamWaitEvent(hr_hip_stream stream, hr_hip_event event, unsigned flags) {
+    return CALL(SIM_OTHER, sim_stream_wait(stream, event, flags));
+}
+
+hr_hip_result hipLaunchHostFunc(hr_hip_stream stream, hr_hip_host_function function, void *user) {
+    return CALL(SIM_OTHER, sim_stream_call_host(stream, function, user));
+}
+
+hr_hip_result hipEventCreateWithFlags(hr_hip_event *event, unsigned flags) {
+    (void)flags;
+    return CALL(SIM_CREATE, sim_event_create(event));
+}
+
+hr_hip_result hipEventDestroy(hr_hip_event event) { return CALL(SIM_UNDO, sim_event_destroy(event)); }
+
+hr_hip_result hipEventRecord(hr_hip_event event, hr_hip_stream stream) {
+    return CALL(SIM_OTHER, sim_event_record(event, stream));
+}
+
+hr_hip_result hipEventQuery(hr_hip_event event) { return CALL(SIM_OTHER, sim_event_query(event)); }
+
+hr_hip_result hipEventSynchronize(hr_hip_event event) { return CALL(SIM_SYNCHRONIZE, sim_event_synchronize(event)); }
+
+hr_hip_result hipThreadExchangeStreamCaptureMode(hr_hip_capture_mode *mode) {
+    return CALL(SIM_UNDO, sim_capture_exchange_mode(mode));
+}
+
+hr_hip_result hipStreamIsCapturing(hr_hip_stream stream, hr_hip_capture_status *status) {
+    return CALL(SIM_OTHER, sim_capture_status(stream, status));
+}
+
+hr_hip_result hipStreamBeginCapture(hr_hip_stream stream, hr_hip_capture_mode mode) {
+    return CALL(SIM_OTHER, sim_capture_begin(stream, mode));
+}
+
+hr_hip_result hipStreamEndCapture(hr_hip_stream stream, hr_hip_graph *graph) {
+    return CALL(SIM_OTHER, sim_capture_end(stream, graph));
+}
+
+hr_hip_result hipGraphDestroy(hr_hip_graph graph) { return CALL(SIM_UNDO, sim_graph_destroy(graph)); }
+
+/* ---- Copies ---- */
+
+static int copy_2d(sim_transfer transfer, hr_hip_copy_kind kind, void *stream) {
+    if (transfer.width > transfer.to_pitch || transfer.width > transfer.from_pitch) return HR_hipErrorInvalidPitchValue;
+    if (transfer.to_pitch > SIM_MAX_PITCH || transfer.from_pitch > SIM_MAX_PITCH) return HR_hipErrorInvalidPitchValue;
+    switch (kind) {
+    case HR_hipMemcpyHostToDevice: transfer.direction = SIM_UPLOAD; break;
+    case HR_hipMemcpyDeviceToHost: transfer.direction = SIM_DOWNLOAD; break;
+    case COPY_ON_DEVICE: transfer.direction = SIM_ON_DEVICE; break;
+    default: return HR_hipErrorInvalidMemcpyDirection;
+    }
+    return (int)sim_copy(transfer, stream);
+}
+
+hr_hip_result hipMemcpyHtoDAsync(void *to, hr_hip_source from, size_t size, hr_hip_stream stream) {
+    return CALL(SIM_COPY, sim_copy(sim_linear(SIM_UPLOAD, to, from, size), stream));
+}
+
+hr_hip_result hipMemcpyDtoHAsync(void *to, void *from, size_t size, hr_hip_stream stream) {
+    return CALL(SIM_COPY, sim_copy(sim_linear(SIM_DOWNLOAD, to, from, size), stream));
+}
+
+hr_hip_result hipMemcpyDtoDAsync(void *to, void *from, size_t size, hr_hip_stream stream) {
+    return CALL(SIM_COPY, sim_copy(sim_linear(SIM_ON_DEVICE, to, from, size), stream));
+}
+
+hr_hip_result hipMemcpy2DAsync(void *to, size_t to_pitch, const void *from, size_t from_pitch, size_t width,
+                               size_t height, hr_hip_copy_kind kind, hr_hip_stream stream) {
+    sim_transfer transfer = {
+        .to = to, .from = from, .width = width, .rows = height, .to_pitch = to_pitch, .from_pitch = from_pitch};
+
+    return CALL(SIM_COPY, copy_2d(transfer, kind, stream));
+}
+
+hr_hip_result hipMemcpyHtoD(void *to, hr_hip_source from, size_t size) {
+    return CALL(SIM_COPY, sim_copy_synchronous(sim_linear(SIM_UPLOAD, to, from, size)));
+}
+
+hr_hip_result hipMemcpyDtoH(void *to, void *from, size_t size) {
+    return CALL(SIM_COPY, sim_copy_synchronous(sim_linear(SIM_DOWNLOAD, to, from, size)));
+}
+
+hr_hip_result hipMemsetD8Async(void *to, unsigned char value, size_t size, hr_hip_stream stream) {
+    return CALL(SIM_COPY, sim_fill(to, value, size, stream));
+}
