@@ -57,7 +57,7 @@ static void plan_row(hr_direction direction, size_t size, row *out) {
 }
 
 static void plan_table(size_t max_size, table *out) {
-    size_t sizes[MOST_SIZES];
+    size_t sizes[MOST_SIZES] = {0};
     for (size_t size = SMALLEST_SIZE; size < max_size && size <= SIZE_MAX / 4; size *= size < MIB ? 16 : 4)
         sizes[out->sizes++] = size;
     sizes[out->sizes++] = max_size;
@@ -113,9 +113,9 @@ static int measure_table(trial_rig *rig, table *results) {
         failed = measure_row(rig, &results->rows[i], !results->simulated);
     progress_end(&bar);
     if (failed) {
-        return fail(failed->outcome.code, "the %s %s of %s failed: %s", hr_route_name(failed->copy.route),
+        return fail(failed->outcome.code, "the %s %s of %s of %s memory failed: %s", hr_route_name(failed->copy.route),
                     direction_name(failed->copy.direction), format_size(failed->copy.size).text,
-                    failed->outcome.reason);
+                    memory_name(failed->copy.pinned), failed->outcome.reason);
     }
     return interrupted() ? fail(hr_status_name(HR_CANCELLED), "the benchmark was cancelled") : EXIT_SUCCESS;
 }

@@ -106,9 +106,9 @@ static void run_self_tests(trial_rig *rig, problem *first) {
         if (trial_prepare(rig, copy, &outcome) && trial_copy(rig, copy, 1, &outcome)) trial_check(rig, copy, &outcome);
         show_self_test(copy, &outcome);
         if (outcome.result == TRIAL_FAILED) {
-            note_problem(first, outcome.code, "on %s, the %s %s failed its self-test: %s",
+            note_problem(first, outcome.code, "on %s, the %s %s of %s memory failed its self-test: %s",
                          hr_device_describe(rig->device)->name, hr_route_name(copy.route),
-                         direction_name(copy.direction), outcome.reason);
+                         direction_name(copy.direction), memory_name(copy.pinned), outcome.reason);
         }
     }
 }
