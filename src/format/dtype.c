@@ -2,7 +2,6 @@
 #include "format/dtype.h"
 
 #include "base/checked.h"
-#include "format/names.h"
 
 #define TYPE(name, bits) [HR_DTYPE_##name] = {{#name, sizeof #name - 1}, bits}
 
@@ -20,10 +19,20 @@ const char *hr_dtype_name(hr_dtype dtype) { return (size_t)dtype < HR_COUNT(type
 
 unsigned hr_dtype_bits(hr_dtype dtype) { return types[dtype].bits; }
 
+/* These names are too short for a call to memcmp() to pay. */
+static bool has_name(size_t type, hr_text name) {
+    const char *known = types[type].name.data;
+
+    if (types[type].name.size != name.size) return false;
+    for (size_t i = 0; i < name.size; i++) {
+        if (known[i] != name.data[i]) return false;
+    }
+    return true;
+}
+
 bool hr_dtype_parse(hr_text name, hr_dtype *out) {
     for (size_t i = HR_DTYPE_BOOL; i < HR_COUNT(types); i++) {
-        /* The first letter spares most of the calls to memcmp(). */
-        if (types[i].name.data[0] == name.data[0] && hr_text_equal(types[i].name, name)) {
+        if (has_name(i, name)) {
             *out = (hr_dtype)i;
             return true;
         }

@@ -6,13 +6,8 @@
 #include "format/bounds.h"
 #include "format/path.h"
 
-typedef struct map_entry {
-    hr_text tensor;
-    hr_text file;
-} map_entry;
-
 static hr_status read_map(const char *path, hr_json *json, hr_list *entries) {
-    map_entry entry;
+    hr_placement entry = {0};
 
     entries->count = 0;
     hr_json_enter_object(json);
@@ -20,7 +15,7 @@ static hr_status read_map(const char *path, hr_json *json, hr_list *entries) {
         if (entries->count == HR_MAX_TENSORS) {
             return hr_fail(HR_BAD_FILE, "%s: the index is over the limit of %d tensors", path, HR_MAX_TENSORS);
         }
-        map_entry *place = hr_list_push(entries, sizeof entry);
+        hr_placement *place = hr_list_push(entries, sizeof entry);
         if (!place) return hr_fail_memory(path);
         *place = entry;
     }
@@ -56,12 +51,12 @@ static hr_status read_entries(hr_source *source, hr_list *entries) {
 }
 
 /* Gives each entry the plain spelling of its file, and lists the files. Neighbours mostly share one. */
-static hr_status list_shards(hr_index *index, hr_list *entries, hr_names *shard_names) {
+static hr_status list_shards(hr_index *index, hr_names *shard_names) {
     hr_text spelling = {0};
     hr_text plain = {0};
 
-    for (size_t i = 0; i < entries->count; i++) {
-        map_entry *entry = (map_entry *)entries->items + i;
+    for (size_t i = 0; i < index->placements.count; i++) {
+        hr_placement *entry = (hr_placement *)index->placements.items + i;
 
         if (i == 0 || !hr_text_equal(entry->file, spelling)) {
             spelling = plain = entry->file;
@@ -80,33 +75,31 @@ static hr_status list_shards(hr_index *index, hr_list *entries, hr_names *shard_
     return hr_names_build(shard_names, &index->shards, sizeof(hr_text), 0);
 }
 
-static hr_status place_tensors(hr_index *index, const hr_list *entries, const hr_names *shard_names) {
-    const map_entry *entry = entries->items;
+static hr_status place_tensors(hr_index *index, const hr_names *shard_names) {
+    hr_placement *entries = index->placements.items;
     size_t shard = 0;
 
-    for (size_t i = 0; i < entries->count; i++) {
-        hr_placement *placement = hr_list_push(&index->placements, sizeof *placement);
+    for (size_t i = 0; i < index->placements.count; i++) {
+        hr_placement *entry = &entries[i];
 
-        if (!placement) return hr_fail_memory(index->path);
-        if (i == 0 || entry[i].file.data != entry[i - 1].file.data) shard = hr_names_find(shard_names, entry[i].file);
-        *placement = (hr_placement){.tensor = entry[i].tensor, .shard = (uint32_t)shard};
-        if (!hr_arena_keep(&index->arena, &placement->tensor)) return hr_fail_memory(index->path);
+        if (i == 0 || entry->file.data != entry[-1].file.data) shard = hr_names_find(shard_names, entry->file);
+        entry->shard = (uint32_t)shard;
+        if (!hr_arena_keep(&index->arena, &entry->tensor)) return hr_fail_memory(index->path);
     }
-    return hr_names_build(&index->names, &index->placements, sizeof(hr_placement), 0);
+    return HR_OK;
 }
 
 hr_status hr_index_read(hr_source *source, hr_index *index) {
-    hr_list entries = {0};
-    hr_names scratch = {0};
+    hr_names shard_names = {0};
 
     *index = (hr_index){.path = source->path};
-    hr_status status = read_entries(source, &entries);
+    HR_TRY(read_entries(source, &index->placements));
     /* Repeats go first, as a file that only a replaced entry names is no shard. */
-    if (status == HR_OK) status = hr_names_build(&scratch, &entries, sizeof(map_entry), 0);
-    if (status == HR_OK) status = list_shards(index, &entries, &scratch);
-    if (status == HR_OK) status = place_tensors(index, &entries, &scratch);
-    hr_names_free(&scratch);
-    hr_list_free(&entries);
+    HR_TRY(hr_names_build(&index->names, &index->placements, sizeof(hr_placement), 0));
+
+    hr_status status = list_shards(index, &shard_names);
+    if (status == HR_OK) status = place_tensors(index, &shard_names);
+    hr_names_free(&shard_names);
     return status;
 }
 

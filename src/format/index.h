@@ -6,8 +6,9 @@
 
 typedef struct hr_placement {
     hr_text tensor;
-    uint32_t shard;
-    bool found; /* in that shard */
+    hr_text file;
+    uint32_t shard; /* the place of that file among the shards */
+    bool found;     /* in that shard */
 } hr_placement;
 
 /* A zeroed one is empty. */

@@ -3,7 +3,6 @@
 
 #include <string.h>
 
-#include "base/checked.h"
 #include "base/text.h"
 
 #define QUOTE(value) #value
@@ -48,8 +47,8 @@ char hr_json_peek(hr_json *json) {
     }
 }
 
-static bool take(hr_json *json, char wanted) {
-    if (hr_json_peek(json) != wanted) return false;
+static inline bool take(hr_json *json, char wanted) {
+    if (*json->at != wanted && hr_json_peek(json) != wanted) return false;
     json->at++;
     return true;
 }
@@ -59,7 +58,7 @@ bool hr_json_finish(hr_json *json) {
     return json->at == json->end ? !json->fault : hr_json_fail(json, "something follows the JSON");
 }
 
-static bool enter(hr_json *json, char opener, const char *fault) {
+static inline bool enter(hr_json *json, char opener, const char *fault) {
     if (!take(json, opener)) return fail_expecting(json, fault);
     if (++json->depth > HR_JSON_MAX_DEPTH) {
         return hr_json_fail(json, "nesting is deeper than the limit of " NUMBER_TEXT(HR_JSON_MAX_DEPTH));
@@ -68,7 +67,7 @@ static bool enter(hr_json *json, char opener, const char *fault) {
     return true;
 }
 
-static bool next(hr_json *json, char closer, const char *fault) {
+static inline bool next(hr_json *json, char closer, const char *fault) {
     bool first = json->just_opened;
 
     json->just_opened = false;
@@ -150,8 +149,9 @@ static bool decode_escape(hr_json *json, char **to) {
     return true;
 }
 
-/* Reads on to the closing quote. No character grows by decoding, so `*to` never overtakes the reader. */
-static bool decode_rest(hr_json *json, char **to) {
+/* Reads on to the closing quote. No character grows by decoding, so `*to` never overtakes the reader.
+ * Inlined, this rare path would have every plain string save and restore its registers. */
+__attribute__((noinline)) static bool decode_rest(hr_json *json, char **to) {
     while (*json->at != '"') {
         uint32_t code_point = 0;
 
@@ -182,13 +182,17 @@ bool hr_json_string(hr_json *json, hr_text *out) {
 
 bool hr_json_unsigned(hr_json *json, uint64_t *out) {
     static const char fault[] = "expected a whole number from 0 to 2^64 - 1";
+    static const char largest[] = "18446744073709551615";
     uint64_t value = 0;
 
     if (!is_digit(hr_json_peek(json))) return fail_expecting(json, fault);
     char *at = json->at;
     if (at[0] == '0' && is_digit(at[1])) return hr_json_fail(json, fault);
-    for (; is_digit(*at); at++) {
-        if (!hr_multiply(value, 10, &value) || !hr_add(value, *at - '0', &value)) return hr_json_fail(json, fault);
+    for (; is_digit(*at); at++) value = value * 10 + (uint64_t)(*at - '0');
+
+    size_t digits = (size_t)(at - json->at);
+    if (digits > strlen(largest) || (digits == strlen(largest) && memcmp(json->at, largest, digits) > 0)) {
+        return hr_json_fail(json, fault);
     }
     if (*at == '.' || *at == 'e' || *at == 'E') return hr_json_fail(json, fault);
     json->at = at;

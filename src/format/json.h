@@ -3,6 +3,8 @@
 #ifndef HR_FORMAT_JSON_H
 #define HR_FORMAT_JSON_H
 
+#include <string.h>
+
 #include "headrace/checkpoint.h"
 
 #define HR_JSON_MAX_DEPTH 127 /* as in the reference safetensors reader */
@@ -43,6 +45,22 @@ bool hr_json_enter_object(hr_json *json);
 bool hr_json_next_key(hr_json *json, hr_text *key);
 bool hr_json_enter_array(hr_json *json);
 bool hr_json_next_item(hr_json *json);
+
+/* A shortcut for hr_json_next_key(), for a key that is likely next: takes it if it is written with no whitespace or
+ * escape. Anything else is left, and is no fault. */
+static inline bool hr_json_take_key(hr_json *json, const char *key) {
+    size_t size = strlen(key);
+    char *at = json->just_opened ? json->at : json->at + 1;
+
+    if (!json->just_opened && *json->at != ',') return false;
+    if ((size_t)(json->end - at) < size + 3 || at[0] != '"' || memcmp(at + 1, key, size) != 0 ||
+        memcmp(at + 1 + size, "\":", 2) != 0) {
+        return false;
+    }
+    json->at = at + size + 3;
+    json->just_opened = false;
+    return true;
+}
 
 /* `out` points into the text, and a NUL follows it. */
 bool hr_json_string(hr_json *json, hr_text *out);

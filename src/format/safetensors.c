@@ -88,19 +88,26 @@ static hr_status read_field(header_parser *parser, entry_field field) {
     return parser->json.fault ? fail_in_tensor(parser, field_names[field]) : HR_OK;
 }
 
-static entry_field field_named(hr_text key) {
-    if (hr_text_is(key, field_names[DTYPE])) return DTYPE;
-    if (hr_text_is(key, field_names[SHAPE])) return SHAPE;
-    return hr_text_is(key, field_names[DATA_OFFSETS]) ? DATA_OFFSETS : FIELD_COUNT;
+/* Gives FIELD_COUNT for an unknown field. */
+static bool next_field(hr_json *json, entry_field *field) {
+    hr_text key;
+
+    *field = hr_json_take_key(json, field_names[DTYPE])          ? DTYPE
+             : hr_json_take_key(json, field_names[SHAPE])        ? SHAPE
+             : hr_json_take_key(json, field_names[DATA_OFFSETS]) ? DATA_OFFSETS
+                                                                 : FIELD_COUNT;
+    if (*field != FIELD_COUNT) return true;
+    if (!hr_json_next_key(json, &key)) return false;
+    *field = DTYPE;
+    while (*field != FIELD_COUNT && !hr_text_is(key, field_names[*field])) ++*field;
+    return true;
 }
 
 static hr_status read_object_entry(header_parser *parser, bool seen[FIELD_COUNT]) {
-    hr_text key;
+    entry_field field;
 
     hr_json_enter_object(&parser->json);
-    while (hr_json_next_key(&parser->json, &key)) {
-        entry_field field = field_named(key);
-
+    while (next_field(&parser->json, &field)) {
         if (field == FIELD_COUNT) {
             hr_json_skip(&parser->json);
             continue;

@@ -40,15 +40,23 @@ static hr_status read_shard(hr_index *index, size_t shard, hr_checkpoint *checkp
     return status;
 }
 
+/* Indexes and shards are mostly sorted by name, so the entry after the last one found is worth a look first. */
+static size_t find_placement(const hr_index *index, hr_text name, size_t last) {
+    const hr_placement *placements = index->placements.items;
+
+    if (last < index->placements.count - 1 && hr_text_equal(placements[last + 1].tensor, name)) return last + 1;
+    return hr_names_find(&index->names, name);
+}
+
 /* Drops the tensors from `first` on that the index places in another shard, and marks those that it omits. */
 static void apply_index(hr_index *index, hr_checkpoint *checkpoint, size_t first, oddity *stale) {
     hr_tensor_info *tensors = checkpoint->tensors.items;
     hr_placement *placements = index->placements.items;
     size_t kept = first;
+    size_t place = HR_NO_ITEM;
 
     for (size_t i = first; i < checkpoint->tensors.count; i++) {
-        size_t place = hr_names_find(&index->names, tensors[i].name);
-
+        place = find_placement(index, tensors[i].name, place);
         if (place == HR_NO_ITEM) {
             tensors[i].unlisted = true;
         } else if (placements[place].shard == tensors[i].file) {
@@ -68,7 +76,7 @@ static hr_status check_all_found(const hr_index *index) {
     for (size_t i = 0; i < index->placements.count; i++) {
         if (placements[i].found) continue;
         return hr_fail(HR_BAD_FILE, "%s: it places tensor '%s' in %s, which does not hold it", index->path,
-                       shorten(placements[i].tensor).text, shorten(shard_name(index, placements[i].shard)).text);
+                       shorten(placements[i].tensor).text, shorten(placements[i].file).text);
     }
     return HR_OK;
 }
