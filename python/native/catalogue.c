@@ -77,7 +77,7 @@ PyObject *describe_tensor(const hr_checkpoint *checkpoint, const hr_tensor_info 
     const char *path = hr_checkpoint_file(checkpoint, tensor->file)->path;
     PyObject *file = printable(path, strlen(path));
     PyObject *name = file ? printable(tensor->name.data, tensor->name.size) : NULL;
-    PyObject *description = name ? PyUnicode_FromFormat("%U: tensor \"%U\"", file, name) : NULL;
+    PyObject *description = name ? PyUnicode_FromFormat("%U: tensor '%U'", file, name) : NULL;
 
     Py_XDECREF(file);
     Py_XDECREF(name);

@@ -53,7 +53,7 @@ const hr_checkpoint *checkpoint_of(PyObject *capsule);
 /** `names` is a tuple of strings, or None for every tensor that is listed or, if asked, unlisted. */
 bool select_tensors(const hr_checkpoint *checkpoint, PyObject *names, bool include_unlisted, selection *out);
 
-/** A new string that opens a message, as in `model.safetensors: tensor "bias"`. */
+/** A new string that opens a message, as in `model.safetensors: tensor 'bias'`. */
 PyObject *describe_tensor(const hr_checkpoint *checkpoint, const hr_tensor_info *tensor);
 
 PyObject *native_open_checkpoint(PyObject *module, PyObject *args);
