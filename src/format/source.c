@@ -50,7 +50,9 @@ static bool starts_with(const char *text, const char *prefix) { return strncmp(t
 
 static bool is_text(const hr_source *source) {
     for (size_t i = 0; i < source->head_size; i++) {
-        if ((unsigned char)source->head[i] < ' ' && !memchr("\t\n\r", source->head[i], 3)) return false;
+        unsigned char byte = (unsigned char)source->head[i];
+
+        if (byte < ' ' && byte != '\t' && byte != '\n' && byte != '\r') return false;
     }
     return source->head_size > 0;
 }

@@ -1,0 +1,86 @@
+/* Scratch files for the fuzzers, and the checks on a catalogue. */
+#include "harness.h"
+
+#include <fcntl.h>
+#include <ftw.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/checked.h"
+#include "format/dtype.h"
+
+static char folder[PATH_MAX / 2];
+
+static int remove_entry(const char *path, const struct stat *facts, int kind, struct FTW *position) {
+    (void)facts, (void)kind, (void)position;
+    return remove(path);
+}
+
+static void remove_folder(void) { nftw(folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS); }
+
+const char *scratch_path(const char *name) {
+    static char path[PATH_MAX];
+
+    if (!folder[0]) {
+        const char *parent = getenv("TMPDIR");
+
+        (void)snprintf(folder, sizeof folder, "%s/headrace-fuzz-XXXXXX", parent ? parent : "/dev/shm");
+        REQUIRE(mkdtemp(folder) && atexit(remove_folder) == 0);
+    }
+    (void)snprintf(path, sizeof path, "%s/%s", folder, name);
+    return path;
+}
+
+static void write_file(const char *name, size_t prefix_size, const void *data, uint64_t size, size_t zeros) {
+    int file = open(scratch_path(name), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+
+    REQUIRE(file >= 0 && write(file, &size, prefix_size) == (ssize_t)prefix_size);
+    REQUIRE(write(file, data, size) == (ssize_t)size);
+    REQUIRE(ftruncate(file, (off_t)(prefix_size + size + zeros)) == 0 && close(file) == 0);
+}
+
+void write_bytes(const char *name, const void *data, size_t size) { write_file(name, 0, data, size, 0); }
+
+void write_tensors(const char *name, const void *header, size_t size, size_t data_size) {
+    write_file(name, sizeof(uint64_t), header, size, data_size);
+}
+
+static void check_printable(const char *message) {
+    REQUIRE(message[0] && hr_escape(message, strlen(message), NULL, 0) == strlen(message));
+}
+
+static void check_tensor(const hr_checkpoint *checkpoint, size_t index) {
+    const hr_tensor_info *tensor = hr_checkpoint_tensor(checkpoint, index);
+    const hr_tensor_info *next = hr_checkpoint_tensor(checkpoint, index + 1);
+    uint64_t elements = 1;
+    uint64_t bits;
+    size_t found;
+
+    REQUIRE(tensor->name.data[tensor->name.size] == '\0');
+    REQUIRE(hr_checkpoint_find(checkpoint, tensor->name.data, tensor->name.size, &found) == HR_OK && found == index);
+    for (size_t i = 0; i < tensor->rank; i++) REQUIRE(hr_multiply(elements, tensor->shape[i], &elements));
+    REQUIRE(hr_multiply(elements, hr_dtype_bits(tensor->dtype), &bits) && bits == tensor->size * 8);
+    REQUIRE(hr_fits(tensor->offset, tensor->size, hr_checkpoint_file(checkpoint, tensor->file)->size));
+    REQUIRE(!next || next->file > tensor->file ||
+            (next->file == tensor->file && next->offset >= tensor->offset + tensor->size));
+}
+
+void open_and_check(const char *name) {
+    hr_checkpoint *checkpoint;
+
+    if (hr_checkpoint_open(scratch_path(name), NULL, &checkpoint) != HR_OK) {
+        REQUIRE(!checkpoint);
+        check_printable(hr_last_error());
+        return;
+    }
+    for (size_t i = 0; i < hr_checkpoint_tensor_count(checkpoint); i++) check_tensor(checkpoint, i);
+    for (size_t i = 0; i < hr_checkpoint_file_count(checkpoint); i++) {
+        const char *path = hr_checkpoint_file(checkpoint, i)->path;
+
+        REQUIRE(strstr(path, folder) && !strstr(strstr(path, folder) + strlen(folder), "/../"));
+    }
+    for (size_t i = 0; hr_checkpoint_warning(checkpoint, i); i++) check_printable(hr_checkpoint_warning(checkpoint, i));
+    hr_checkpoint_close(checkpoint);
+}
