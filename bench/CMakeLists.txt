@@ -1,0 +1,12 @@
+add_library(hr_bench_support STATIC measure.c)
+target_link_libraries(hr_bench_support PUBLIC headrace_static)
+
+foreach(name copies small_tensors slow_reads)
+  add_executable(bench_${name} ${name}.c)
+  target_link_libraries(bench_${name} PRIVATE hr_bench_support)
+endforeach()
+
+# Its peer is the bare CUDA driver.
+target_include_directories(bench_copies PRIVATE ${PROJECT_SOURCE_DIR}/src/driver/vendor)
+target_link_libraries(bench_copies PRIVATE ${CMAKE_DL_LIBS})
+target_link_options(bench_slow_reads PRIVATE LINKER:--wrap=preadv)

@@ -1,0 +1,80 @@
+/* The CPUs and RAM that the process may use, read from made-up copies of /proc and /sys. */
+#include <sched.h>
+
+#include "base/os_limits.h"
+#include "support/support.h"
+
+static void put(const char *name, const char *text) { write_scratch(name, text, strlen(text)); }
+
+static size_t cpus_in_mask(void) {
+    cpu_set_t mask;
+
+    assert_int_equal(sched_getaffinity(0, sizeof mask, &mask), 0);
+    if (CPU_COUNT(&mask) < 2) {
+        print_message("a limit shows only with two CPUs or more\n");
+        skip();
+    }
+    return (size_t)CPU_COUNT(&mask);
+}
+
+static void the_affinity_mask_limits_the_cpus(void **state) {
+    cpu_set_t before;
+    cpu_set_t one;
+
+    (void)state;
+    assert_int_equal(hr_usable_cpus(scratch_path("empty").text), cpus_in_mask());
+    sched_getaffinity(0, sizeof before, &before);
+    CPU_ZERO(&one);
+    CPU_SET((size_t)sched_getcpu(), &one);
+    assert_int_equal(sched_setaffinity(0, sizeof one, &one), 0);
+    size_t cpus = hr_usable_cpus("");
+    sched_setaffinity(0, sizeof before, &before);
+    assert_int_equal(cpus, 1);
+}
+
+static void a_quota_on_any_ancestor_limits_the_cpus(void **state) {
+    size_t all = cpus_in_mask();
+
+    (void)state;
+    put("v2/proc/self/cgroup", "0::/pod/container\n");
+    put("v2/sys/fs/cgroup/pod/container/cpu.max", "max 100000\n");
+    assert_int_equal(hr_usable_cpus(scratch_path("v2").text), all);
+    put("v2/sys/fs/cgroup/pod/cpu.max", "150000 100000\n");
+    assert_int_equal(hr_usable_cpus(scratch_path("v2").text), 2);
+    put("v2/sys/fs/cgroup/cpu.max", "20000 100000\n");
+    assert_int_equal(hr_usable_cpus(scratch_path("v2").text), 1);
+}
+
+static void a_version_1_quota_counts_though_the_container_hides_its_path(void **state) {
+    size_t all = cpus_in_mask();
+
+    (void)state;
+    put("v1/proc/self/cgroup", "5:cpuset:/docker/a\n4:cpu,cpuacct:/docker/a\n");
+    put("v1/sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000\n");
+    put("v1/sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "-1\n");
+    assert_int_equal(hr_usable_cpus(scratch_path("v1").text), all);
+    put("v1/sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "100000\n");
+    assert_int_equal(hr_usable_cpus(scratch_path("v1").text), 1);
+}
+
+static void available_ram_is_cut_to_the_room_in_the_control_group(void **state) {
+    (void)state;
+    put("ram/proc/meminfo", "MemTotal: 900 kB\nMemFree: 1 kB\nMemAvailable:     500 kB\n");
+    put("ram/proc/self/cgroup", "0::/job\n");
+    put("ram/sys/fs/cgroup/job/memory.max", "max\n");
+    assert_int_equal(hr_available_ram(scratch_path("ram").text), 500 * KIB);
+    put("ram/sys/fs/cgroup/job/memory.max", "9000\n");
+    put("ram/sys/fs/cgroup/job/memory.stat", "inactive_anon 7\nanon 2000\nfile 6000\n");
+    assert_int_equal(hr_available_ram(scratch_path("ram").text), 7000);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_affinity_mask_limits_the_cpus),
+        cmocka_unit_test(a_quota_on_any_ancestor_limits_the_cpus),
+        cmocka_unit_test(a_version_1_quota_counts_though_the_container_hides_its_path),
+        cmocka_unit_test(available_ram_is_cut_to_the_room_in_the_control_group),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

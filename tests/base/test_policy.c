@@ -1,0 +1,77 @@
+/* The policy, over every combination of traits. */
+#include "policy/policy.h"
+#include "support/support.h"
+
+static hr_policy policy_for(hr_traits traits, size_t cpus) {
+    hr_settings settings = {0};
+    hr_policy policy;
+
+    assert_ok(hr_policy_make(&traits, cpus, &settings, &policy));
+    return policy;
+}
+
+static void check_safe(const hr_policy *policy, const hr_copy_facts *copy, hr_route route) {
+    bool driver_gets_pageable = (route == HR_ROUTE_DIRECT || route == HR_ROUTE_WINDOWED) && !copy->host_is_pinned;
+
+    if (copy->direction == HR_DOWNLOAD) {
+        assert_false(driver_gets_pageable && policy->traits.integrated);
+    } else {
+        assert_false(driver_gets_pageable && route == HR_ROUTE_DIRECT && copy->host_extent > 64 * MIB);
+    }
+    assert_false((route == HR_ROUTE_BOUNCE || route == HR_ROUTE_STAGED) && !policy->traits.can_pin);
+}
+
+static void every_route_that_is_chosen_or_allowed_keeps_both_invariants(void **state) {
+    static const size_t sizes[] = {1, MIB, 16 * MIB, 64 * MIB, 64 * MIB + 1, 20 * GIB};
+
+    (void)state;
+    for (size_t bits = 0; bits < 128 * COUNT(sizes); bits++) {
+        hr_traits traits = {.integrated = bits & 1, .can_pin = bits & 2, .host_addressable = bits & 4};
+        hr_policy policy = policy_for(traits, bits & 8 ? 16 : 1);
+        size_t extent = sizes[bits / 128];
+        hr_copy_facts copy = {.direction = bits & 16 ? HR_UPLOAD : HR_DOWNLOAD,
+                              .host_is_pinned = bits & 32,
+                              .size = bits & 64 ? extent : 1,
+                              .host_extent = extent};
+        bool hopeless = copy.direction == HR_DOWNLOAD && traits.integrated && !traits.can_pin && !copy.host_is_pinned;
+
+        assert_int_equal(hr_policy_route(&policy, &copy).route == HR_ROUTE_AUTO, hopeless);
+        check_safe(&policy, &copy, hr_policy_route(&policy, &copy).route);
+        check_safe(&policy, &copy, hr_policy_unstaged_route(&policy, &copy).route);
+        for (hr_route route = HR_ROUTE_DIRECT; route <= HR_ROUTE_STAGED; route++) {
+            if (!hr_policy_objection(&policy, &copy, route)) check_safe(&policy, &copy, route);
+        }
+    }
+}
+
+static void threads_follow_the_cpus_and_slots_stay_within_128_mib(void **state) {
+    hr_policy large = policy_for((hr_traits){0}, 256);
+
+    (void)state;
+    assert_int_equal(policy_for((hr_traits){0}, 3).threads, 3);
+    assert_in_range(large.threads, 8, 16);
+    assert_int_equal(large.most_slots * large.chunk_size, 128 * MIB);
+}
+
+static void the_page_cache_is_kept_only_with_ram_to_spare(void **state) {
+    hr_policy discrete = policy_for((hr_traits){0}, 8);
+    hr_policy integrated = policy_for((hr_traits){.integrated = true}, 8);
+    hr_policy cpu = policy_for((hr_traits){.host_addressable = true}, 8);
+
+    (void)state;
+    assert_true(hr_policy_keeps_cache(&discrete, 40 * GIB, 64 * GIB));
+    assert_false(hr_policy_keeps_cache(&discrete, 63 * GIB, 64 * GIB));
+    assert_false(hr_policy_keeps_cache(&integrated, MIB, 64 * GIB));
+    assert_true(hr_policy_keeps_cache(&cpu, 20 * GIB, 64 * GIB));
+    assert_false(hr_policy_keeps_cache(&cpu, 40 * GIB, 64 * GIB));
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_route_that_is_chosen_or_allowed_keeps_both_invariants),
+        cmocka_unit_test(threads_follow_the_cpus_and_slots_stay_within_128_mib),
+        cmocka_unit_test(the_page_cache_is_kept_only_with_ram_to_spare),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,152 @@
+/* Reading that suits where the bytes are: cached or not, on a file system without O_DIRECT, behind a slow network. */
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include "fixture.h"
+
+#define SIZE (12 * MIB)
+
+static size_t cached_bytes(const test_path *file) {
+    static unsigned char pages[SIZE / (4 * KIB)];
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    size_t bytes = 0;
+    int descriptor = open(file->text, O_RDONLY);
+    void *mapping = mmap(NULL, SIZE, PROT_READ, MAP_SHARED, descriptor, 0);
+
+    assert_int_equal(mincore(mapping, SIZE, pages), 0);
+    for (size_t i = 0; i < SIZE / page; i++) bytes += (pages[i] & 1) * page;
+    munmap(mapping, SIZE);
+    close(descriptor);
+    return bytes;
+}
+
+static void evict_from(const test_path *file, off_t offset) {
+    int descriptor = open(file->text, O_RDONLY);
+
+    assert_int_equal(fsync(descriptor) + posix_fadvise(descriptor, offset, 0, POSIX_FADV_DONTNEED), 0);
+    close(descriptor);
+}
+
+static test_path cold_file(void) {
+    test_path file = pattern_file("weights", SIZE, 0);
+
+    evict_from(&file, 0);
+    if (cached_bytes(&file) > 0) skip_because("TMPDIR is in memory, so no file there can be cold");
+    return file;
+}
+
+static hr_status load(const test_path *file, hr_load_report *report) {
+    hr_load_options options = {.struct_size = sizeof options, .report = report};
+    hr_range range = {.path = file->text, .offset = 13, .size = SIZE - 13, .span = arena_at(0, SIZE - 13)};
+
+    *report = (hr_load_report){.struct_size = sizeof *report};
+    return hr_load_ranges(device, &range, 1, &options);
+}
+
+static hr_load_report load_and_check(const test_path *file) {
+    hr_load_report report;
+
+    assert_ok(load(file, &report));
+    assert_span_holds(arena_at(0, SIZE - 13), 0, 13);
+    return report;
+}
+
+static void with_ram_to_spare_a_cold_load_leaves_the_file_cached_for_the_next(void **state) {
+    test_path file = cold_file();
+
+    (void)state;
+    reopen_with((hr_settings){.integrated = HR_OFF});
+    assert_int_equal(load_and_check(&file).bytes_past_cache, 0);
+    assert_int_equal(cached_bytes(&file), SIZE);
+}
+
+static void check_cache_stays_empty(bool refuse_open, bool refuse_read) {
+    test_path file = cold_file();
+
+    reopen_with((hr_settings){.integrated = HR_ON});
+    faults.refuse_direct_open = refuse_open;
+    faults.refuse_direct_read = refuse_read;
+    assert_int_equal(load_and_check(&file).bytes_past_cache, SIZE - 13);
+    assert_in_range(cached_bytes(&file), 0, SIZE / 16);
+    assert_int_equal(faults.direct_reads > 0, !refuse_open && !refuse_read);
+}
+
+static void on_an_integrated_device_a_load_does_not_grow_the_cache(void **state) {
+    (void)state;
+    check_cache_stays_empty(false, false);
+}
+
+static void nor_does_it_where_o_direct_is_refused_on_opening(void **state) {
+    (void)state;
+    check_cache_stays_empty(true, false);
+}
+
+static void nor_where_it_is_refused_on_reading(void **state) {
+    (void)state;
+    check_cache_stays_empty(false, true);
+}
+
+static void what_is_cached_is_read_from_the_cache_and_stays(void **state) {
+    test_path file = cold_file();
+    int descriptor = open(file.text, O_RDONLY);
+    char byte;
+    bool can_tell = preadv2(descriptor, &(struct iovec){&byte, 1}, 1, 0, RWF_NOWAIT) >= 0 || errno == EAGAIN;
+
+    (void)state;
+    close(descriptor);
+    if (!can_tell) skip_because("the file system of TMPDIR cannot say what is cached");
+    file = pattern_file("weights", SIZE, 0);
+    evict_from(&file, SIZE / 2);
+    reopen_with((hr_settings){.integrated = HR_ON});
+    assert_in_range(load_and_check(&file).bytes_past_cache, SIZE / 2 - 2 * CHUNK, SIZE / 2 + 2 * CHUNK);
+    assert_in_range(cached_bytes(&file), SIZE / 2 - 2 * CHUNK, SIZE / 2 + SIZE / 16);
+}
+
+static void a_user_who_does_not_own_the_file_is_not_told_that_it_is_cached(void **state) {
+    hr_load_report report;
+
+    (void)state;
+    if (geteuid() != 0) skip_because("only root can act as another user");
+    test_path file = cold_file();
+    reopen_with((hr_settings){.integrated = HR_ON});
+
+    /* The workers start during the load, and so are that user too. */
+    assert_int_equal(seteuid(65534), 0);
+    size_t claimed = cached_bytes(&file);
+    hr_status status = load(&file, &report);
+    assert_int_equal(seteuid(0), 0);
+    assert_int_equal(claimed, SIZE);
+    assert_ok(status);
+    assert_int_equal(report.bytes_past_cache, SIZE - 13);
+    assert_true(faults.direct_reads > 0);
+    assert_in_range(cached_bytes(&file), 0, SIZE / 16);
+    assert_span_holds(arena_at(0, SIZE - 13), 0, 13);
+}
+
+static void reads_that_wait_are_whole_chunks_and_get_many_more_threads(void **state) {
+    test_path file = pattern_file("weights", SIZE, 0);
+
+    (void)state;
+    faults.sleep_us = 100000;
+    assert_in_range(load_and_check(&file).readers, 16, 32);
+    assert_in_range(faults.most_at_once, 16, 32);
+    assert_in_range(faults.reads, 1, SIZE / (CHUNK - 8 * KIB) + 1);
+}
+
+int main(int argc, char **argv) {
+    const struct CMUnitTest tests[] = {
+        load_test(with_ram_to_spare_a_cold_load_leaves_the_file_cached_for_the_next),
+        load_test(on_an_integrated_device_a_load_does_not_grow_the_cache),
+        load_test(nor_does_it_where_o_direct_is_refused_on_opening),
+        load_test(nor_where_it_is_refused_on_reading),
+        load_test(what_is_cached_is_read_from_the_cache_and_stays),
+        load_test(a_user_who_does_not_own_the_file_is_not_told_that_it_is_cached),
+        load_test(reads_that_wait_are_whole_chunks_and_get_many_more_threads),
+    };
+
+    device_name = argv[argc - 1];
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
