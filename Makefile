@@ -3,16 +3,18 @@
 #   make run      loads a small real model, or your own with MODEL=PATH
 #   make test     runs lint, test-release, test-asan, test-tsan, test-vendor and test-python
 #   make format   rewrites the code as lint wants it
+#   make fuzz     runs each fuzzer for FUZZ_SECONDS
 
 VENV ?= build/venv
 JOBS ?= $(shell nproc)
+FUZZ_SECONDS ?= 30
 COMMAND = build/headrace
 MAKEFLAGS += --no-print-directory
 
 # Older sanitizer runtimes crash under the wide address randomisation of newer kernels.
 FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 
-.PHONY: all run test lint format test-release test-asan test-tsan test-vendor test-python test-tools venv clean
+.PHONY: all run test lint format fuzz test-release test-asan test-tsan test-vendor test-python test-tools venv clean
 .NOTPARALLEL:
 
 all:
@@ -29,7 +31,7 @@ lint: venv configure-release-tests
 	scripts/lint "$(VENV)" build/release-tests $(JOBS)
 
 format: venv
-	scripts/c-files | xargs clang-format -i
+	scripts/c-files | xargs "$$(command -v clang-format-14 || echo clang-format)" -i
 	"$(VENV)/bin/ruff" format .
 
 test-release: compile-release-tests
@@ -44,6 +46,11 @@ test-vendor: venv compile-release-tests
 test-python: venv compile-release-tests
 	"$(VENV)/bin/python" -m pip install --quiet .
 	HEADRACE_BUILD="$(CURDIR)/build/release-tests" "$(VENV)/bin/python" -m pytest -ra tests
+
+fuzz:
+	@scripts/install-packages build fuzz
+	cmake -S fuzz -B build/fuzz -DCMAKE_C_COMPILER=clang -DFUZZ_SECONDS=$(FUZZ_SECONDS) --log-level=WARNING
+	cmake --build build/fuzz --parallel $(JOBS) --target fuzz
 
 configure-%: test-tools
 	cmake --preset $* --log-level=WARNING

@@ -49,7 +49,7 @@ typedef struct table {
 } table;
 
 static void plan_row(hr_direction direction, size_t size, row *out) {
-    out->cells[out->count++].copy = (trial){direction, HR_ROUTE_DIRECT, true, size};
+    out->cells[out->count++].copy = (trial){direction, HR_ROUTE_AUTO, true, size};
     for (hr_route route = HR_ROUTE_AUTO; route <= HR_ROUTE_STAGED; route++) {
         if (route != HR_ROUTE_BOUNCE || direction == HR_DOWNLOAD)
             out->cells[out->count++].copy = (trial){direction, route, false, size};

@@ -16,7 +16,9 @@ RATES = ["min_bytes_per_second", "bytes_per_second", "max_bytes_per_second"]
 def test_sizes_rise_to_the_cap_in_both_directions(cap, sizes):
     copies = run_json("bench", "--max-size", cap, on="h100")["copies"]
     for direction in "upload", "download":
-        assert [copy["bytes"] for copy in copies if (copy["direction"], copy["route"]) == (direction, "auto")] == sizes
+        assert [
+            copy["bytes"] for copy in copies if (copy["direction"], copy["route"]) == (direction, "staged")
+        ] == sizes
     assert {copy["route"] for copy in copies} == {"auto", "direct", "windowed", "bounce", "staged"}
     assert {copy["result"] for copy in copies} == {"passed"}
 
@@ -36,6 +38,15 @@ def test_a_real_device_gets_medians_within_their_spread():
     }
     assert report["link"] == {"bytes": 65536, **link}
     assert re.search(r"\n +64 KiB .* \d+\.\d\d +\d+%.* direct\n", run("bench", "--max-size=64K").stdout)
+
+
+@pytest.mark.parametrize("on", ["cpu", "h100"])
+def test_past_one_window_only_the_direct_pageable_upload_is_refused(on):
+    copies = run_json("bench", "--max-size=65M", on=on)["copies"]
+    others = [copy for copy in copies if copy["result"] != "passed"]
+    assert [
+        (copy["result"], copy["direction"], copy["host_memory"], copy["route"], copy["bytes"]) for copy in others
+    ] == [("refused", "upload", "pageable", "direct", 65 * MIB)]
 
 
 def test_a_simulated_device_says_so_and_gets_no_speed():
