@@ -133,7 +133,9 @@ static hr_status plan(hr_loader *loader, bool *may_read_direct) {
             return hr_fail(HR_INVALID_ARGUMENT, "the load's sizes overflow");
         }
     }
-    loader->spare_cache = !hr_policy_keeps_cache(policy, loader->total, hr_available_ram(""));
+    /* Asking how much RAM there is would take longer than a small load does. */
+    uint64_t available_ram = loader->total > 64 * HR_MIB ? hr_available_ram("") : UINT64_MAX;
+    loader->spare_cache = !hr_policy_keeps_cache(policy, loader->total, available_ram);
     *may_read_direct = loader->spare_cache;
     for (size_t i = 0; i < loader->source_count; i++) {
         if (loader->sources[i].borrowed >= 0 && hr_file_is_direct(loader->sources[i].borrowed)) *may_read_direct = true;
