@@ -27,3 +27,12 @@ if(SKBUILD)
 else()
   install(TARGETS ${libraries} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/headrace/sim)
 endif()
+
+# The command's target does not exist yet.
+function(hr_show_simulator_to_command)
+  set(place "${CMAKE_INSTALL_FULL_LIBDIR}/headrace/sim")
+  cmake_path(RELATIVE_PATH place BASE_DIRECTORY "${CMAKE_INSTALL_FULL_BINDIR}")
+  target_compile_definitions(headrace_command PRIVATE SIM_INSTALLED_PLACE="${place}")
+  add_dependencies(headrace_command headrace_sim_cuda headrace_sim_hip)
+endfunction()
+cmake_language(DEFER DIRECTORY ${PROJECT_SOURCE_DIR} CALL hr_show_simulator_to_command)

@@ -107,6 +107,10 @@ SIM_API sim_objects sim_live(void);
 SIM_API bool sim_peek(const void *address, void *to, size_t size);
 SIM_API bool sim_poke(void *address, const void *from, size_t size);
 
+/* The next allocations, of any kind, lie back to back with no guard page between them until they have used `bytes`.
+ * Each takes whole pages, so give them sizes that are multiples of 64 KiB. False if there is no such room. */
+SIM_API bool sim_pack_allocations(size_t bytes);
+
 /* ---- Stalls ---- */
 
 /* Nothing on a stalled stream runs: waits for it block and polls say "not ready". `stream` is the vendor's handle;

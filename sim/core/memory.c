@@ -17,6 +17,11 @@ static struct {
     uint64_t count, bytes;
 } remembered;
 
+static struct {
+    char *next;
+    size_t left;
+} packed;
+
 const char *sim_memory_name(sim_memory memory) {
     static const char *const names[] = {"pageable", "device", "managed", "pinned", "registered"};
     return names[memory];
@@ -74,6 +79,31 @@ static char *reserve(char *at, size_t size) {
     return start == MAP_FAILED ? NULL : start;
 }
 
+static void place(sim_allocation *allocation) {
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    size_t rounded = (allocation->range.size + page - 1) / page * page;
+
+    if (rounded <= packed.left) {
+        allocation->reserved = rounded;
+        allocation->range.start = packed.next;
+        packed.next += rounded;
+        packed.left -= rounded;
+    } else {
+        allocation->reserved = rounded + page;
+        allocation->range.start = reserve(NULL, allocation->reserved);
+    }
+}
+
+bool sim_pack_allocations(size_t bytes) {
+    char *start = reserve(NULL, bytes);
+
+    sim_lock();
+    packed.next = start;
+    packed.left = start ? bytes : 0;
+    sim_unlock();
+    return start != NULL;
+}
+
 static sim_result admit(sim_range *range) {
     sim_this_call.record.bytes = range->size;
     SIM_TRY(sim_this_call.refusal);
@@ -91,8 +121,7 @@ sim_result sim_allocate(sim_memory memory, size_t size, unsigned flags, void **a
     if (size > SIZE_MAX / 2) return SIM_OUT_OF_MEMORY;
     if (on_device && size > sim_the_profile()->memory - used[made.range.device]) return SIM_OUT_OF_MEMORY;
 
-    made.reserved = size + (size_t)sysconf(_SC_PAGESIZE);
-    made.range.start = reserve(NULL, made.reserved);
+    place(&made);
     if (!made.range.start) return SIM_OUT_OF_MEMORY;
     if (!sim_store_create(&made.store, size, memory == SIM_MEMORY_DEVICE ? NULL : made.range.start, on_device)) {
         munmap(made.range.start, made.reserved);

@@ -106,7 +106,7 @@ static const struct {
     bool (*parse)(const char *text, sim_settings *settings);
     const char *expected;
 } variables[] = {
-    {"HEADRACE_SIM_PROFILE", parse_profile, "h100, gb10, mi300 or strix-halo"},
+    {"HEADRACE_SIM_PROFILE", parse_profile, SIM_PROFILE_CHOICES},
     {"HEADRACE_SIM_DEVICES", parse_devices, "a number from 1 to 16"},
     {"HEADRACE_SIM_MEMORY", parse_memory, "a size such as 64M or 8GiB"},
     {"HEADRACE_SIM_LEAKS", parse_leaks, "report or ignore"},
