@@ -17,7 +17,7 @@
 /* What the vendor knows of one address. Pinned host memory of any origin is HR_MEMORY_REGISTERED here. */
 typedef struct hr_gpu_place {
     hr_memory_kind kind;
-    uintptr_t allocation; /* for host memory: the same throughout one allocation, or 0 if the vendor does not say */
+    uintptr_t allocation; /* the same throughout one allocation, or 0 if the vendor does not say */
 } hr_gpu_place;
 
 /* The vendor's number for each attribute of a device. */

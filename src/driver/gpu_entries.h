@@ -23,6 +23,7 @@ static hr_status allocate_pinned(size_t size, void **host) { return hr_gpu_alloc
 static hr_status pin(void *host, size_t size) { return hr_gpu_pin(&gpu, host, size); }
 static void unpin(void *host) { hr_gpu_tolerate(&gpu, gpu.unpin.run(host)); }
 static hr_memory_kind classify(const void *address, size_t size) { return hr_gpu_classify(&gpu, address, size); }
+static uintptr_t allocation_of(const void *address) { return gpu.locate(address).allocation; }
 
 static hr_status stream_create(void **stream) { return hr_gpu_stream_create(&gpu, stream); }
 static void stream_destroy(void *stream) { hr_gpu_tolerate(&gpu, gpu.stream_destroy.run(stream)); }
@@ -42,10 +43,10 @@ static hr_status host_copy(hr_direction direction, const hr_tile *tile, void *st
 
 #define HR_GPU_ENTRIES                                                                                                 \
     .free_memory = free_memory, .allocate = allocate, .free = free_device, .allocate_pinned = allocate_pinned,         \
-    .free_pinned = free_pinned, .pin = pin, .unpin = unpin, .classify = classify, .stream_create = stream_create,      \
-    .stream_destroy = stream_destroy, .stream_synchronize = stream_synchronize, .stream_wait = stream_wait,            \
-    .stream_is_capturing = stream_is_capturing, .event_create = event_create, .event_destroy = event_destroy,          \
-    .event_record = event_record, .event_query = event_query, .event_synchronize = event_synchronize,                  \
-    .host_copy = host_copy
+    .free_pinned = free_pinned, .pin = pin, .unpin = unpin, .classify = classify, .allocation_of = allocation_of,      \
+    .stream_create = stream_create, .stream_destroy = stream_destroy, .stream_synchronize = stream_synchronize,        \
+    .stream_wait = stream_wait, .stream_is_capturing = stream_is_capturing, .event_create = event_create,              \
+    .event_destroy = event_destroy, .event_record = event_record, .event_query = event_query,                          \
+    .event_synchronize = event_synchronize, .host_copy = host_copy
 
 #endif

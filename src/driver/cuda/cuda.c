@@ -39,9 +39,10 @@ static hr_gpu_place locate(const void *address) {
 
     if (cu.cuPointerGetAttributes(HR_COUNT(attributes), attributes, values, to_address(address)) != HR_CUDA_SUCCESS)
         return (hr_gpu_place){.kind = HR_MEMORY_PAGEABLE};
-    if (managed) return (hr_gpu_place){.kind = HR_MEMORY_MANAGED};
-    if (type == HR_CU_MEMORYTYPE_HOST) return (hr_gpu_place){.kind = HR_MEMORY_REGISTERED, .allocation = start};
-    return (hr_gpu_place){.kind = type == HR_CU_MEMORYTYPE_DEVICE ? HR_MEMORY_DEVICE : HR_MEMORY_PAGEABLE};
+    if (managed) return (hr_gpu_place){HR_MEMORY_MANAGED, start};
+    if (type == HR_CU_MEMORYTYPE_HOST) return (hr_gpu_place){HR_MEMORY_REGISTERED, start};
+    if (type == HR_CU_MEMORYTYPE_DEVICE) return (hr_gpu_place){HR_MEMORY_DEVICE, start};
+    return (hr_gpu_place){.kind = HR_MEMORY_PAGEABLE};
 }
 
 static int get_attribute(int *value, int attribute, int index) {

@@ -32,22 +32,25 @@ static void forget_error(int code) {
     if (hip.hipPeekAtLastError() == code) (void)hip.hipGetLastError();
 }
 
-static uintptr_t allocation_start(const void *address) {
-    void *start = NULL;
-    int code = hip.hipPointerGetAttribute(&start, HR_HIP_POINTER_ATTRIBUTE_RANGE_START_ADDR, (void *)address);
-
-    return hr_gpu_tolerate(&gpu, code) ? (uintptr_t)start : 0;
-}
-
-static hr_gpu_place locate(const void *address) {
+static hr_memory_kind kind_of(const void *address) {
     hr_hip_pointer_info info = {0};
 
-    if (!hr_gpu_tolerate(&gpu, hip.hipPointerGetAttributes(&info, address)))
-        return (hr_gpu_place){.kind = HR_MEMORY_PAGEABLE};
-    if (info.is_managed || info.type == HR_hipMemoryTypeManaged) return (hr_gpu_place){.kind = HR_MEMORY_MANAGED};
-    if (info.type == HR_hipMemoryTypeHost)
-        return (hr_gpu_place){.kind = HR_MEMORY_REGISTERED, .allocation = allocation_start(address)};
-    return (hr_gpu_place){.kind = info.type == HR_hipMemoryTypeDevice ? HR_MEMORY_DEVICE : HR_MEMORY_PAGEABLE};
+    if (!hr_gpu_tolerate(&gpu, hip.hipPointerGetAttributes(&info, address))) return HR_MEMORY_PAGEABLE;
+    if (info.is_managed || info.type == HR_hipMemoryTypeManaged) return HR_MEMORY_MANAGED;
+    if (info.type == HR_hipMemoryTypeHost) return HR_MEMORY_REGISTERED;
+    return info.type == HR_hipMemoryTypeDevice ? HR_MEMORY_DEVICE : HR_MEMORY_PAGEABLE;
+}
+
+/* The start of pageable memory is not asked for: the failure would replace the host program's last error. */
+static hr_gpu_place locate(const void *address) {
+    hr_gpu_place place = {.kind = kind_of(address)};
+    void *start = NULL;
+    int code;
+
+    if (place.kind == HR_MEMORY_PAGEABLE) return place;
+    code = hip.hipPointerGetAttribute(&start, HR_HIP_POINTER_ATTRIBUTE_RANGE_START_ADDR, (void *)address);
+    if (hr_gpu_tolerate(&gpu, code)) place.allocation = (uintptr_t)start;
+    return place;
 }
 
 static int copy_2d(hr_direction direction, const hr_tile *tile, void *stream) {
