@@ -174,16 +174,20 @@ hr_status hr_gpu_pin(const hr_gpu *gpu, void *host, size_t size) {
     return CHECKED_FOR(size, gpu, pin, host, size, REGISTER_PORTABLE | REGISTER_MAPPED);
 }
 
+static bool shares_allocation(const hr_gpu *gpu, hr_gpu_place place, const char *address) {
+    hr_gpu_place other = gpu->locate(address);
+
+    return place.allocation != 0 && other.kind == place.kind && other.allocation == place.allocation;
+}
+
 /* It asks about both ends and not for the allocation's size, of which ROCm 6 gives only the low 32 bits. */
 hr_memory_kind hr_gpu_classify(const hr_gpu *gpu, const void *address, size_t size) {
     hr_gpu_place first = gpu->locate(address);
-    hr_gpu_place last;
 
     if (first.kind != HR_MEMORY_REGISTERED) return first.kind;
     if (hr_pinned_ranges_hold(gpu, address, size)) return HR_MEMORY_PINNED;
-    if (first.allocation == 0 || !hr_fits((uintptr_t)address, size, UINTPTR_MAX)) return HR_MEMORY_PAGEABLE;
-    last = gpu->locate((const char *)address + size - 1);
-    return last.kind == first.kind && last.allocation == first.allocation ? HR_MEMORY_REGISTERED : HR_MEMORY_PAGEABLE;
+    if (!hr_fits((uintptr_t)address, size, UINTPTR_MAX)) return HR_MEMORY_PAGEABLE;
+    return shares_allocation(gpu, first, (const char *)address + size - 1) ? HR_MEMORY_REGISTERED : HR_MEMORY_PAGEABLE;
 }
 
 /* Both vendors take NULL for the legacy stream everywhere. Its other handle, the same on both, is new in HIP. */
@@ -232,10 +236,50 @@ hr_status hr_gpu_event_query(const hr_gpu *gpu, void *event, bool *done) {
 
 hr_status hr_gpu_event_synchronize(const hr_gpu *gpu, void *event) { return CHECKED(gpu, event_synchronize, event); }
 
+/* How many of the bytes lie in the pinned allocation where they start; all of them if they start in none. */
+static size_t pinned_part(const hr_gpu *gpu, const char *host, size_t size) {
+    hr_gpu_place first = gpu->locate(host);
+    size_t inside = 0;
+    size_t outside = size;
+
+    if (first.kind != HR_MEMORY_REGISTERED || first.allocation == 0) return size;
+    while (outside - inside > 1) {
+        size_t middle = inside + (outside - inside) / 2;
+
+        if (shares_allocation(gpu, first, host + middle)) {
+            inside = middle;
+        } else {
+            outside = middle;
+        }
+    }
+    return outside;
+}
+
+static int queue_bytes(const hr_gpu *gpu, hr_direction direction, char *host, char *device, size_t size, void *stream) {
+    return direction == HR_UPLOAD ? gpu->upload.run(device, host, size, stream)
+                                  : gpu->download.run(host, device, size, stream);
+}
+
+/* A vendor may judge a range by its first byte, as HIP does, and refuse one that runs out of a pinned allocation. Any
+ * buffer that starts on a page which someone else has registered meets that, so such a copy is cut there. */
 static hr_status copy_bytes(const hr_gpu *gpu, hr_direction direction, char *host, char *device, size_t size,
                             void *stream) {
-    if (direction == HR_UPLOAD) return CHECKED_FOR(size, gpu, upload, device, host, size, stream);
-    return CHECKED_FOR(size, gpu, download, host, device, size, stream);
+    const char *call = direction == HR_UPLOAD ? gpu->upload.name : gpu->download.name;
+
+    while (size > 0) {
+        int code = queue_bytes(gpu, direction, host, device, size, stream);
+        size_t part = code == INVALID_VALUE ? pinned_part(gpu, host, size) : size;
+
+        if (part < size) {
+            hr_gpu_tolerate(gpu, code);
+            code = queue_bytes(gpu, direction, host, device, part, stream);
+        }
+        HR_TRY(check_sized(gpu, call, part, code));
+        host += part;
+        device += part;
+        size -= part;
+    }
+    return HR_OK;
 }
 
 static hr_status copy_each_row(const hr_gpu *gpu, hr_direction direction, const hr_tile *tile, void *stream) {
