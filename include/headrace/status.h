@@ -38,6 +38,7 @@ typedef enum hr_status {
     HR_UNSUPPORTED = 7,      /**< The device, its settings or this release cannot do that. */
     HR_DRIVER_ERROR = 8,     /**< The driver failed, and the device may be unusable. */
     HR_CANCELLED = 9,        /**< A callback asked to stop. */
+    HR_TIMED_OUT = 10,       /**< Nothing was ready in time. Try again later. */
 } hr_status;
 
 /** The message of the last call that failed on this thread, or "" if none has.

@@ -51,6 +51,7 @@ const char *hr_status_name(hr_status status) {
     case HR_UNSUPPORTED: return "HR_UNSUPPORTED";
     case HR_DRIVER_ERROR: return "HR_DRIVER_ERROR";
     case HR_CANCELLED: return "HR_CANCELLED";
+    case HR_TIMED_OUT: return "HR_TIMED_OUT";
     }
     return "unknown status";
 }

@@ -1,0 +1,40 @@
+/* Captures, as the layers that record work see them. */
+#ifndef HR_DEVICE_CAPTURE_H
+#define HR_DEVICE_CAPTURE_H
+
+#include "device/stream.h"
+
+/* A capture that hr_capture_begin() started. It is valid until the call that found it returns. */
+typedef struct hr_capture hr_capture;
+
+typedef struct hr_capture_state {
+    bool capturing;   /* for anyone; true also of a spoiled capture */
+    hr_capture *ours; /* NULL if the capture is the caller's, whose graph we never see launched */
+    uint64_t id;      /* the same on every stream of one capture, and never used again; 0 if the vendor does not say */
+    void *graph;      /* the vendor's graph under construction, or NULL */
+} hr_capture_state;
+
+/* Right for streams that joined through an event, and for any handle on the stream. Between enter and leave. */
+hr_status hr_capture_state_of(const hr_stream *stream, hr_capture_state *out);
+
+/* Refuses `what`, such as "a load", if the calling thread is between hr_capture_begin() and its end. */
+hr_status hr_capture_forbid(const char *what, const char *instead);
+
+/* How a graph looks after something that its work uses. Any entry may be NULL. */
+typedef struct hr_attachment_kind {
+    /* Both run between enter and leave, on a stream that is not capturing. Every `before_launch` that succeeded gets
+     * its `after_launch`, even if the launch failed, and all graphs visit objects in one order, so a lock may be held
+     * from one to the other. */
+    hr_status (*before_launch)(void *object, hr_stream *stream);
+    hr_status (*after_launch)(void *object, hr_stream *stream);
+
+    /* `retain` runs when the object is first attached. `release` runs once for it, with no lock held and the device not
+     * entered: when the graph is destroyed and its launches have finished, or when the capture fails. */
+    void (*retain)(void *object);
+    void (*release)(void *object);
+} hr_attachment_kind;
+
+/* Attaching an object again does nothing. `kind` is static. */
+hr_status hr_capture_attach(hr_capture *capture, const hr_attachment_kind *kind, void *object);
+
+#endif
