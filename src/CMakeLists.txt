@@ -1,9 +1,30 @@
 # Each layer uses only those before it. A layer's own archive lets its tests and fuzzers link nothing above it.
-set(layers base format policy driver device transfer checkpoint)
+set(layers base format policy driver device transfer compute feed checkpoint)
 
-set(below Threads::Threads ${CMAKE_DL_LIBS})
+# Adds a file's text to the compute layer, as `const char SYMBOL[]`.
+macro(embed input symbol)
+  set(script ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake)
+  add_custom_command(OUTPUT ${symbol}.c DEPENDS ${input} ${script} VERBATIM
+                     COMMAND ${CMAKE_COMMAND} -DINPUT=${input} -DOUTPUT=${symbol}.c -DSYMBOL=${symbol} -P ${script})
+  list(APPEND generated_compute ${CMAKE_CURRENT_BINARY_DIR}/${symbol}.c)
+endmacro()
+
+# A built-in kernel is compiled here for the CPU, and from its text at run time for a GPU.
+embed(${PROJECT_SOURCE_DIR}/include/headrace/device_code.h hr_device_code_text)
+file(GLOB kernels CONFIGURE_DEPENDS compute/kernels/*.c)
+foreach(kernel IN LISTS kernels)
+  get_filename_component(name ${kernel} NAME_WE)
+  embed(${kernel} hr_text_of_${name})
+  set_source_files_properties(${kernel} PROPERTIES COMPILE_OPTIONS "-fno-strict-aliasing;-ffp-contract=off")
+endforeach()
+
+set(below Threads::Threads ${CMAKE_DL_LIBS} m)
 foreach(layer IN LISTS layers)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*.c)
+  list(APPEND sources ${generated_${layer}})
+  if(NOT sources)
+    continue()
+  endif()
   add_library(hr_${layer}_objects OBJECT ${sources})
   target_include_directories(hr_${layer}_objects PRIVATE . ../include)
   list(APPEND objects $<TARGET_OBJECTS:hr_${layer}_objects>)
@@ -21,7 +42,7 @@ foreach(target headrace_shared headrace_static)
                                              ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
   target_include_directories(${target} INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                                  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-  target_link_libraries(${target} PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+  target_link_libraries(${target} PRIVATE Threads::Threads ${CMAKE_DL_LIBS} m)
 endforeach()
 
 # nodelete: a thread that ends after dlclose() still runs our destructor for its bounce.

@@ -15,6 +15,7 @@
 #include "headrace/copy.h"
 #include "headrace/device.h"
 #include "headrace/graph.h"
+#include "headrace/kernel.h"
 #include "headrace/load.h"
 #include "headrace/memory.h"
 #include "headrace/ring.h"
