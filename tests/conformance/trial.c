@@ -85,17 +85,18 @@ static const char *fault_in(const side *to, const side *from, hr_rows shape) {
     return is_unchanged(to, checked, to->size) ? NULL : "bytes past the end changed";
 }
 
-/* Memory that the engine pinned cannot be told from memory that registering did not lock. */
-static bool counts_as_pinned(const rig *self, const side *host) {
-    bool trusted = engine_has_gpu() && !self->traits->integrated && !self->traits->host_page_tables;
+/* The CPU pins nothing. An integrated device's driver may write only to memory that is known to be locked. */
+static bool counts_as_pinned(const rig *self, hr_direction direction, const side *host) {
+    bool trusted = direction == HR_UPLOAD || !self->traits->integrated;
 
+    if (!engine_has_gpu()) return false;
     if (self->host_kind == HOST_REGISTERED_HEAD) return trusted && host->start + host->extent <= REGISTERED_PART;
     if (self->host_kind == HOST_ENGINE_PINNED || self->host_kind == HOST_REGISTERED) return trusted;
     return self->host_kind == HOST_PINNED;
 }
 
 static bool is_allowed(const rig *self, hr_direction direction, hr_route route, const side *host) {
-    bool pageable = !counts_as_pinned(self, host);
+    bool pageable = !counts_as_pinned(self, direction, host);
     bool at_risk = pageable && direction == HR_DOWNLOAD && self->traits->integrated;
 
     switch (route) {
@@ -109,13 +110,14 @@ static bool is_allowed(const rig *self, hr_direction direction, hr_route route, 
 }
 
 static const char *fault_in_route(const rig *self, const trial *what, const side *host, hr_route taken) {
+    bool pinned = counts_as_pinned(self, what->direction, host);
     hr_route announced = HR_ROUTE_AUTO;
 
     if (host->extent == 0) return NULL;
     if (what->route != HR_ROUTE_AUTO) return taken == what->route ? NULL : "it took another route";
     if (taken == HR_ROUTE_AUTO || !is_allowed(self, what->direction, taken, host)) return "it took a forbidden route";
-    if (what->strided || self->host_kind > HOST_PINNED) return NULL;
-    assert_ok(hr_route_for(self->device, what->direction, what->size, counts_as_pinned(self, host), &announced, NULL));
+    if (what->strided) return NULL;
+    assert_ok(hr_route_for(self->device, what->direction, what->size, pinned, &announced, NULL));
     return taken == announced ? NULL : "hr_route_for() named another route";
 }
 
