@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -15,6 +16,9 @@
 #include "base/checked.h"
 #include "base/error.h"
 #include "base/os_memory.h"
+
+/* MADV_POPULATE_READ, which headers from before Linux 5.14 lack. */
+enum { POPULATE_READ = 22 };
 
 static hr_status fail_errno(const char *path, const char *action) {
     int code = errno;
@@ -177,13 +181,20 @@ bool hr_file_read_direct(int descriptor, uint64_t offset, void *to, size_t size,
     return true;
 }
 
-bool hr_file_in_memory(int descriptor) {
+hr_storage hr_file_storage(int descriptor) {
     struct statfs facts;
 
-    return fstatfs(descriptor, &facts) == 0 && (facts.f_type == TMPFS_MAGIC || facts.f_type == RAMFS_MAGIC);
+    if (fstatfs(descriptor, &facts) != 0) return HR_STORAGE_OTHER;
+    switch (facts.f_type) {
+    case TMPFS_MAGIC:
+    case RAMFS_MAGIC: return HR_STORAGE_MEMORY;
+    case EXT4_SUPER_MAGIC:
+    case XFS_SUPER_MAGIC: return HR_STORAGE_DISK;
+    default: return HR_STORAGE_OTHER;
+    }
 }
 
-bool hr_file_cached(int descriptor, uint64_t offset, size_t size) {
+hr_residence hr_file_residence(int descriptor, uint64_t offset, size_t size) {
     /* Not the ends: their pages are shared with the neighbouring ranges, which may just have been evicted. */
     const uint64_t samples[] = {offset + size / 2, offset + size / 8, offset + size / 8 * 7};
 
@@ -191,9 +202,23 @@ bool hr_file_cached(int descriptor, uint64_t offset, size_t size) {
         char byte;
         hr_io_part part = {.iov_base = &byte, .iov_len = 1};
 
-        if (preadv2(descriptor, &part, 1, (off_t)samples[i], RWF_NOWAIT) != 1) return false;
+        ssize_t result = preadv2(descriptor, &part, 1, (off_t)samples[i], RWF_NOWAIT);
+
+        if (result != 1) return result < 0 && errno == EAGAIN ? HR_NOT_CACHED : HR_CANNOT_TELL;
     }
-    return true;
+    return HR_CACHED;
+}
+
+void hr_file_prefetch(int descriptor, uint64_t offset, size_t size) {
+    for (uint64_t at = hr_round_down(offset, HR_HUGE_PAGE); at < offset + size; at += HR_HUGE_PAGE) {
+        void *mapping = mmap(NULL, HR_HUGE_PAGE, PROT_READ, MAP_SHARED, descriptor, (off_t)at);
+
+        if (mapping == MAP_FAILED) return;
+        /* Unlike touching the page, this cannot raise a signal if the file has shrunk. */
+        bool fetched = madvise(mapping, HR_HUGE_PAGE, MADV_HUGEPAGE) == 0 && madvise(mapping, 1, POPULATE_READ) == 0;
+        munmap(mapping, HR_HUGE_PAGE);
+        if (!fetched) return;
+    }
 }
 
 void hr_file_evict(int descriptor, uint64_t offset, uint64_t size) {

@@ -66,12 +66,24 @@ int hr_file_reopen_exact(int descriptor);
  * the flag may still refuse the read, so the caller tries an ordinary read, which reports a real fault. */
 bool hr_file_read_direct(int descriptor, uint64_t offset, void *to, size_t size, size_t needed);
 
-/* Whether the file lives in RAM, as on tmpfs. */
-bool hr_file_in_memory(int descriptor);
+typedef enum hr_storage {
+    HR_STORAGE_MEMORY, /* as tmpfs */
+    HR_STORAGE_DISK,   /* a local file system that we know */
+    HR_STORAGE_OTHER,  /* network mounts among them */
+} hr_storage;
+
+hr_storage hr_file_storage(int descriptor);
+
+typedef enum hr_residence { HR_CACHED, HR_NOT_CACHED, HR_CANNOT_TELL } hr_residence;
 
 /* Whether a sample of the range's pages is in the page cache. It is right for any user who can read the file, which
- * mincore() is not, and false where the system cannot tell. */
-bool hr_file_cached(int descriptor, uint64_t offset, size_t size);
+ * mincore() is not. */
+hr_residence hr_file_residence(int descriptor, uint64_t offset, size_t size);
+
+/* Brings the range into the page cache in huge pages where the system can. That keeps up with the disk where ordinary
+ * reads from many threads, which get small pages, fall a fifth short. It goes through a mapping, so it is not for
+ * network mounts. It is only a hint: the read that follows reports any fault. */
+void hr_file_prefetch(int descriptor, uint64_t offset, size_t size);
 
 /* Drops the pages that the range touches from the page cache. */
 void hr_file_evict(int descriptor, uint64_t offset, uint64_t size);

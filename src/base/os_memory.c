@@ -5,20 +5,18 @@
 
 #include "base/checked.h"
 
-static const size_t huge_page = 2 * HR_MIB;
-
 size_t hr_page_size(void) { return (size_t)sysconf(_SC_PAGESIZE); }
 
 void *hr_pages_allocate(size_t size) {
-    if (size == 0 || size > SIZE_MAX - 2 * huge_page) return NULL;
+    if (size == 0 || size > SIZE_MAX - 2 * HR_HUGE_PAGE) return NULL;
 
     size_t length = hr_round_up(size, hr_page_size());
-    size_t slack = size < huge_page ? 0 : huge_page;
+    size_t slack = size < HR_HUGE_PAGE ? 0 : HR_HUGE_PAGE;
     char *mapping = mmap(NULL, length + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (mapping == MAP_FAILED) return NULL;
     if (slack == 0) return mapping;
 
-    size_t lead = hr_round_up((uintptr_t)mapping, huge_page) - (uintptr_t)mapping;
+    size_t lead = hr_round_up((uintptr_t)mapping, HR_HUGE_PAGE) - (uintptr_t)mapping;
     if (lead > 0) munmap(mapping, lead);
     munmap(mapping + lead + length, slack - lead);
     madvise(mapping + lead, length, MADV_HUGEPAGE);

@@ -4,6 +4,8 @@
 
 #include "headrace/status.h"
 
+#define HR_HUGE_PAGE ((size_t)2 << 20)
+
 size_t hr_page_size(void);
 
 /* Untouched pages, huge ones where the system has them. NULL on failure, with no message. */

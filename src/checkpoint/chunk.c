@@ -3,6 +3,7 @@
 
 #include "base/checked.h"
 #include "base/error.h"
+#include "base/os_memory.h"
 #include "checkpoint/loader.h"
 
 typedef struct piece {
@@ -94,7 +95,8 @@ static hr_status read_chunk(chunk_move *move) {
     uint64_t begin = move->chunk->begin;
     size_t size = move->chunk->end - begin;
 
-    if (!source->spares_cache || hr_file_cached(source->cached, begin, size)) return read_cached(move);
+    if (source->cold && size >= HR_HUGE_PAGE / 2) hr_file_prefetch(source->cached, begin, size);
+    if (!source->spares_cache || hr_file_residence(source->cached, begin, size) == HR_CACHED) return read_cached(move);
 
     if (!read_direct(move)) HR_TRY(read_cached(move));
     /* After a direct read too, as looking for the chunk in the cache can bring a page in. */

@@ -8,6 +8,8 @@ enum { TICK_NS = 50000000, SLEEPS_BEFORE_GROWING = 2 };
 typedef struct pipeline {
     const hr_job *job;
     hr_pool *pool;
+    /* One for all threads: the copy engine idles for some 15 microseconds whenever it changes streams. */
+    hr_own_stream *stream;
     hr_crew crew;
     uint64_t next_tick; /* the calling thread's */
     atomic_size_t next_chunk;
@@ -68,7 +70,7 @@ static hr_status retire(hr_lane *lane, turn *which) {
 
     if (!which->pending) return HR_OK;
     which->pending = false;
-    if (which->slot) HR_TRY(job->device->driver->stream_synchronize(which->slot->stream));
+    if (which->slot) HR_TRY(job->device->driver->event_synchronize(which->slot->event));
     if (job->finish && !lane->pipeline->failed) {
         job->finish(job->context, which->chunk, which->slot ? which->slot->host : NULL);
     }
@@ -112,8 +114,10 @@ static hr_status step(hr_lane *lane, bool *more) {
     *more = true;
     lane->moved++;
     current->chunk = chunk;
+    HR_TRY(job->start(job->context, chunk, lane, current->slot ? current->slot->host : NULL));
+    if (current->slot) HR_TRY(job->device->driver->event_record(current->slot->event, lane->pipeline->stream->native));
     current->pending = true;
-    return job->start(job->context, chunk, lane, current->slot ? current->slot->host : NULL);
+    return HR_OK;
 }
 
 static void tick_if_due(pipeline *self) {
@@ -122,10 +126,14 @@ static void tick_if_due(pipeline *self) {
     self->next_tick = hr_now_ns() + TICK_NS;
 }
 
-/* Waits for the lane's copies, the older first, also after a failure. */
+/* Finishes the lane's chunks, the older first. */
 static hr_status drain(hr_lane *lane) {
-    note(lane->pipeline, retire(lane, &lane->turns[lane->current == lane->turns ? 1 : 0]));
-    return retire(lane, lane->current);
+    pipeline *self = lane->pipeline;
+
+    note(self, retire(lane, &lane->turns[lane->current == lane->turns ? 1 : 0]));
+    note(self, retire(lane, lane->current));
+    /* After a failure, copies may be running that no event marks. */
+    return self->failed ? self->job->device->driver->stream_synchronize(self->stream->native) : HR_OK;
 }
 
 static void run_lane(pipeline *self, bool ticks) {
@@ -157,7 +165,7 @@ static size_t hire(pipeline *self, size_t wanted) {
 }
 
 hr_status hr_lane_copy(hr_lane *lane, hr_direction direction, const hr_tile *tile) {
-    return lane->pipeline->job->device->driver->host_copy(direction, tile, lane->current->slot->stream);
+    return lane->pipeline->job->device->driver->host_copy(direction, tile, lane->pipeline->stream->native);
 }
 
 void hr_lane_report(hr_lane *lane, bool slept) {
@@ -174,7 +182,7 @@ void hr_lane_report(hr_lane *lane, bool slept) {
 static void prepare_all(pipeline *self) {
     const hr_job *job = self->job;
 
-    for (size_t chunk = self->prepared; chunk < job->chunks && !self->failed; chunk++) {
+    for (size_t chunk = 0; chunk < job->chunks && !self->failed; chunk++) {
         note(self, job->prepare(job->context, chunk));
         hr_lock(&self->lock);
         self->prepared = chunk + 1;
@@ -190,7 +198,7 @@ static void run(pipeline *self) {
     bool supervises = (job->prepare || job->tick) && job->chunks > 1;
     size_t hired = hire(self, supervises ? threads : threads - 1);
 
-    prepare_all(self);
+    if (job->prepare) prepare_all(self);
     if (!supervises || hired == 0) run_lane(self, true);
     if (!has_work(self)) hr_crew_recall(&self->crew);
     while (job->tick && !hr_crew_wait(&self->crew, self->next_tick)) tick_if_due(self);
@@ -202,6 +210,8 @@ hr_status hr_pipeline_run(const hr_job *job, hr_job_outcome *outcome) {
     *outcome = (hr_job_outcome){0};
     if (job->chunks == 0) return HR_OK;
     HR_TRY(hr_pool_of(job->device, &self.pool));
+    HR_ON_DEVICE(self.status, job->device, hr_pool_lease_stream(self.pool, &self.stream));
+    if (self.status != HR_OK) return self.status;
     hr_mutex_init(&self.lock);
     hr_condition_init(&self.changed);
     hr_crew_init(&self.crew, &job->device->workers, worker_task, &self);
@@ -209,6 +219,7 @@ hr_status hr_pipeline_run(const hr_job *job, hr_job_outcome *outcome) {
     run(&self);
 
     hr_crew_finish(&self.crew);
+    hr_pool_return_stream(self.pool, self.stream);
     hr_condition_destroy(&self.changed);
     hr_mutex_destroy(&self.lock);
     *outcome = (hr_job_outcome){.threads = self.threads_used, .pinned = self.pinned_used};

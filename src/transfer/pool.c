@@ -10,11 +10,11 @@ struct hr_pool {
     hr_device *device;
     hr_pool *next;
     hr_close_hook hook;
-    hr_slot *pinned;  /* owned: busy and idle */
-    hr_slot *streams; /* owned: idle bare slots */
-    size_t count;     /* pinned slots, with those being made or freed */
-    size_t staging;   /* staging slots leased or being made */
-    size_t visitors;  /* ending threads that are freeing their bounce */
+    hr_slot *pinned;        /* owned: busy and idle */
+    hr_own_stream *streams; /* owned: idle */
+    size_t count;           /* pinned slots, with those being made or freed */
+    size_t staging;         /* staging slots leased or being made */
+    size_t visitors;        /* ending threads that are freeing their bounce */
     hr_condition changed;
     unsigned generation;
 };
@@ -52,18 +52,6 @@ static void lock_pool(hr_pool *pool) {
     notice_fork(pool);
 }
 
-static hr_status create_bare(hr_device *device, hr_slot **out) {
-    *out = calloc(1, sizeof **out);
-    if (!*out) return hr_fail_memory("a stream");
-
-    hr_status status = device->driver->stream_create(&(*out)->stream);
-    if (status != HR_OK) {
-        free(*out);
-        *out = NULL;
-    }
-    return status;
-}
-
 static void destroy_slots(hr_device *device, hr_slot *list) {
     while (list) {
         hr_slot *slot = list;
@@ -71,24 +59,58 @@ static void destroy_slots(hr_device *device, hr_slot *list) {
 
         list = slot->next;
         if (hr_device_enter_to_free(device, &entry)) {
-            device->driver->stream_destroy(slot->stream);
+            device->driver->event_destroy(slot->event);
             hr_device_leave(device, &entry);
         }
+        if (!slot->pinned.host) hr_pages_free(slot->host, device->policy.chunk_size);
         hr_pinned_block_destroy(device, &slot->pinned);
         free(slot);
     }
 }
 
-/* Frees the idle slots of one thread, or with NULL every idle slot. Called with the lock, which it lets go of
- * meanwhile. */
+static hr_status create_slot(hr_device *device, bool pinned, hr_slot **out) {
+    hr_slot *slot = calloc(1, sizeof *slot);
+
+    *out = NULL;
+    if (!slot) return hr_fail_memory("a staging slot");
+    hr_status status = device->driver->event_create(&slot->event);
+    if (status != HR_OK) {
+        free(slot);
+        return status;
+    }
+    if (pinned) status = hr_pinned_block_create(device, device->policy.chunk_size, &slot->pinned);
+    slot->host = pinned ? slot->pinned.host : hr_pages_allocate(device->policy.chunk_size);
+    if (status == HR_OK && !slot->host) status = hr_fail_memory("a staging slot");
+    if (status == HR_OK) {
+        *out = slot;
+    } else {
+        destroy_slots(device, slot);
+    }
+    return status;
+}
+
+static void destroy_streams(hr_device *device, hr_own_stream *list) {
+    while (list) {
+        hr_own_stream *stream = list;
+        hr_entry entry;
+
+        list = stream->next;
+        if (hr_device_enter_to_free(device, &entry)) {
+            device->driver->stream_destroy(stream->native);
+            hr_device_leave(device, &entry);
+        }
+        free(stream);
+    }
+}
+
+/* Frees the idle slots of one thread, or with NULL every idle slot and stream. Called with the lock, which it lets go
+ * of meanwhile. */
 static void free_idle(hr_pool *pool, const void *thread) {
+    hr_own_stream *streams = thread ? NULL : pool->streams;
     hr_slot *idle = NULL;
     size_t count = 0;
 
-    if (!thread) {
-        idle = pool->streams;
-        pool->streams = NULL;
-    }
+    if (streams) pool->streams = NULL;
     for (hr_slot **link = &pool->pinned, *slot; (slot = *link);) {
         if (slot->busy || (thread && slot->thread != thread)) {
             link = &slot->next;
@@ -102,6 +124,7 @@ static void free_idle(hr_pool *pool, const void *thread) {
     count_slots(pool);
     hr_unlock(hr_state_lock());
     destroy_slots(pool->device, idle);
+    destroy_streams(pool->device, streams);
     hr_lock(hr_state_lock());
     pool->count -= count;
     hr_wake_all(&pool->changed);
@@ -205,17 +228,11 @@ static hr_status grow(hr_pool *pool, hr_slot **out) {
 
     pool->count++;
     hr_unlock(hr_state_lock());
-    hr_status status = create_bare(device, out);
-    if (status == HR_OK) status = hr_pinned_block_create(device, device->policy.chunk_size, &(*out)->pinned);
-    if (status != HR_OK) {
-        destroy_slots(device, *out);
-        *out = NULL;
-        hr_device_log(device, "%s: cannot add a pinned slot: %s", device->name, hr_last_error());
-    }
+    hr_status status = create_slot(device, true, out);
+    if (status != HR_OK) hr_device_log(device, "%s: cannot add a pinned slot: %s", device->name, hr_last_error());
     hr_lock(hr_state_lock());
 
     if (status == HR_OK) {
-        (*out)->host = (*out)->pinned.host;
         (*out)->next = pool->pinned;
         pool->pinned = *out;
     } else {
@@ -285,39 +302,51 @@ hr_status hr_pool_lease_bounce(hr_pool *pool, hr_slot **out) {
     return HR_OK;
 }
 
-hr_status hr_pool_lease_stream(hr_pool *pool, hr_slot **out) {
+hr_status hr_pool_lease_pageable(hr_pool *pool, hr_slot **out) { return create_slot(pool->device, false, out); }
+
+void hr_pool_return(hr_pool *pool, hr_slot *slot) {
+    if (!slot || !slot->pinned.host) {
+        destroy_slots(pool->device, slot);
+        return;
+    }
+    lock_pool(pool);
+    slot->busy = false;
+    if (!slot->thread) pool->staging--;
+    hr_wake_all(&pool->changed);
+    hr_unlock(hr_state_lock());
+}
+
+hr_status hr_pool_lease_stream(hr_pool *pool, hr_own_stream **out) {
     lock_pool(pool);
     *out = pool->streams;
     if (*out) pool->streams = (*out)->next;
     hr_unlock(hr_state_lock());
-    return *out ? HR_OK : create_bare(pool->device, out);
-}
+    if (*out) return HR_OK;
 
-hr_status hr_pool_lease_pageable(hr_pool *pool, hr_slot **out) {
-    HR_TRY(hr_pool_lease_stream(pool, out));
-    (*out)->host = hr_pages_allocate(pool->device->policy.chunk_size);
-    if ((*out)->host) return HR_OK;
-    hr_pool_return(pool, *out);
-    *out = NULL;
-    return hr_fail_memory("a read buffer");
-}
-
-void hr_pool_return(hr_pool *pool, hr_slot *slot) {
-    if (!slot) return;
-
-    bool pinned = slot->pinned.host != NULL;
-    if (!pinned) {
-        hr_pages_free(slot->host, pool->device->policy.chunk_size);
-        slot->host = NULL;
+    *out = calloc(1, sizeof **out);
+    if (!*out) return hr_fail_memory("a stream");
+    hr_status status = pool->device->driver->stream_create(&(*out)->native);
+    if (status != HR_OK) {
+        free(*out);
+        *out = NULL;
     }
+    return status;
+}
+
+void hr_pool_return_stream(hr_pool *pool, hr_own_stream *stream) {
+    if (!stream) return;
     lock_pool(pool);
-    if (pinned) {
-        slot->busy = false;
-        if (!slot->thread) pool->staging--;
-        hr_wake_all(&pool->changed);
-    } else {
-        slot->next = pool->streams;
-        pool->streams = slot;
-    }
+    stream->next = pool->streams;
+    pool->streams = stream;
     hr_unlock(hr_state_lock());
+}
+
+hr_status hr_wait_after(hr_status status, const hr_device *device, void *stream) {
+    hr_message message;
+
+    if (status == HR_OK) return device->driver->stream_synchronize(stream);
+    hr_message_save(&message);
+    (void)device->driver->stream_synchronize(stream);
+    hr_message_restore(&message);
+    return status;
 }

@@ -6,17 +6,22 @@
 
 typedef struct hr_pool hr_pool;
 
-/* A stream of ours and, unless it is a bare one, host memory of the policy's chunk size. */
+/* Host memory of the policy's chunk size. */
 typedef struct hr_slot {
     char *host;
-    void *stream;
-    hr_pinned_block pinned; /* all zero if `host` is pageable or NULL */
+    void *event;            /* for marking the end of the copies that use it */
+    hr_pinned_block pinned; /* all zero if `host` is pageable */
 
     /* The pool's own, guarded by the state lock. */
     struct hr_slot *next;
     bool busy;
     const void *thread; /* whose bounce it is; NULL for a staging slot */
 } hr_slot;
+
+typedef struct hr_own_stream {
+    void *native;
+    struct hr_own_stream *next;
+} hr_own_stream;
 
 /* All of these run between enter and leave. */
 
@@ -28,13 +33,17 @@ hr_slot *hr_pool_lease_staging(hr_pool *pool);
 /* The calling thread's bounce. At the cap it takes over an idle slot, or waits for a download to end. */
 hr_status hr_pool_lease_bounce(hr_pool *pool, hr_slot **out);
 
-/* A slot with no memory, for its stream. */
-hr_status hr_pool_lease_stream(hr_pool *pool, hr_slot **out);
-
-/* A slot of ordinary memory, for a load that can have no pinned one. */
+/* A slot of ordinary memory, for work that can have no pinned one. */
 hr_status hr_pool_lease_pageable(hr_pool *pool, hr_slot **out);
 
-/* Accepts NULL. The slot's stream must have been waited for. */
+hr_status hr_pool_lease_stream(hr_pool *pool, hr_own_stream **out);
+
+/* Waits for `stream` whatever `status` is, since copies that were queued before a failure are still running.
+ * Gives the first failure. */
+hr_status hr_wait_after(hr_status status, const hr_device *device, void *stream);
+
+/* These accept NULL, and need no enter. The copies must have been waited for. */
 void hr_pool_return(hr_pool *pool, hr_slot *slot);
+void hr_pool_return_stream(hr_pool *pool, hr_own_stream *stream);
 
 #endif

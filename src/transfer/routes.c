@@ -2,23 +2,11 @@
 
 #include "base/checked.h"
 #include "base/error.h"
-#include "transfer/pipeline.h"
 #include "transfer/tiling.h"
 
 /* Below this, a piece costs more in driver calls than overlap or another thread wins. */
 static const size_t smallest_piece = 256 * HR_KIB;
 static const size_t bytes_worth_a_thread = 512 * HR_KIB;
-
-/* Copies that were queued before a failure are still running, so the wait happens either way. */
-static hr_status wait_after(hr_status status, const hr_driver *driver, void *stream) {
-    hr_message message;
-
-    if (status == HR_OK) return driver->stream_synchronize(stream);
-    hr_message_save(&message);
-    (void)driver->stream_synchronize(stream);
-    hr_message_restore(&message);
-    return status;
-}
 
 static hr_status queue_windows(const hr_copy *copy, size_t window, void *stream) {
     hr_tiling windows = hr_tiling_make(&copy->whole, window, copy->whole.shape.host_pitch);
@@ -33,16 +21,16 @@ static hr_status queue_windows(const hr_copy *copy, size_t window, void *stream)
 
 hr_status hr_copy_by_driver(const hr_copy *copy, size_t window) {
     hr_pool *pool = NULL;
-    hr_slot *ours = NULL;
+    hr_own_stream *ours = NULL;
 
     if (!copy->stream) {
         HR_TRY(hr_pool_of(copy->device, &pool));
         HR_TRY(hr_pool_lease_stream(pool, &ours));
     }
-    void *stream = ours ? ours->stream : copy->stream->native;
+    void *stream = copy->stream ? copy->stream->native : ours->native;
     hr_status status = queue_windows(copy, window, stream);
-    if (!copy->asynchronous) status = wait_after(status, copy->device->driver, stream);
-    hr_pool_return(pool, ours);
+    if (!copy->asynchronous) status = hr_wait_after(status, copy->device, stream);
+    hr_pool_return_stream(pool, ours);
     return status;
 }
 
@@ -51,7 +39,7 @@ static size_t piece_size(size_t size, size_t pieces, size_t largest) {
 }
 
 /* The bounce's halves take turns: the device fills one while this thread empties the other. */
-static hr_status bounce_through(const hr_copy *copy, const hr_slot *bounce) {
+static hr_status bounce_through(const hr_copy *copy, const hr_slot *bounce, void *stream) {
     const hr_driver *driver = copy->device->driver;
     hr_rows shape = copy->whole.shape;
     size_t half = copy->device->policy.chunk_size / 2;
@@ -63,26 +51,29 @@ static hr_status bounce_through(const hr_copy *copy, const hr_slot *bounce) {
         if (i < pieces.count) {
             hr_tile next = hr_tile_in_slot(hr_tiling_at(&pieces, i), bounce->host + i % 2 * half);
 
-            status = driver->host_copy(HR_DOWNLOAD, &next, bounce->stream);
+            status = driver->host_copy(HR_DOWNLOAD, &next, stream);
         }
         if (i > 0) {
             hr_tile arrived = hr_tiling_at(&pieces, i - 1);
 
             hr_tile_unpack(&arrived, bounce->host + (i - 1) % 2 * half);
         }
-        if (i < pieces.count) HR_TRY(wait_after(status, driver, bounce->stream));
+        if (i < pieces.count) HR_TRY(hr_wait_after(status, copy->device, stream));
     }
     return HR_OK;
 }
 
 hr_status hr_copy_by_bounce(const hr_copy *copy) {
     hr_pool *pool = NULL;
+    hr_own_stream *stream = NULL;
     hr_slot *bounce = NULL;
 
     HR_TRY(hr_pool_of(copy->device, &pool));
-    HR_TRY(hr_pool_lease_bounce(pool, &bounce));
-    hr_status status = bounce_through(copy, bounce);
+    HR_TRY(hr_pool_lease_stream(pool, &stream));
+    hr_status status = hr_pool_lease_bounce(pool, &bounce);
+    if (status == HR_OK) status = bounce_through(copy, bounce, stream->native);
     hr_pool_return(pool, bounce);
+    hr_pool_return_stream(pool, stream);
     return status;
 }
 
@@ -106,7 +97,7 @@ static void finish_download(void *context, size_t chunk, const char *slot) {
     hr_tile_unpack(&tile, slot);
 }
 
-hr_status hr_copy_by_staging(const hr_copy *copy, bool *moved) {
+hr_status hr_copy_by_staging(const hr_copy *copy, hr_slot_need slots, bool *moved) {
     const hr_policy *policy = &copy->device->policy;
     hr_rows shape = copy->whole.shape;
     size_t size = shape.width * shape.rows;
@@ -117,7 +108,7 @@ hr_status hr_copy_by_staging(const hr_copy *copy, bool *moved) {
                   .context = &chunks,
                   .chunks = chunks.count,
                   .threads = threads,
-                  .slots = HR_PINNED_SLOTS,
+                  .slots = slots,
                   .start = up ? start_upload : start_download,
                   .finish = up ? NULL : finish_download};
     hr_job_outcome outcome;
