@@ -50,7 +50,7 @@ static shared_device *open_and_acquire(const char *name) {
     hr_status status = hr_device_open(name, NULL, &handle);
     PyEval_RestoreThread(thread);
     if (status != HR_OK) {
-        raise_status(status);
+        raise_status(status == HR_UNSUPPORTED ? HR_NO_DEVICE : status); /* a fork, or a driver that is too old */
         return NULL;
     }
 

@@ -97,7 +97,7 @@ class Allocations(TorchFunctionMode):
 
 
 def run_python(source, *arguments, quiet=True, **environment):
-    """Runs a script in a new interpreter, which must succeed, and if quiet write nothing on stderr. Returns its stdout."""
+    """Runs a script in a new process and returns its stdout. It must succeed, with an empty stderr if quiet."""
     result = subprocess.run(
         [sys.executable, "-c", textwrap.dedent(source), *map(str, arguments)],
         env={**os.environ, **environment},

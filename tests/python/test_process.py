@@ -147,21 +147,6 @@ def test_threads_may_load_at_once(path):
             assert_same(tensors, expected)
 
 
-def test_threads_that_race_to_open_a_device_share_one_handle(path):
-    script = """
-        import sys, threading, headrace.numpy
-        start = threading.Barrier(8)
-        def load():
-            start.wait()
-            headrace.numpy.load_file(sys.argv[1])
-        threads = [threading.Thread(target=load) for _ in range(8)]
-        for thread in threads: thread.start()
-        for thread in threads: thread.join()
-        print(headrace._native.open_devices())
-    """
-    assert run_python(script, path) == "['cpu']\n"
-
-
 def test_a_child_forked_during_a_load_can_load_and_exit(path):
     script = """
         import os, sys, threading, warnings, headrace
@@ -194,19 +179,27 @@ def test_the_process_exits_quietly_while_a_daemon_thread_loads(countless, framew
     assert run_python(script, countless, framework) == "True\n"
 
 
-def test_a_load_stuck_in_its_callback_does_not_hold_up_the_exit(countless):
+def test_a_load_stuck_in_its_callback_keeps_its_stack_and_does_not_hold_up_the_exit(path):
     script = """
-        import sys, threading, time, headrace
+        import os, sys, threading, time, headrace
         stuck = threading.Event()
         def never_return(done, total):
             while done:
                 stuck.set()
                 time.sleep(0.0001)
         options = {"framework": "numpy", "progress": never_return}
-        threading.Thread(target=headrace.load, args=sys.argv[1:], kwargs=options, daemon=True).start()
-        print(stuck.wait(60))
+        thread = threading.Thread(target=headrace.load, args=sys.argv[1:], kwargs=options, daemon=True)
+        thread.start()
+        stuck.wait(60)
+
+        class Last:  # destroyed once the interpreter has begun to end the threads that want the GIL
+            def __del__(self, task=f"/proc/self/task/{thread.native_id}", sleep=time.sleep, stat=os.stat, say=os.write):
+                sleep(0.2)
+                stat(task)
+                say(1, b"alive")
+        sys.last = Last()
     """
-    assert run_python(script, countless) == "True\n"
+    assert run_python(script, path) == "alive"
 
 
 def test_an_exit_handler_may_load_after_the_devices_have_closed(path):

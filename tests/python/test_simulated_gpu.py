@@ -89,6 +89,20 @@ def test_a_driver_failure_is_a_runtime_error_and_the_next_load_works(path):
     assert "cuMemcpyHtoDAsync" in message and count == "5"
 
 
+def test_threads_that_race_to_open_a_device_share_one_handle():
+    script = """
+        import threading
+        from headrace import _native
+        start = threading.Barrier(8)
+        # No open handle has the name "cuda", so each thread opens its own before it learns whether it was first.
+        threads = [threading.Thread(target=lambda: (start.wait(), _native.open_device("cuda"))) for _ in range(8)]
+        for thread in threads: thread.start()
+        for thread in threads: thread.join()
+        print(*_native.open_devices())
+    """
+    assert simulate(script) == ["cuda:0"]
+
+
 def test_a_forked_child_has_the_cpu_and_a_clear_error_for_the_gpu(path):
     script = """
         import os, sys, warnings, headrace, simulated_framework
@@ -96,10 +110,10 @@ def test_a_forked_child_has_the_cpu_and_a_clear_error_for_the_gpu(path):
         with simulated_framework.Simulated() as framework:
             framework.load(sys.argv[1])
             if os.fork() == 0:
-                headrace.trim()
+                assert headrace.memory_usage() == {}
                 try:
                     framework.load(sys.argv[1])
-                except (RuntimeError, headrace.HeadraceError) as error:
+                except RuntimeError as error:
                     print(error)
                 print(len(headrace.numpy.load_file(sys.argv[1])), flush=True)
                 os._exit(0)

@@ -36,9 +36,9 @@ def test_the_extension_exports_only_its_entry_point():
 
 
 def test_the_console_script_runs_the_command(tmp_path):
-    script = next(file.locate() for file in installed_files() if file.name == "headrace" and file.parts[0] == "..")
-    if not Path(script).exists():  # pip install --target moves scripts and leaves its record as it was
-        script = Path(headrace.__file__).parents[1] / "bin" / "headrace"
+    script = Path(headrace.__file__).parents[1] / "bin" / "headrace"  # where pip install --target puts it
+    if not script.exists():
+        script = next(file.locate() for file in installed_files() if file.name == "headrace" and file.parts[0] == "..")
     path = write_many(tmp_path / "model.safetensors", 2, 10)
     assert "t1" in subprocess.check_output([script, "inspect", path, "--json"], text=True)
     assert subprocess.run([script, "no-such-command"], capture_output=True).returncode == 2
