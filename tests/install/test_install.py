@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import subprocess
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,9 @@ REPO = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("HEADRACE_BUILD", REPO / "build"))
 CONSUMER = Path(__file__).parent / "consumer"
 HEADERS = sorted(path.name for path in (REPO / "include/headrace").glob("*.h"))
+KERNEL_HEADER = "device_code.h"  # For the source of kernels, which on the host is C alone.
+HOST_HEADERS = [header for header in HEADERS if header != KERNEL_HEADER]
+C, CPP = "cc -x c -std=c11", "c++ -x c++ -std=c++11"
 STRICT = ["-Wall", "-Wextra", "-Wconversion", "-pedantic-errors", "-Werror"]
 
 
@@ -86,16 +90,15 @@ def test_a_cpp_program_links(libdir, tmp_path):
     assert run(tmp_path / "consumer").endswith("there and back\n")
 
 
-@pytest.mark.parametrize("compiler", ["cc -x c -std=c11", "c++ -x c++ -std=c++11"])
-@pytest.mark.parametrize("header", HEADERS)
+@pytest.mark.parametrize(("header", "compiler"), [*product(HEADERS, [C]), *product(HOST_HEADERS, [CPP])])
 def test_each_header_compiles_alone_and_twice(prefix, header, compiler):
     source = f"#include <headrace/{header}>\n" * 2
     run(*compiler.split(), *STRICT, "-fsyntax-only", f"-I{prefix}/include", "-", stdin=source)
 
 
-def test_the_main_header_includes_all_the_others(prefix):
+def test_the_main_header_includes_every_host_header(prefix):
     included = re.findall(r'#include "headrace/(.*)"', (prefix / "include/headrace/headrace.h").read_text())
-    assert sorted([*included, "headrace.h"]) == HEADERS
+    assert sorted([*included, "headrace.h"]) == HOST_HEADERS
 
 
 def test_the_shared_library_exports_exactly_the_public_functions(prefix, libdir):
