@@ -9,6 +9,7 @@ HR_CUDA_HOST_FUNCTIONS(SIM_EXPORT)
 
 enum { VERSION = 13000, ALL_HOST_ALLOC_FLAGS = 7, ALL_REGISTER_FLAGS = 15, ALL_EVENT_FLAGS = 7, ATTACH_HOST = 2 };
 
+/* NOLINTNEXTLINE(performance-no-int-to-ptr): CUDA's addresses are integers */
 static char *pointer(hr_cu_address address) { return (char *)(uintptr_t)address; }
 
 /* ---- The driver and its devices ---- */

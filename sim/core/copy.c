@@ -109,13 +109,13 @@ static sim_result find_device_side(const char *address, size_t reach, sim_alloca
 
 static sim_result find_host_side(const char *address, size_t reach, sim_allocation **allocation) {
     if (!address || reach > UINTPTR_MAX - (uintptr_t)address) return SIM_INVALID_VALUE;
-    SIM_TRY(find_live(address, allocation));
-    if (!*allocation) return SIM_OK;
-    if ((*allocation)->range.memory == SIM_MEMORY_DEVICE) return SIM_INVALID_VALUE;
-    if (sim_holds(*allocation, address, reach)) return SIM_OK;
-    if ((*allocation)->range.memory != SIM_MEMORY_REGISTERED) return SIM_INVALID_VALUE;
+    const sim_allocation *found = sim_allocation_at(address);
+
+    /* Memory that is being unregistered is pageable again. A range that starts in pinned memory must end there. */
     *allocation = NULL;
-    return SIM_OK;
+    if (!found || (found->freed && found->range.memory == SIM_MEMORY_REGISTERED)) return SIM_OK;
+    SIM_TRY(find_device_side(address, reach, allocation));
+    return found->range.memory == SIM_MEMORY_DEVICE ? SIM_INVALID_VALUE : SIM_OK;
 }
 
 static sim_result find_sides(const sim_transfer *transfer, sim_allocation *uses[2]) {

@@ -22,7 +22,7 @@ static int compare(const void *left, const void *right) {
 }
 
 void sim_handle_open(sim_handle_kind kind, sim_object *object, int device) {
-    object->handle = (void *)(first_of(kind) + issued[kind]++);
+    object->handle = (void *)(first_of(kind) + issued[kind]++); /* NOLINT(performance-no-int-to-ptr): never read */
     object->device = device;
     sim_must(tsearch(object, &trees[kind], compare));
     ++*alive[kind];

@@ -34,11 +34,13 @@ sim_mark sim_mark_keep(sim_mark mark) {
     return mark;
 }
 
+/* NOLINTBEGIN(clang-analyzer-unix.Malloc): it does not follow the count of references */
 void sim_mark_drop(sim_mark mark) {
     if (mark.stream) sim_queue_drop(mark.stream);
 }
 
 static bool is_reached(sim_mark mark) { return !mark.stream || mark.stream->done >= mark.count; }
+/* NOLINTEND(clang-analyzer-unix.Malloc) */
 
 void sim_queue_push(sim_stream *stream, sim_operation *operation) {
     for (size_t i = 0; i < 2; i++)

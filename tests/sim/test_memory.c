@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "either.h"
@@ -32,6 +33,16 @@ static size_t resident_bytes(void) {
     assert_non_null(fgets(line, sizeof line, file));
     fclose(file);
     return strtoull(strchr(line, ' '), NULL, 10) * (size_t)sysconf(_SC_PAGESIZE);
+}
+
+/* The simulator's file is the only one that this program opens and unlinks. */
+static size_t unlinked_bytes_on_disk(void) {
+    struct stat file;
+    size_t bytes = 0;
+
+    for (int descriptor = STDERR_FILENO + 1; descriptor < 256; descriptor++)
+        if (fstat(descriptor, &file) == 0 && file.st_nlink == 0) bytes += (size_t)file.st_blocks * 512;
+    return bytes;
 }
 
 TEST(the_host_reads_managed_memory_but_not_device_or_freed_memory) {
@@ -116,7 +127,7 @@ TEST(a_strided_copy_leaves_the_bytes_between_rows) {
     OK(stream_synchronize(stream));
     assert_true(sim_peek(device, seen, 10));
     assert_string_equal(seen, "ab--cd--ef");
-    strcpy(pinned, "############");
+    memcpy(pinned, "############", 13);
     OK(copy_2d(false, pinned, 5, device, 4, 2, 3));
     OK(stream_synchronize(stream));
     assert_string_equal(pinned, "ab###cd###ef");
@@ -135,8 +146,9 @@ TEST(memory_is_registered_once_and_only_if_it_is_mapped) {
     GIVES(pin(pinned, SIZE), INVALID_VALUE);
     OK(upload_now(device, pages + 101, SIZE - 1));
     assert_int_equal(sim_summarize().pageable_uploads, 0);
-    OK(upload_now(device, pages + 101, SIZE));
+    OK(upload_now(device, pages + 99, SIZE));
     assert_int_equal(sim_summarize().pageable_uploads, 1);
+    GIVES(upload_now(device, pages + 101, SIZE), INVALID_VALUE);
     OK(unpin(pages + 100));
     munmap(pages + MIB, MIB);
     GIVES(pin(pages, 2 * MIB), INVALID_VALUE);
@@ -174,6 +186,24 @@ TEST(giving_up_host_memory_under_a_pending_copy_is_a_misuse) {
     assert_true(device_holds(device, SIZE, 2));
 }
 
+static int unpin_it(void *host) { return unpin(host); }
+
+TEST(memory_stays_usable_while_unregistering_it_waits) {
+    char *own = new_pattern(SIZE, 2);
+
+    OK(pin(own, SIZE));
+    sim_stall(stream);
+    OK(fill(device, 0, 1, stream));
+    task *waiter = start_task(unpin_it, own);
+    assert_true(sim_await_blocked(1));
+    OK(upload(device + 1, own, 100, other));
+    OK(stream_synchronize(other));
+    sim_release(stream);
+    OK(finish_task(waiter));
+    assert_true(device_holds(device + 1, 100, 2));
+    free(own);
+}
+
 TEST(a_free_waits_for_the_whole_device) {
     char *unrelated;
 
@@ -183,7 +213,7 @@ TEST(a_free_waits_for_the_whole_device) {
     assert_true(device_holds(device, SIZE, 1));
 }
 
-TEST(a_20_gib_buffer_takes_little_ram_and_comes_back_clean) {
+TEST(a_20_gib_buffer_takes_little_ram_or_disk_and_comes_back_clean) {
     char *vast;
     char *zeros = untouched(64 * MIB);
     size_t before = resident_bytes();
@@ -193,6 +223,7 @@ TEST(a_20_gib_buffer_takes_little_ram_and_comes_back_clean) {
     for (size_t at = GIB; at < 20 * GIB; at += GIB) OK(upload_now(vast + at - 100, pinned, SIZE));
     for (size_t at = GIB; at < 20 * GIB; at += GIB) assert_true(device_holds(vast + at - 100, SIZE, 1));
     assert_true(resident_bytes() < before + 128 * MIB);
+    assert_in_range(unlinked_bytes_on_disk(), 19 * SIZE, 8 * MIB);
     OK(release(vast));
 
     OK(allocate(&vast, 20 * GIB));
@@ -282,8 +313,9 @@ int main(void) {
         CASE(memory_is_registered_once_and_only_if_it_is_mapped),
         CASE(freeing_twice_or_wrongly_and_using_what_was_freed_are_misuses),
         CASE(giving_up_host_memory_under_a_pending_copy_is_a_misuse),
+        CASE(memory_stays_usable_while_unregistering_it_waits),
         CASE(a_free_waits_for_the_whole_device),
-        CASE(a_20_gib_buffer_takes_little_ram_and_comes_back_clean),
+        CASE(a_20_gib_buffer_takes_little_ram_or_disk_and_comes_back_clean),
         CASE(holes_never_change_what_a_buffer_holds),
         CASE(strix_halo_alone_cannot_pin_several_gib),
         CASE(gb10_alone_loses_pages_of_a_download_that_is_not_to_its_own_pinned_memory),
