@@ -159,6 +159,16 @@ SIM_API sim_result sim_capture_begin(void *stream_handle, int mode);
 SIM_API sim_result sim_capture_end(void *stream_handle, void **graph);
 SIM_API sim_result sim_capture_status(void *stream_handle, int *status);
 SIM_API sim_result sim_capture_exchange_mode(int *mode);
+SIM_API sim_result sim_capture_identify(void *stream_handle, int *status, uint64_t *id, void **graph);
+
+/* ---- Graphs ---- */
+
 SIM_API sim_result sim_graph_destroy(void *handle);
+SIM_API sim_result sim_graph_instantiate(void *graph_handle, unsigned long long flags, void **handle);
+SIM_API sim_result sim_executable_launch(void *handle, void *stream_handle);
+SIM_API sim_result sim_executable_destroy(void *handle);
+
+/* Calls `release`, with the lock held, once the graph, its executables and their launches are all gone. */
+SIM_API sim_result sim_graph_keep(void *handle, void (*release)(void *user), void *user);
 
 #endif

@@ -257,10 +257,31 @@ hr_cu_result cuStreamBeginCapture_v2(hr_cu_stream stream, hr_cu_capture_mode mod
 }
 
 hr_cu_result cuStreamEndCapture(hr_cu_stream stream, hr_cu_graph *graph) {
-    return CALL(SIM_OTHER, sim_capture_end(stream, graph));
+    return CALL(SIM_UNDO, sim_capture_end(stream, graph));
 }
 
 hr_cu_result cuGraphDestroy(hr_cu_graph graph) { return CALL(SIM_UNDO, sim_graph_destroy(graph)); }
+
+/* A stream's last nodes are not simulated. */
+hr_cu_result cuStreamGetCaptureInfo_v2(hr_cu_stream stream, hr_cu_capture_status *status, uint64_t *id,
+                                       hr_cu_graph *graph, const hr_cu_graph_node **last_nodes,
+                                       size_t *last_node_count) {
+    if (last_nodes) *last_nodes = NULL;
+    if (last_node_count) *last_node_count = 0;
+    return CALL(SIM_OTHER, sim_capture_identify(stream, status, id, graph));
+}
+
+hr_cu_result cuGraphInstantiateWithFlags(hr_cu_executable *executable, hr_cu_graph graph, unsigned long long flags) {
+    return CALL(SIM_CREATE, sim_graph_instantiate(graph, flags, executable));
+}
+
+hr_cu_result cuGraphLaunch(hr_cu_executable executable, hr_cu_stream stream) {
+    return CALL(SIM_OTHER, sim_executable_launch(executable, stream));
+}
+
+hr_cu_result cuGraphExecDestroy(hr_cu_executable executable) {
+    return CALL(SIM_UNDO, sim_executable_destroy(executable));
+}
 
 /* ---- Copies ---- */
 

@@ -221,10 +221,36 @@ hr_hip_result hipStreamBeginCapture(hr_hip_stream stream, hr_hip_capture_mode mo
 }
 
 hr_hip_result hipStreamEndCapture(hr_hip_stream stream, hr_hip_graph *graph) {
-    return CALL(SIM_OTHER, sim_capture_end(stream, graph));
+    return CALL(SIM_UNDO, sim_capture_end(stream, graph));
 }
 
 hr_hip_result hipGraphDestroy(hr_hip_graph graph) { return CALL(SIM_UNDO, sim_graph_destroy(graph)); }
+
+/* A stream's last nodes are not simulated. */
+hr_hip_result hipStreamGetCaptureInfo_v2(hr_hip_stream stream, hr_hip_capture_status *status, unsigned long long *id,
+                                         hr_hip_graph *graph, const hr_hip_graph_node **last_nodes,
+                                         size_t *last_node_count) {
+    uint64_t number = 0;
+    int result = CALL(SIM_OTHER, sim_capture_identify(stream, status, &number, graph));
+
+    if (id) *id = number;
+    if (last_nodes) *last_nodes = NULL;
+    if (last_node_count) *last_node_count = 0;
+    return result;
+}
+
+hr_hip_result hipGraphInstantiateWithFlags(hr_hip_executable *executable, hr_hip_graph graph,
+                                           unsigned long long flags) {
+    return CALL(SIM_CREATE, sim_graph_instantiate(graph, flags, executable));
+}
+
+hr_hip_result hipGraphLaunch(hr_hip_executable executable, hr_hip_stream stream) {
+    return CALL(SIM_OTHER, sim_executable_launch(executable, stream));
+}
+
+hr_hip_result hipGraphExecDestroy(hr_hip_executable executable) {
+    return CALL(SIM_UNDO, sim_executable_destroy(executable));
+}
 
 /* ---- Copies ---- */
 

@@ -68,6 +68,10 @@ HR_API hr_status hr_download_async(void *to, hr_span from, size_t size, hr_strea
 HR_API hr_status hr_upload_2d(hr_span to, const void *from, hr_rows shape, const hr_copy_options *options);
 HR_API hr_status hr_download_2d(void *to, hr_span from, hr_rows shape, const hr_copy_options *options);
 
+/** Queues a copy of `size` bytes between the starts of two spans of the stream's device, which may not overlap.
+ *  It can be captured. Thread-safe. Does not wait for work. */
+HR_API hr_status hr_copy_on_device(hr_span to, hr_span from, size_t size, hr_stream *stream);
+
 /** The route that the policy chooses for a contiguous copy, and, if `reason` is set, a static sentence that says why.
  *  Failure: HR_UNSUPPORTED where no route is safe. Thread-safe. Does not block. */
 HR_API hr_status hr_route_for(const hr_device *device, hr_direction direction, size_t size, bool host_is_pinned,

@@ -5,7 +5,7 @@ enum { MODE_GLOBAL, MODE_THREAD_LOCAL, MODE_RELAXED };
 enum { STATUS_NONE, STATUS_ACTIVE, STATUS_INVALIDATED };
 
 struct sim_node {
-    sim_operation *operation; /* NULL where two streams merely join */
+    bool is_work; /* false where two streams merely join */
     sim_node *after[2];
     sim_node *earlier; /* the node recorded before this one */
     bool joined;
@@ -18,13 +18,9 @@ struct sim_capture {
     int mode;
     bool spoiled;
     sim_node *latest;
+    sim_graph *graph;
     sim_capture *next;
 };
-
-typedef struct sim_graph {
-    sim_object object;
-    sim_node *latest;
-} sim_graph;
 
 static sim_capture *captures;
 static uint64_t begun;
@@ -96,16 +92,16 @@ sim_result sim_capture_check_event_wait(sim_capture_point point) {
     return sim_is_hip() ? sim_capture_check_unsafe() : SIM_OK;
 }
 
-static void add_node(sim_stream *stream, sim_operation *operation, sim_node *also_after) {
+static void add_node(sim_stream *stream, bool is_work, sim_node *also_after) {
     sim_node *node = sim_new(sizeof *node);
 
-    *node = (sim_node){.operation = operation, .after = {stream->tail, also_after}, .earlier = stream->capture->latest};
+    *node = (sim_node){.is_work = is_work, .after = {stream->tail, also_after}, .earlier = stream->capture->latest};
     stream->tail = stream->capture->latest = node;
 }
 
 void sim_capture_record(sim_stream *stream, sim_operation *operation) {
-    memset((void *)operation->uses, 0, sizeof operation->uses);
-    add_node(stream, operation, NULL);
+    sim_graph_add(stream->capture->graph, operation);
+    add_node(stream, true, NULL);
 }
 
 sim_capture_point sim_capture_point_of(const sim_stream *stream) {
@@ -120,7 +116,7 @@ sim_result sim_capture_join(sim_stream *stream, sim_capture_point point) {
     if (stream->legacy) return spoil(capture, SIM_CAPTURE_IMPLICIT);
     if (stream->capture && stream->capture != capture) return spoil(capture, spoil(stream->capture, SIM_CAPTURE_MERGE));
     stream->capture = capture;
-    add_node(stream, NULL, point.node);
+    add_node(stream, false, point.node);
     return SIM_OK;
 }
 
@@ -134,6 +130,7 @@ sim_result sim_capture_begin(void *stream_handle, int mode) {
     stream->capture = sim_new(sizeof *stream->capture);
     *stream->capture =
         (sim_capture){.number = ++begun, .origin = stream, .thread = sim_thread(), .mode = mode, .next = captures};
+    stream->capture->graph = sim_graph_create(stream->object.device);
     captures = stream->capture;
     return SIM_OK;
 }
@@ -141,7 +138,7 @@ sim_result sim_capture_begin(void *stream_handle, int mode) {
 static bool all_joined(const sim_capture *capture) {
     if (capture->origin->tail) capture->origin->tail->joined = true;
     for (const sim_node *node = capture->latest; node; node = node->earlier) {
-        if (!node->joined && node->operation) return false;
+        if (!node->joined && node->is_work) return false;
         for (size_t i = 0; i < 2 && node->joined; i++)
             if (node->after[i]) node->after[i]->joined = true;
     }
@@ -151,7 +148,6 @@ static bool all_joined(const sim_capture *capture) {
 static void free_nodes(sim_node *node) {
     for (sim_node *earlier; node; node = earlier) {
         earlier = node->earlier;
-        free(node->operation);
         free(node);
     }
 }
@@ -161,17 +157,18 @@ static void leave(sim_stream *stream) {
     stream->tail = NULL;
 }
 
-/* Returns the nodes. */
-static sim_node *dissolve(sim_capture *capture) {
-    sim_node *latest = capture->latest;
+/* Returns the graph's handle. */
+static void *dissolve(sim_capture *capture) {
+    void *graph = sim_graph_handle(capture->graph);
     sim_capture **link = &captures;
 
     for (sim_stream *stream = sim_streams; stream; stream = stream->next)
         if (stream->capture == capture) leave(stream);
     while (*link != capture) link = &(*link)->next;
     *link = capture->next;
+    free_nodes(capture->latest);
     free(capture);
-    return latest;
+    return graph;
 }
 
 void sim_capture_abandon(sim_stream *stream) {
@@ -181,7 +178,7 @@ void sim_capture_abandon(sim_stream *stream) {
         return;
     }
     spoil(stream->capture, SIM_CAPTURE_INVALIDATED);
-    free_nodes(dissolve(stream->capture));
+    sim_graph_destroy(dissolve(stream->capture));
 }
 
 static sim_result judge(sim_capture *capture) {
@@ -202,26 +199,12 @@ sim_result sim_capture_end(void *stream_handle, void **graph) {
 
     sim_result result = judge(stream->capture);
     if (result == SIM_CAPTURE_WRONG_THREAD) return result;
-    sim_node *latest = dissolve(stream->capture);
-    if (result != SIM_OK) {
-        free_nodes(latest);
-        return result;
-    }
-    sim_graph *made = sim_new(sizeof *made);
-    made->latest = latest;
-    sim_handle_open(SIM_HANDLE_GRAPH, &made->object, stream->object.device);
-    *graph = made->object.handle;
-    return SIM_OK;
-}
-
-sim_result sim_graph_destroy(void *handle) {
-    sim_graph *graph = sim_handle_find(SIM_HANDLE_GRAPH, handle);
-
-    if (!graph) return SIM_INVALID_VALUE;
-    sim_handle_close(&graph->object);
-    free_nodes(graph->latest);
-    free(graph);
-    return SIM_OK;
+    void *made = dissolve(stream->capture);
+    if (result == SIM_OK)
+        *graph = made;
+    else
+        sim_graph_destroy(made);
+    return result;
 }
 
 sim_result sim_capture_status(void *stream_handle, int *status) {
@@ -232,6 +215,17 @@ sim_result sim_capture_status(void *stream_handle, int *status) {
     if (stream->legacy) SIM_TRY(check_legacy(stream, false));
     *status = STATUS_NONE;
     if (stream->capture) *status = stream->capture->spoiled ? STATUS_INVALIDATED : STATUS_ACTIVE;
+    return SIM_OK;
+}
+
+sim_result sim_capture_identify(void *stream_handle, int *status, uint64_t *id, void **graph) {
+    sim_stream *stream;
+
+    SIM_TRY(sim_capture_status(stream_handle, status));
+    SIM_TRY(sim_stream_find(stream_handle, &stream));
+    if (*status != STATUS_ACTIVE) return SIM_OK;
+    if (id) *id = stream->capture->number;
+    if (graph) *graph = sim_graph_handle(stream->capture->graph);
     return SIM_OK;
 }
 

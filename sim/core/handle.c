@@ -3,11 +3,11 @@
 
 #include "internal.h"
 
-enum { KINDS = SIM_HANDLE_GRAPH + 1, KIND_SHIFT = 44 };
+enum { KINDS = SIM_HANDLE_EXECUTABLE + 1, KIND_SHIFT = 44 };
 
 static const uintptr_t TAG = (uintptr_t)0x51 << 48;
-static const char *const nouns[KINDS] = {"stream", "event", "graph"};
-static uint64_t *const alive[KINDS] = {&sim_alive.streams, &sim_alive.events, &sim_alive.graphs};
+static const char *const nouns[KINDS] = {"stream", "event", "graph", "executable graph"};
+static uint64_t *const alive[KINDS] = {&sim_alive.streams, &sim_alive.events, &sim_alive.graphs, &sim_alive.graphs};
 
 static void *trees[KINDS];
 static uintptr_t issued[KINDS];

@@ -74,7 +74,12 @@ void sim_note_copying_thread(void);
 
 /* ---- handle.c: handles are never reused, so one that has gone is told from one that never was ---- */
 
-typedef enum sim_handle_kind { SIM_HANDLE_STREAM, SIM_HANDLE_EVENT, SIM_HANDLE_GRAPH } sim_handle_kind;
+typedef enum sim_handle_kind {
+    SIM_HANDLE_STREAM,
+    SIM_HANDLE_EVENT,
+    SIM_HANDLE_GRAPH,
+    SIM_HANDLE_EXECUTABLE
+} sim_handle_kind;
 
 /* The first member of every object that has a handle. */
 typedef struct sim_object {
@@ -150,7 +155,7 @@ typedef struct sim_mark {
 typedef struct sim_operation {
     void (*run)(const struct sim_operation *operation); /* without the lock; NULL for a mere wait */
     sim_mark after;                                     /* on another stream, if set */
-    sim_allocation *uses[2];                            /* cleared in a graph, which may outlive them */
+    sim_allocation *uses[2];                            /* a graph may outlive them, and checks at each launch */
     size_t staged_bytes;
     bool may_block; /* runs the program's own code */
     struct sim_operation *next;
@@ -201,6 +206,15 @@ sim_mark sim_stream_order(sim_stream *stream);
 void sim_stream_submit(sim_stream *stream, sim_operation *operation);
 void sim_stream_note_copy(sim_stream *stream);
 void sim_streams_close_device(int device);
+
+/* ---- graph.c ---- */
+
+typedef struct sim_graph sim_graph;
+
+/* A graph has its handle from the start of its capture, and owns the operations that are added. */
+sim_graph *sim_graph_create(int device);
+void *sim_graph_handle(const sim_graph *graph);
+void sim_graph_add(sim_graph *graph, sim_operation *operation);
 
 /* ---- capture.c ---- */
 

@@ -4,6 +4,7 @@
 #include "base/checked.h"
 #include "base/error.h"
 #include "base/sized.h"
+#include "device/capture.h"
 #include "device/memory.h"
 
 struct hr_buffer {
@@ -22,7 +23,7 @@ static hr_status allocate(hr_device *device, size_t size, void **address) {
     return HR_OK;
 }
 
-hr_status hr_buffer_create(hr_device *device, size_t size, hr_buffer **out) {
+hr_status hr_buffer_create_internal(hr_device *device, size_t size, hr_buffer **out) {
     hr_status status;
 
     if (out) *out = NULL;
@@ -39,6 +40,12 @@ hr_status hr_buffer_create(hr_device *device, size_t size, hr_buffer **out) {
     buffer->span.device = hr_device_retain(device);
     *out = buffer;
     return HR_OK;
+}
+
+hr_status hr_buffer_create(hr_device *device, size_t size, hr_buffer **out) {
+    if (out) *out = NULL;
+    HR_TRY(hr_capture_forbid("an allocation", "create the buffer before the capture begins"));
+    return hr_buffer_create_internal(device, size, out);
 }
 
 void hr_buffer_destroy(hr_buffer *buffer) {

@@ -14,8 +14,12 @@ typedef struct hr_capture_state {
     void *graph;      /* the vendor's graph under construction, or NULL */
 } hr_capture_state;
 
-/* Right for streams that joined through an event, and for any handle on the stream. Between enter and leave. */
+/* Right for streams that joined through an event, and for any handle on the stream. It refuses the default stream while
+ * work there would spoil a capture. Between enter and leave. */
 hr_status hr_capture_state_of(const hr_stream *stream, hr_capture_state *out);
+
+/* Whether a capture of ours with this id has yet to end. */
+bool hr_capture_is_open(const hr_device *device, uint64_t id);
 
 /* Refuses `what`, such as "a load", if the calling thread is between hr_capture_begin() and its end. */
 hr_status hr_capture_forbid(const char *what, const char *instead);

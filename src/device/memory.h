@@ -10,6 +10,9 @@ hr_status hr_span_check(hr_span span, size_t size);
 /* That the driver knows both ends of the span's first `size` bytes. Between enter and leave. */
 hr_status hr_span_check_known(hr_span span, size_t size);
 
+/* hr_buffer_create() for the library's own needs, which a capturing thread may have too. */
+hr_status hr_buffer_create_internal(hr_device *device, size_t size, hr_buffer **out);
+
 typedef struct hr_pinned_block {
     char *host;
     size_t size;

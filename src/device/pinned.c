@@ -4,6 +4,7 @@
 #include "base/checked.h"
 #include "base/error.h"
 #include "base/os_memory.h"
+#include "device/capture.h"
 #include "device/memory.h"
 
 struct hr_pinned {
@@ -71,6 +72,7 @@ hr_status hr_pinned_create(hr_device *device, size_t size, hr_pinned **out) {
 
     if (out) *out = NULL;
     if (!device || !out) return hr_fail_null(!device ? "device" : "out");
+    HR_TRY(hr_capture_forbid("an allocation", "create the pinned memory before the capture begins"));
 
     hr_pinned *pinned = calloc(1, sizeof *pinned);
     if (!pinned) return hr_fail_memory("a pinned buffer");

@@ -90,7 +90,28 @@ typedef struct hr_driver {
 
     /* Queues a copy between host and device, with any pitch. Only transfer/ may call it. */
     hr_status (*host_copy)(hr_direction direction, const hr_tile *tile, void *stream);
+    hr_status (*device_copy)(void *to, const void *from, size_t size, void *stream);
+
+    /* Captures are thread-local. Ending one leaves its streams usable whatever the result, and gives a graph that is
+     * ready to launch, or none if `graph` is NULL. */
+    hr_status (*capture_begin)(void *stream);
+    hr_status (*capture_end)(void *stream, void **graph);
+    /* For a created or per-thread stream that is capturing. Both may be 0 if the capture is spoiled. */
+    hr_status (*capture_identify)(void *stream, uint64_t *id, void **unfinished_graph);
+
+    /* The caller orders the launches of one graph, and destroys it only after the last has finished. */
+    hr_status (*graph_launch)(void *graph, void *stream);
+    void (*graph_destroy)(void *graph);
 } hr_driver;
+
+/* Both vendors have two handles for the legacy stream, and one for the calling thread's own. */
+enum { HR_LEGACY_STREAM = 1, HR_PER_THREAD_STREAM = 2 };
+static inline bool hr_is_legacy_stream(const void *stream) { return (uintptr_t)stream <= HR_LEGACY_STREAM; }
+
+/* What every driver says of a capture that ends too early. */
+#define HR_UNJOINED_MESSAGE                                                                                            \
+    "a stream that joined the capture was not waited for; record an event on it and make the captured stream wait "    \
+    "for that"
 
 extern const hr_driver hr_cpu_driver;
 extern const hr_driver hr_cuda_driver;

@@ -20,6 +20,8 @@ enum {
     ALREADY_REGISTERED = AGREED(HR_CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED, HR_hipErrorHostMemoryAlreadyRegistered),
     NOT_SUPPORTED = AGREED(HR_CUDA_ERROR_NOT_SUPPORTED, HR_hipErrorNotSupported),
     FIRST_CAPTURE_ERROR = AGREED(HR_CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, HR_hipErrorStreamCaptureUnsupported),
+    CAPTURE_SPOILED = AGREED(HR_CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, HR_hipErrorStreamCaptureInvalidated),
+    CAPTURE_UNJOINED = AGREED(HR_CUDA_ERROR_STREAM_CAPTURE_UNJOINED, HR_hipErrorStreamCaptureUnjoined),
     WOULD_JOIN_CAPTURE = AGREED(HR_CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, HR_hipErrorStreamCaptureImplicit),
     LAST_CAPTURE_ERROR = AGREED(HR_CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD, HR_hipErrorStreamCaptureWrongThread),
 
@@ -28,6 +30,7 @@ enum {
     REGISTER_MAPPED = AGREED(HR_CU_MEMHOSTREGISTER_DEVICEMAP, HR_hipHostRegisterMapped),
     STREAM_NON_BLOCKING = AGREED(HR_CU_STREAM_NON_BLOCKING, HR_hipStreamNonBlocking),
     EVENT_UNTIMED = AGREED(HR_CU_EVENT_DISABLE_TIMING, HR_hipEventDisableTiming),
+    MODE_THREAD_LOCAL = AGREED(HR_CU_STREAM_CAPTURE_MODE_THREAD_LOCAL, HR_hipStreamCaptureModeThreadLocal),
     MODE_RELAXED = AGREED(HR_CU_STREAM_CAPTURE_MODE_RELAXED, HR_hipStreamCaptureModeRelaxed),
     NOT_CAPTURING = AGREED(HR_CU_STREAM_CAPTURE_STATUS_NONE, HR_hipStreamCaptureStatusNone),
 };
@@ -318,4 +321,38 @@ hr_status hr_gpu_host_copy(const hr_gpu *gpu, hr_direction direction, const hr_t
 
     if (!contiguous) return copy_strided(gpu, direction, tile, portable(stream));
     return copy_bytes(gpu, direction, tile->host, tile->device, shape->width * shape->rows, portable(stream));
+}
+
+hr_status hr_gpu_device_copy(const hr_gpu *gpu, void *to, const void *from, size_t size, void *stream) {
+    return CHECKED_FOR(size, gpu, device_copy, to, (void *)from, size, portable(stream));
+}
+
+hr_status hr_gpu_capture_begin(const hr_gpu *gpu, void *stream) {
+    return CHECKED(gpu, capture_begin, stream, MODE_THREAD_LOCAL);
+}
+
+hr_status hr_gpu_capture_end(const hr_gpu *gpu, void *stream, void **graph) {
+    void *recorded = NULL;
+    int code = gpu->capture_end.run(stream, &recorded);
+    hr_status status = hr_gpu_check(gpu, gpu->capture_end.name, code);
+
+    if (code == CAPTURE_UNJOINED) return hr_fail(status, HR_UNJOINED_MESSAGE);
+    if (code == CAPTURE_SPOILED) {
+        return hr_fail(status,
+                       "a call made straight to the driver, such as a wait or an allocation, spoiled the capture; make "
+                       "it before the capture: %s",
+                       hr_last_error());
+    }
+    if (status != HR_OK) return status;
+    if (graph) status = CHECKED(gpu, instantiate, graph, recorded, 0);
+    hr_gpu_tolerate(gpu, gpu->graph_destroy.run(recorded));
+    return status;
+}
+
+hr_status hr_gpu_capture_identify(const hr_gpu *gpu, void *stream, uint64_t *id, void **unfinished_graph) {
+    return CHECKED(gpu, capture_identify, stream, id, unfinished_graph);
+}
+
+hr_status hr_gpu_graph_launch(const hr_gpu *gpu, void *graph, void *stream) {
+    return CHECKED(gpu, executable_launch, graph, portable(stream));
 }

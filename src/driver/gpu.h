@@ -60,6 +60,14 @@ typedef struct hr_gpu {
     HR_GPU_CALL(void *device, const void *host, size_t size, void *stream) upload;
     HR_GPU_CALL(void *host, void *device, size_t size, void *stream) download;
     HR_GPU_CALL(hr_direction direction, const hr_tile *tile, void *stream) copy_2d;
+    HR_GPU_CALL(void *to, void *from, size_t size, void *stream) device_copy;
+    HR_GPU_CALL(void *stream, int mode) capture_begin;
+    HR_GPU_CALL(void *stream, void **graph) capture_end;
+    HR_GPU_CALL(void *stream, uint64_t *id, void **graph) capture_identify;
+    HR_GPU_CALL(void *graph) graph_destroy;
+    HR_GPU_CALL(void **executable, void *graph, unsigned long long flags) instantiate;
+    HR_GPU_CALL(void *executable, void *stream) executable_launch;
+    HR_GPU_CALL(void *executable) executable_destroy;
 } hr_gpu;
 
 /* Turns the code that `call` returned into a status and a message. */
@@ -95,5 +103,10 @@ hr_status hr_gpu_event_record(const hr_gpu *gpu, void *event, void *stream);
 hr_status hr_gpu_event_query(const hr_gpu *gpu, void *event, bool *done);
 hr_status hr_gpu_event_synchronize(const hr_gpu *gpu, void *event);
 hr_status hr_gpu_host_copy(const hr_gpu *gpu, hr_direction direction, const hr_tile *tile, void *stream);
+hr_status hr_gpu_device_copy(const hr_gpu *gpu, void *to, const void *from, size_t size, void *stream);
+hr_status hr_gpu_capture_begin(const hr_gpu *gpu, void *stream);
+hr_status hr_gpu_capture_end(const hr_gpu *gpu, void *stream, void **graph);
+hr_status hr_gpu_capture_identify(const hr_gpu *gpu, void *stream, uint64_t *id, void **unfinished_graph);
+hr_status hr_gpu_graph_launch(const hr_gpu *gpu, void *graph, void *stream);
 
 #endif

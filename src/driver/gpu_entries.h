@@ -41,12 +41,27 @@ static hr_status host_copy(hr_direction direction, const hr_tile *tile, void *st
     return hr_gpu_host_copy(&gpu, direction, tile, stream);
 }
 
+static hr_status device_copy(void *to, const void *from, size_t size, void *stream) {
+    return hr_gpu_device_copy(&gpu, to, from, size, stream);
+}
+
+static hr_status capture_begin(void *stream) { return hr_gpu_capture_begin(&gpu, stream); }
+static hr_status capture_end(void *stream, void **graph) { return hr_gpu_capture_end(&gpu, stream, graph); }
+static hr_status graph_launch(void *graph, void *stream) { return hr_gpu_graph_launch(&gpu, graph, stream); }
+static void graph_destroy(void *graph) { hr_gpu_tolerate(&gpu, gpu.executable_destroy.run(graph)); }
+
+static hr_status capture_identify(void *stream, uint64_t *id, void **unfinished_graph) {
+    return hr_gpu_capture_identify(&gpu, stream, id, unfinished_graph);
+}
+
 #define HR_GPU_ENTRIES                                                                                                 \
     .free_memory = free_memory, .allocate = allocate, .free = free_device, .allocate_pinned = allocate_pinned,         \
     .free_pinned = free_pinned, .pin = pin, .unpin = unpin, .classify = classify, .allocation_of = allocation_of,      \
     .stream_create = stream_create, .stream_destroy = stream_destroy, .stream_synchronize = stream_synchronize,        \
     .stream_wait = stream_wait, .stream_is_capturing = stream_is_capturing, .event_create = event_create,              \
     .event_destroy = event_destroy, .event_record = event_record, .event_query = event_query,                          \
-    .event_synchronize = event_synchronize, .host_copy = host_copy
+    .event_synchronize = event_synchronize, .host_copy = host_copy, .device_copy = device_copy,                        \
+    .capture_begin = capture_begin, .capture_end = capture_end, .capture_identify = capture_identify,                  \
+    .graph_launch = graph_launch, .graph_destroy = graph_destroy
 
 #endif

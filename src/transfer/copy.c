@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/sized.h"
 #include "device/memory.h"
+#include "device/placement.h"
 #include "transfer/routes.h"
 
 static hr_status extent_of(hr_rows shape, size_t pitch, const char *side, size_t *extent) {
@@ -62,16 +63,18 @@ static hr_status check_capture(const hr_copy *copy, const hr_copy_facts *facts, 
 
 static hr_status route_copy(const hr_copy *copy, hr_copy_facts *facts, hr_route asked, hr_choice *choice) {
     hr_device *device = copy->device;
-    bool capturing = false;
+    hr_capture_state capture = {0};
 
-    if (copy->stream) HR_TRY(device->driver->stream_is_capturing(copy->stream->native, &capturing));
+    HR_TRY(copy->stream ? hr_capture_state_of(copy->stream, &capture)
+                        : hr_capture_forbid("a blocking copy",
+                                            "use an asynchronous one with pinned memory, or copy before the capture"));
     /* Most small copies go direct whatever the memory is, and are spared the question. */
     *choice = hr_policy_route(&device->policy, facts);
-    if (choice->route == HR_ROUTE_DIRECT && asked == HR_ROUTE_AUTO && !capturing) return HR_OK;
+    if (choice->route == HR_ROUTE_DIRECT && asked == HR_ROUTE_AUTO && !capture.capturing) return HR_OK;
 
     HR_TRY(hr_host_is_pinned(device, copy->direction, copy->whole.host, facts->host_extent, &facts->host_is_pinned));
     HR_TRY(choose(&device->policy, facts, asked, choice));
-    return capturing ? check_capture(copy, facts, choice->route) : HR_OK;
+    return capture.capturing ? check_capture(copy, facts, choice->route) : HR_OK;
 }
 
 static hr_status carry(const hr_copy *copy, const hr_copy_facts *facts, hr_choice *choice) {
@@ -189,6 +192,31 @@ hr_status hr_download_async(void *to, hr_span from, size_t size, hr_stream *stre
     hr_copy_options options = {.struct_size = sizeof options, .stream = stream, .asynchronous = true};
 
     return hr_download_with(to, from, size, &options);
+}
+
+static hr_status queue_on_device(hr_span to, hr_span from, const hr_stream *stream) {
+    hr_capture_state capture;
+
+    HR_TRY(hr_capture_state_of(stream, &capture));
+    HR_TRY(hr_placement_admit(stream, &capture, to));
+    HR_TRY(hr_placement_admit(stream, &capture, from));
+    return to.size > 0 ? stream->device->driver->device_copy(to.address, from.address, to.size, stream->native) : HR_OK;
+}
+
+hr_status hr_copy_on_device(hr_span to, hr_span from, size_t size, hr_stream *stream) {
+    uintptr_t distance =
+        hr_max((uintptr_t)to.address, (uintptr_t)from.address) - hr_min((uintptr_t)to.address, (uintptr_t)from.address);
+    hr_status status;
+
+    if (!stream) return hr_fail_null("stream");
+    HR_TRY(hr_span_check(to, size));
+    HR_TRY(hr_span_check(from, size));
+    HR_TRY(hr_stream_check_device(stream, to.device));
+    HR_TRY(hr_stream_check_device(stream, from.device));
+    if (distance < size) return hr_fail(HR_INVALID_ARGUMENT, "the %zu bytes to copy overlap their destination", size);
+    to.size = from.size = size;
+    HR_ON_DEVICE(status, stream->device, queue_on_device(to, from, stream));
+    return status;
 }
 
 hr_status hr_route_for(const hr_device *device, hr_direction direction, size_t size, bool host_is_pinned,

@@ -24,3 +24,19 @@ int hipStreamIsCapturing(void *stream, int *status) { FORWARD(cu.cuStreamIsCaptu
 int hipStreamBeginCapture(void *stream, int mode) { FORWARD(cu.cuStreamBeginCapture_v2(stream, mode)); }
 int hipStreamEndCapture(void *stream, void **graph) { FORWARD(cu.cuStreamEndCapture(stream, graph)); }
 int hipGraphDestroy(void *graph) { FORWARD(cu.cuGraphDestroy(graph)); }
+int hipGraphLaunch(void *executable, void *stream) { FORWARD(cu.cuGraphLaunch(executable, stream)); }
+int hipGraphExecDestroy(void *executable) { FORWARD(cu.cuGraphExecDestroy(executable)); }
+
+int hipGraphInstantiateWithFlags(void **executable, void *graph, unsigned long long flags) {
+    FORWARD(cu.cuGraphInstantiateWithFlags(executable, graph, flags));
+}
+
+int hipStreamGetCaptureInfo_v2(void *stream, int *status, unsigned long long *id, void **graph,
+                               const hr_hip_graph_node **last_nodes, size_t *last_node_count) {
+    uint64_t number = 0;
+    int code = forward_bind();
+
+    if (code == 0) code = cu.cuStreamGetCaptureInfo_v2(stream, status, &number, graph, last_nodes, last_node_count);
+    if (id) *id = number;
+    return forward_result(code);
+}

@@ -1,4 +1,4 @@
-/* The CPU as a device: its memory is the host's, and its work runs at once, so streams and events hold nothing. */
+/* The CPU as a device: its memory is the host's, and its work runs at once. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,7 +7,8 @@
 #include "base/error.h"
 #include "base/os_limits.h"
 #include "base/os_memory.h"
-#include "driver/driver.h"
+#include "driver/cpu/queue.h"
+#include "driver/pinned_ranges.h"
 
 #if defined(__x86_64__)
 #define ARCHITECTURE "x86_64"
@@ -80,14 +81,26 @@ static void free_host(void *address, size_t size) {
     }
 }
 
+/* Nothing is locked, but a capture must tell this memory from any other, as on a GPU. */
+static hr_status allocate_pinned(size_t size, void **host) {
+    HR_TRY(allocate_host(size, host));
+    hr_status status = hr_pinned_ranges_add(&hr_cpu_driver, *host, size);
+    if (status != HR_OK) free_host(*host, size);
+    return status;
+}
+
+static void free_pinned(void *host, size_t size) {
+    hr_pinned_ranges_remove(host);
+    free_host(host, size);
+}
+
 static hr_status pin(void *host, size_t size) {
     (void)host, (void)size;
     return HR_OK;
 }
 
 static hr_memory_kind classify(const void *address, size_t size) {
-    (void)address, (void)size;
-    return HR_MEMORY_PAGEABLE;
+    return hr_pinned_ranges_hold(&hr_cpu_driver, address, size) ? HR_MEMORY_PINNED : HR_MEMORY_PAGEABLE;
 }
 
 static uintptr_t allocation_of(const void *address) {
@@ -95,26 +108,10 @@ static uintptr_t allocation_of(const void *address) {
     return 1; /* a copy may span any memory */
 }
 
-static hr_status create_handle(void **handle) {
-    *handle = NULL;
-    return HR_OK;
-}
-
-static void forget(void *handle) { (void)handle; }
+static void unpin(void *host) { (void)host; }
 
 static hr_status synchronize(void *handle) {
     (void)handle;
-    return HR_OK;
-}
-
-static hr_status order(void *first, void *second) {
-    (void)first, (void)second;
-    return HR_OK;
-}
-
-static hr_status stream_is_capturing(void *stream, bool *capturing) {
-    (void)stream;
-    *capturing = false;
     return HR_OK;
 }
 
@@ -124,15 +121,37 @@ static hr_status event_query(void *event, bool *done) {
     return HR_OK;
 }
 
-static hr_status host_copy(hr_direction direction, const hr_tile *tile, void *stream) {
-    (void)stream;
-    for (size_t row = 0; row < tile->shape.rows; row++) {
-        char *host = tile->host + row * tile->shape.host_pitch;
-        char *device = tile->device + row * tile->shape.device_pitch;
+typedef struct row_copy {
+    char *to;
+    const char *from;
+    size_t width, rows, to_pitch, from_pitch;
+} row_copy;
 
-        memmove(direction == HR_UPLOAD ? device : host, direction == HR_UPLOAD ? host : device, tile->shape.width);
+static hr_status copy_rows(const void *arguments) {
+    const row_copy *copy = arguments;
+
+    for (size_t row = 0; row < copy->rows; row++) {
+        memmove(copy->to + row * copy->to_pitch, copy->from + row * copy->from_pitch, copy->width);
     }
     return HR_OK;
+}
+
+static hr_status host_copy(hr_direction direction, const hr_tile *tile, void *stream) {
+    bool up = direction == HR_UPLOAD;
+    row_copy copy = {.to = up ? tile->device : tile->host,
+                     .from = up ? tile->host : tile->device,
+                     .width = tile->shape.width,
+                     .rows = tile->shape.rows,
+                     .to_pitch = up ? tile->shape.device_pitch : tile->shape.host_pitch,
+                     .from_pitch = up ? tile->shape.host_pitch : tile->shape.device_pitch};
+
+    return hr_cpu_submit(stream, copy_rows, &copy, sizeof copy);
+}
+
+static hr_status device_copy(void *to, const void *from, size_t size, void *stream) {
+    row_copy copy = {.to = to, .from = from, .width = size, .rows = 1};
+
+    return hr_cpu_submit(stream, copy_rows, &copy, sizeof copy);
 }
 
 const hr_driver hr_cpu_driver = {
@@ -145,21 +164,27 @@ const hr_driver hr_cpu_driver = {
     .free_memory = free_memory,
     .allocate = allocate,
     .free = free_host,
-    .allocate_pinned = allocate_host,
-    .free_pinned = free_host,
+    .allocate_pinned = allocate_pinned,
+    .free_pinned = free_pinned,
     .pin = pin,
-    .unpin = forget,
+    .unpin = unpin,
     .classify = classify,
     .allocation_of = allocation_of,
-    .stream_create = create_handle,
-    .stream_destroy = forget,
+    .stream_create = hr_cpu_handle_create,
+    .stream_destroy = hr_cpu_handle_destroy,
     .stream_synchronize = synchronize,
-    .stream_wait = order,
-    .stream_is_capturing = stream_is_capturing,
-    .event_create = create_handle,
-    .event_destroy = forget,
-    .event_record = order,
+    .stream_wait = hr_cpu_stream_wait,
+    .stream_is_capturing = hr_cpu_stream_is_capturing,
+    .event_create = hr_cpu_handle_create,
+    .event_destroy = hr_cpu_handle_destroy,
+    .event_record = hr_cpu_event_record,
     .event_query = event_query,
     .event_synchronize = synchronize,
     .host_copy = host_copy,
+    .device_copy = device_copy,
+    .capture_begin = hr_cpu_capture_begin,
+    .capture_end = hr_cpu_capture_end,
+    .capture_identify = hr_cpu_capture_identify,
+    .graph_launch = hr_cpu_graph_launch,
+    .graph_destroy = hr_cpu_graph_destroy,
 };

@@ -93,6 +93,16 @@ static int copy_2d(hr_direction direction, const hr_tile *tile, void *stream) {
     return cu.cuMemcpy2DAsync_v2(&copy, stream);
 }
 
+static int copy_on_device(void *to, void *from, size_t size, void *stream) {
+    return cu.cuMemcpyDtoDAsync_v2(to_address(to), to_address(from), size, stream);
+}
+
+static int capture_info(void *stream, uint64_t *id, void **graph) {
+    hr_cu_capture_status status = 0;
+
+    return cu.cuStreamGetCaptureInfo_v2(stream, &status, id, graph, NULL, NULL);
+}
+
 static const hr_gpu_attributes attributes = {
     .integrated = HR_CU_DEVICE_ATTRIBUTE_INTEGRATED,
     .can_map_host = HR_CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY,
@@ -138,6 +148,14 @@ static hr_gpu describe_calls(void) {
         .upload = {"cuMemcpyHtoDAsync_v2", upload},
         .download = {"cuMemcpyDtoHAsync_v2", download},
         .copy_2d = {"cuMemcpy2DAsync_v2", copy_2d},
+        .device_copy = {"cuMemcpyDtoDAsync_v2", copy_on_device},
+        .capture_begin = {HR_NAMED(cu, cuStreamBeginCapture_v2)},
+        .capture_end = {HR_NAMED(cu, cuStreamEndCapture)},
+        .capture_identify = {"cuStreamGetCaptureInfo_v2", capture_info},
+        .graph_destroy = {HR_NAMED(cu, cuGraphDestroy)},
+        .instantiate = {HR_NAMED(cu, cuGraphInstantiateWithFlags)},
+        .executable_launch = {HR_NAMED(cu, cuGraphLaunch)},
+        .executable_destroy = {HR_NAMED(cu, cuGraphExecDestroy)},
     };
 }
 

@@ -63,6 +63,15 @@ static int copy_2d(hr_direction direction, const hr_tile *tile, void *stream) {
                                 shape->rows, HR_hipMemcpyDeviceToHost, stream);
 }
 
+static int capture_info(void *stream, uint64_t *id, void **graph) {
+    hr_hip_capture_status status = 0;
+    unsigned long long number = 0;
+    int code = hip.hipStreamGetCaptureInfo_v2(stream, &status, &number, graph, NULL, NULL);
+
+    *id = number;
+    return code;
+}
+
 static const hr_gpu_attributes attributes = {
     .integrated = HR_hipDeviceAttributeIntegrated,
     .can_map_host = HR_hipDeviceAttributeCanMapHostMemory,
@@ -111,6 +120,14 @@ static hr_gpu describe_calls(void) {
         .upload = {HR_NAMED(hip, hipMemcpyHtoDAsync)},
         .download = {HR_NAMED(hip, hipMemcpyDtoHAsync)},
         .copy_2d = {"hipMemcpy2DAsync", copy_2d},
+        .device_copy = {HR_NAMED(hip, hipMemcpyDtoDAsync)},
+        .capture_begin = {HR_NAMED(hip, hipStreamBeginCapture)},
+        .capture_end = {HR_NAMED(hip, hipStreamEndCapture)},
+        .capture_identify = {"hipStreamGetCaptureInfo_v2", capture_info},
+        .graph_destroy = {HR_NAMED(hip, hipGraphDestroy)},
+        .instantiate = {HR_NAMED(hip, hipGraphInstantiateWithFlags)},
+        .executable_launch = {HR_NAMED(hip, hipGraphLaunch)},
+        .executable_destroy = {HR_NAMED(hip, hipGraphExecDestroy)},
     };
 }
 
