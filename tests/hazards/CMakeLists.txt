@@ -1,0 +1,11 @@
+foreach(hazard large_upload lost_pages settings)
+  hr_add_test_program(hazard_${hazard} SOURCES ${hazard}.c LIBRARIES hr_test_engine headrace_sim)
+  add_dependencies(test_hazard_${hazard} headrace_sim_cuda headrace_sim_hip)
+endforeach()
+target_compile_definitions(test_hazard_large_upload PRIVATE SANITIZED=$<BOOL:${HEADRACE_SANITIZE}>)
+
+hr_add_test(hazard.large_upload PROFILE strix-halo LABELS hazard-1 COMMAND test_hazard_large_upload)
+hr_add_test(hazard.lost_pages PROFILE gb10 LABELS hazard-2 COMMAND test_hazard_lost_pages)
+foreach(profile h100 strix-halo)
+  hr_add_test(hazard.settings.${profile} PROFILE ${profile} LABELS hazard-5 COMMAND test_hazard_settings)
+endforeach()
