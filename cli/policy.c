@@ -48,6 +48,16 @@ void show_traits(const hr_device *device) {
     if (wants_json()) json_end_object();
 }
 
+static void show_text(const char *label, const char *text, const char *remark) {
+    if (wants_json()) {
+        json_string("value", text);
+        return;
+    }
+    printf("    %-28s ", label);
+    print_escaped(text_of(text));
+    printf("%*s%s\n", strlen(text) < 20 ? 21 - (int)strlen(text) : 2, "", remark);
+}
+
 void show_settings(const hr_device *device) {
     static const char *const sources[] = {
         [HR_FROM_DEFAULT] = "default", [HR_FROM_ENVIRONMENT] = "environment", [HR_FROM_OPTION] = "option"};
@@ -59,7 +69,11 @@ void show_settings(const hr_device *device) {
     }
     for (size_t i = 0; (setting = hr_device_setting(device, i)); i++) {
         if (wants_json()) json_begin_object(setting->name);
-        show_value("value", setting->name, setting->value, setting->is_switch, sources[setting->source]);
+        if (setting->text) {
+            show_text(setting->name, setting->text, sources[setting->source]);
+        } else {
+            show_value("value", setting->name, setting->value, setting->is_switch, sources[setting->source]);
+        }
         if (!wants_json()) continue;
         json_string("source", sources[setting->source]);
         json_end_object();

@@ -17,6 +17,7 @@
 #include "headrace/graph.h"
 #include "headrace/kernel.h"
 #include "headrace/load.h"
+#include "headrace/matmul.h"
 #include "headrace/memory.h"
 #include "headrace/ring.h"
 #include "headrace/settings.h"

@@ -36,6 +36,11 @@ typedef struct hr_settings {
     uint64_t max_grid_y;
     uint64_t max_grid_z;
     uint64_t max_launch_threads;
+
+    hr_switch unified_workspace; /**< BLAS and BLASLt share a workspace. See hr_workspace_get(). */
+    hr_switch ring_copy;         /**< Rings copy their slots to the device even where kernels could read them. */
+    uint64_t workspace_size;     /**< Bytes in each matmul workspace: a multiple of 256, from 64 KiB. */
+    const char *cache_dir;       /**< Where compiled kernels are kept. It is copied, and "" counts as not set. */
 } hr_settings;
 
 typedef enum hr_setting_source {
@@ -50,6 +55,7 @@ typedef struct hr_setting_info {
     uint64_t value;   /**< 0 or 1 for a switch. */
     bool is_switch;
     hr_setting_source source;
+    const char *text; /**< The value of a setting that is text, "" if it has none; NULL for all others. */
 } hr_setting_info;
 
 HR_END_DECLS

@@ -7,10 +7,11 @@
 
 #include "base/checked.h"
 #include "base/error.h"
+#include "base/os_library.h"
 #include "base/sized.h"
 #include "base/text.h"
 
-typedef enum setting_kind { SWITCH, COUNT, SIZE } setting_kind;
+typedef enum setting_kind { SWITCH, COUNT, SIZE, TEXT } setting_kind;
 
 typedef struct setting {
     const char *variable;
@@ -45,6 +46,10 @@ static const setting table[] = {
     NUMBER(MAX_GRID_Y, max_grid_y, COUNT, 1, UINT32_MAX, 1),
     NUMBER(MAX_GRID_Z, max_grid_z, COUNT, 1, UINT32_MAX, 1),
     NUMBER(MAX_LAUNCH_THREADS, max_launch_threads, COUNT, 1, UINT64_MAX, 1),
+    FLAG(UNIFIED_WORKSPACE, unified_workspace),
+    FLAG(RING_COPY, ring_copy),
+    NUMBER(WORKSPACE_SIZE, workspace_size, SIZE, 64 * HR_KIB, 16 * HR_GIB, 256),
+    NUMBER(CACHE_DIR, cache_dir, TEXT, 0, HR_SETTING_TEXT_SIZE - 1, 1),
 };
 
 _Static_assert(HR_COUNT(table) == HR_SETTING_COUNT, "HR_SETTING_COUNT is out of step with the table");
@@ -115,26 +120,53 @@ static hr_status check(const setting *entry, uint64_t value, hr_setting_source s
                    bound);
 }
 
+static hr_setting_source source_of(bool has_option, const char *variable) {
+    return has_option ? HR_FROM_OPTION : variable && *variable ? HR_FROM_ENVIRONMENT : HR_FROM_DEFAULT;
+}
+
+static hr_status gather_number(hr_settings *settings, const setting *entry, hr_setting_source *source) {
+    const char *text = getenv(entry->variable);
+    uint64_t value = get(settings, entry);
+
+    *source = source_of(value != 0, text);
+    if (*source == HR_FROM_ENVIRONMENT) HR_TRY(parse(entry, text, &value));
+    if (*source != HR_FROM_DEFAULT) HR_TRY(check(entry, value, *source));
+    set(settings, entry, value);
+    return HR_OK;
+}
+
+/* The only text is a folder that code is loaded from. */
+static hr_status gather_text(hr_settings *settings, const setting *entry, hr_setting_source *source) {
+    const char **field = (const char **)((char *)settings + entry->offset);
+    const char *text = hr_library_folder_variable(entry->variable);
+
+    *source = source_of(*field && **field, text);
+    if (*source != HR_FROM_OPTION) *field = text;
+    if (!*field || strlen(*field) <= entry->most) return HR_OK;
+    return hr_fail(HR_INVALID_ARGUMENT, "%s%s is longer than %" PRIu64 " bytes",
+                   *source == HR_FROM_OPTION ? "hr_settings." : "",
+                   *source == HR_FROM_OPTION ? entry->field : entry->variable, entry->most);
+}
+
 hr_status hr_settings_gather(const hr_settings *options, hr_settings *out, hr_setting_info list[HR_SETTING_COUNT]) {
     HR_TRY(hr_sized_read(options, "hr_settings", out, sizeof *out));
     for (size_t i = 0; i < HR_COUNT(table); i++) {
         const setting *entry = &table[i];
-        const char *text = getenv(entry->variable);
-        uint64_t value = get(out, entry);
-        hr_setting_source source = value != 0 ? HR_FROM_OPTION : text && *text ? HR_FROM_ENVIRONMENT : HR_FROM_DEFAULT;
 
-        if (source == HR_FROM_ENVIRONMENT) HR_TRY(parse(entry, text, &value));
-        if (source != HR_FROM_DEFAULT) HR_TRY(check(entry, value, source));
-        set(out, entry, value);
-        list[i] = (hr_setting_info){.name = entry->variable, .is_switch = entry->kind == SWITCH, .source = source};
+        list[i] = (hr_setting_info){.name = entry->variable, .is_switch = entry->kind == SWITCH};
+        HR_TRY((entry->kind == TEXT ? gather_text : gather_number)(out, entry, &list[i].source));
     }
     return HR_OK;
 }
 
 void hr_settings_list(const hr_settings *settings, hr_setting_info list[HR_SETTING_COUNT]) {
     for (size_t i = 0; i < HR_COUNT(table); i++) {
-        uint64_t value = get(settings, &table[i]);
+        if (table[i].kind == TEXT) {
+            list[i].text = *(const char *const *)((const char *)settings + table[i].offset);
+        } else {
+            uint64_t value = get(settings, &table[i]);
 
-        list[i].value = table[i].kind == SWITCH ? value == HR_ON : value;
+            list[i].value = table[i].kind == SWITCH ? value == HR_ON : value;
+        }
     }
 }

@@ -4,13 +4,13 @@
 
 #include "headrace/settings.h"
 
-enum { HR_SETTING_COUNT = 18, HR_CHUNK_UNIT = 64 * 1024, HR_MOST_THREADS = 64 };
+enum { HR_SETTING_COUNT = 22, HR_CHUNK_UNIT = 64 * 1024, HR_MOST_THREADS = 64, HR_SETTING_TEXT_SIZE = 3072 };
 
 /* Takes each setting from `options`, which may be NULL, else from its variable, else leaves it zero.
- * Fills all of `list` but the values. */
+ * Text is borrowed, and fits HR_SETTING_TEXT_SIZE. Fills all of `list` but the values. */
 hr_status hr_settings_gather(const hr_settings *options, hr_settings *out, hr_setting_info list[HR_SETTING_COUNT]);
 
-/* Fills the values of `list` from settings whose defaults have been filled in. */
+/* Fills the values of `list` from settings whose defaults have been filled in. Text is borrowed. */
 void hr_settings_list(const hr_settings *settings, hr_setting_info list[HR_SETTING_COUNT]);
 
 #endif

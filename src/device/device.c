@@ -89,7 +89,8 @@ static hr_status open_into(hr_device *device, const char *name, const hr_setting
     device->driver = hr_driver_of(kind);
     HR_TRY(device->driver->open(index, &device->context));
     describe(device, kind, index);
-    HR_TRY(hr_policy_make(&device->context->traits, hr_usable_cpus(""), &settings, &device->policy));
+    HR_TRY(hr_policy_make(&device->context->traits, device->info.architecture, hr_usable_cpus(""), &settings,
+                          &device->policy));
     hr_settings_list(&settings, device->settings);
     hr_device_log(device, "%s: opened %s, %s, with %zu threads", device->name, device->info.product,
                   device->policy.traits.integrated ? "integrated" : "not integrated", device->policy.threads);

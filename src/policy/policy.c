@@ -2,10 +2,13 @@
 #include "policy/policy.h"
 
 #include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "base/checked.h"
 #include "base/error.h"
-#include "base/settings.h"
+#include "base/os_library.h"
 
 /* Measured on an H100: see docs/performance.md. */
 enum { DEFAULT_THREADS = 12, READERS = 32 };
@@ -43,7 +46,31 @@ static hr_traits settle_traits(const hr_traits *reported, hr_settings *settings)
     };
 }
 
-hr_status hr_policy_make(const hr_traits *reported, size_t cpus, hr_settings *settings, hr_policy *out) {
+/* NVIDIA advises 32 MiB from Hopper on and 4 MiB before it. AMD's figures are the larger of those that PyTorch gives
+ * hipBLAS and hipBLASLt, as one workspace may serve both. */
+static size_t default_workspace_size(const char *architecture) {
+    if (strncmp(architecture, "sm_", 3) == 0) return (strtol(architecture + 3, NULL, 10) >= 90 ? 32 : 4) * HR_MIB;
+    if (strncmp(architecture, "gfx94", 5) == 0 || strncmp(architecture, "gfx95", 5) == 0) return 128 * HR_MIB;
+    return (strncmp(architecture, "gfx", 3) == 0 ? 76 : 4) * HR_MIB;
+}
+
+static void settle_cache_dir(const char **setting, char out[HR_SETTING_TEXT_SIZE]) {
+    const char *caches = hr_library_folder_variable("XDG_CACHE_HOME"), *home = hr_library_folder_variable("HOME");
+    int length = 0;
+
+    if (*setting) {
+        length = snprintf(out, HR_SETTING_TEXT_SIZE, "%s", *setting);
+    } else if (caches && caches[0] == '/') {
+        length = snprintf(out, HR_SETTING_TEXT_SIZE, "%s/headrace", caches);
+    } else if (home) {
+        length = snprintf(out, HR_SETTING_TEXT_SIZE, "%s/.cache/headrace", home);
+    }
+    if (length <= 0 || length >= HR_SETTING_TEXT_SIZE) out[0] = '\0';
+    *setting = out;
+}
+
+hr_status hr_policy_make(const hr_traits *reported, const char *architecture, size_t cpus, hr_settings *settings,
+                         hr_policy *out) {
     size_t limit = settle(&settings->pinned_limit, default_pinned_limit);
     /* Under a low limit, several small slots beat one large one. */
     size_t fitting_chunk = hr_clamp(hr_round_down(limit / 8, HR_CHUNK_UNIT), HR_CHUNK_UNIT, default_chunk_size);
@@ -55,7 +82,11 @@ hr_status hr_policy_make(const hr_traits *reported, size_t cpus, hr_settings *se
         .threads = settle(&settings->threads, hr_min(cpus, DEFAULT_THREADS)),
         .chunk_size = settle(&settings->chunk_size, fitting_chunk),
         .staging_threshold = settle(&settings->staging_threshold, default_staging_threshold),
+        .ring_copy = settle_switch(&settings->ring_copy, false),
+        .unified_workspace = settle_switch(&settings->unified_workspace, false),
+        .workspace_size = settle(&settings->workspace_size, default_workspace_size(architecture)),
     };
+    settle_cache_dir(&settings->cache_dir, out->cache_dir);
     out->readers = hr_max(out->threads, READERS);
     out->most_slots = limit / out->chunk_size;
 

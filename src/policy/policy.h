@@ -2,6 +2,7 @@
 #ifndef HR_POLICY_POLICY_H
 #define HR_POLICY_POLICY_H
 
+#include "base/settings.h"
 #include "headrace/copy.h"
 
 typedef struct hr_policy {
@@ -13,10 +14,15 @@ typedef struct hr_policy {
     size_t chunk_size;
     size_t most_slots; /* staging slots and bounces together */
     size_t staging_threshold;
+    bool ring_copy;
+    bool unified_workspace;
+    size_t workspace_size;
+    char cache_dir[HR_SETTING_TEXT_SIZE]; /* the default filled in; "" if the user has no home */
 } hr_policy;
 
-/* Also replaces each zero in `settings` with the default that applies. */
-hr_status hr_policy_make(const hr_traits *reported, size_t cpus, hr_settings *settings, hr_policy *out);
+/* Also replaces each zero in `settings` with the default that applies, and points its text at `out`'s copy. */
+hr_status hr_policy_make(const hr_traits *reported, const char *architecture, size_t cpus, hr_settings *settings,
+                         hr_policy *out);
 
 /* Whether our slots are our own pages, registered, and not the driver's allocations. */
 bool hr_policy_pins_in_place(const hr_policy *policy);

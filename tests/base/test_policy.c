@@ -6,7 +6,7 @@ static hr_policy policy_for(hr_traits traits, size_t cpus) {
     hr_settings settings = {0};
     hr_policy policy;
 
-    assert_ok(hr_policy_make(&traits, cpus, &settings, &policy));
+    assert_ok(hr_policy_make(&traits, "", cpus, &settings, &policy));
     return policy;
 }
 

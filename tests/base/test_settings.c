@@ -63,6 +63,7 @@ static void anything_else_is_an_error_that_names_the_variable(void **state) {
         {"HEADRACE_PINNED_LIMIT", "64MB", "such as"},
         {"HEADRACE_PINNED_LIMIT", "16777217T", "such as"},
         {"HEADRACE_CHUNK_SIZE", "100K", "a multiple of 65536"},
+        {"HEADRACE_WORKSPACE_SIZE", "65537", "a multiple of 256"},
     };
 
     (void)state;
@@ -107,6 +108,32 @@ static void unified_memory_is_refused_on_a_device_without_it(void **state) {
     assert_fails(open_with("HEADRACE_UNIFIED_MEMORY", "1", &options, NULL, NULL), HR_UNSUPPORTED, "no managed memory");
 }
 
+static void the_cache_folder_comes_from_an_option_a_variable_or_the_home(void **state) {
+    static char too_long[4000];
+    char given[] = "/from/option";
+    hr_settings options = {.struct_size = sizeof options, .cache_dir = given};
+    const char *const expected[] = {"/from/option", "/from/variable", "/caches/headrace", "/me/.cache/headrace", ""};
+    const char *const variables[] = {"", "HEADRACE_CACHE_DIR", "XDG_CACHE_HOME", "HOME", ""};
+
+    (void)state;
+    setenv("HEADRACE_CACHE_DIR", "/from/variable", 1);
+    setenv("XDG_CACHE_HOME", "/caches", 1);
+    setenv("HOME", "/me", 1);
+    for (size_t i = 0; i < COUNT(expected); i++) {
+        hr_device *device = NULL;
+        size_t at = 0;
+
+        assert_ok(hr_device_open("cpu", &options, &device));
+        given[0] = '\0';
+        while (strcmp(hr_device_setting(device, at)->name, "HEADRACE_CACHE_DIR") != 0) at++;
+        assert_string_equal(hr_device_setting(device, at)->text, expected[i]);
+        hr_device_close(device);
+        unsetenv(variables[i]);
+    }
+    memset(too_long, 'x', sizeof too_long - 1);
+    assert_fails(open_with("HEADRACE_CACHE_DIR", too_long, NULL, NULL, NULL), HR_INVALID_ARGUMENT, "is longer than");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_switch_is_on_only_when_it_is_true),
@@ -114,6 +141,7 @@ int main(void) {
         cmocka_unit_test(anything_else_is_an_error_that_names_the_variable),
         cmocka_unit_test(an_option_wins_over_its_variable_and_is_checked_too),
         cmocka_unit_test(a_setting_overrides_each_trait),
+        cmocka_unit_test(the_cache_folder_comes_from_an_option_a_variable_or_the_home),
         cmocka_unit_test(unified_memory_is_refused_on_a_device_without_it),
     };
 
