@@ -38,8 +38,8 @@ HR_API const char *hr_compile_log(void);
  *  An image is code, so load only what you trust. It is copied. Thread-safe. Blocks. */
 HR_API hr_status hr_module_load(hr_device *device, const void *image, size_t size, hr_module **out);
 
-/** Frees the module and its kernels. Their launches must have finished, and graphs that captured them must not be
- *  launched again. Thread-safe. May wait for the whole device. */
+/** Frees the module and its kernels. Their launches must have finished. An hr_graph keeps what it captured alive, but
+ *  a graph of your own must not be launched again. Thread-safe. May wait for the whole device. */
 HR_API void hr_module_destroy(hr_module *module);
 
 /** Valid as long as the module; NULL for NULL. Thread-safe. Does not block. */

@@ -24,7 +24,8 @@ struct hr_device {
     atomic_bool closed;
     /* The caller's handle and each live object made from it, so that they can be destroyed in any order. */
     atomic_size_t references;
-    _Atomic(struct hr_pool *) pool; /* transfer/'s, made on first need */
+    _Atomic(struct hr_pool *) pool;         /* transfer/'s, made on first need */
+    _Atomic(struct hr_builtins *) builtins; /* compute/'s, likewise */
 
     /* Guarded by the state lock. */
     hr_workers workers;

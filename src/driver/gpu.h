@@ -70,6 +70,10 @@ typedef struct hr_gpu {
     HR_GPU_CALL(void *executable) executable_destroy;
 } hr_gpu;
 
+/* For the tables that open later. Valid once that driver has started. */
+extern const hr_gpu *const hr_cuda_calls;
+extern const hr_gpu *const hr_hip_calls;
+
 /* Turns the code that `call` returned into a status and a message. */
 hr_status hr_gpu_check(const hr_gpu *gpu, const char *call, int code);
 

@@ -20,15 +20,14 @@ static void note(attempts *tried, const char *path, const char *reason) {
     (void)snprintf(text + used, sizeof tried->list.text - used, "%s%s (%s)", used ? ", " : "", path, reason);
 }
 
-/* With no `root`, on the system's search path. */
-static void *try_names(const hr_library_search *search, const char *root, attempts *tried) {
+/* With an empty `root` and `folder`, on the system's search path. */
+static void *try_names(const hr_library_search *search, const char *root, const char *folder, attempts *tried) {
     for (size_t i = 0; i < HR_COUNT(search->names) && search->names[i]; i++) {
         char path[4096];
         void *library = NULL;
         hr_status status;
 
-        if (snprintf(path, sizeof path, "%s%s%s", root ? root : "", root ? "/lib/" : "", search->names[i]) >=
-            (int)sizeof path) {
+        if (snprintf(path, sizeof path, "%s%s%s", root, folder, search->names[i]) >= (int)sizeof path) {
             note(tried, search->names[i], "its folder's path is too long");
             continue;
         }
@@ -40,6 +39,12 @@ static void *try_names(const hr_library_search *search, const char *root, attemp
     return NULL;
 }
 
+static void *try_root(const hr_library_search *search, const char *root, attempts *tried) {
+    void *library = search->also_lib64 ? try_names(search, root, "/lib64/", tried) : NULL;
+
+    return library ? library : try_names(search, root, "/lib/", tried);
+}
+
 static hr_status find(const hr_library_search *search, void **out) {
     const char *root = search->root_variable ? hr_library_folder_variable(search->root_variable) : NULL;
     attempts tried = {0};
@@ -48,10 +53,10 @@ static hr_status find(const hr_library_search *search, void **out) {
     hr_message_save(&before);
     /* Two runtimes in one process share no pointers, so the host program's copy comes first. */
     *out = search->loaded_prefix ? hr_library_find_loaded(search->loaded_prefix) : NULL;
-    if (!*out) *out = try_names(search, NULL, &tried);
-    if (!*out && root) *out = try_names(search, root, &tried);
+    if (!*out) *out = try_names(search, "", "", &tried);
+    if (!*out && root) *out = try_root(search, root, &tried);
     if (!*out && search->default_root && (!root || strcmp(root, search->default_root) != 0))
-        *out = try_names(search, search->default_root, &tried);
+        *out = try_root(search, search->default_root, &tried);
     hr_message_restore(&before);
 
     if (*out) return HR_OK;

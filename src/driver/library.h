@@ -22,6 +22,7 @@ typedef struct hr_library_search {
     const char *names[2];      /* best first; sought on the system's path, then in lib/ under each root */
     const char *root_variable;
     const char *default_root;
+    bool also_lib64; /* lib64/ under each root comes first, as the CUDA toolkit has only that */
 } hr_library_search;
 
 /* Opens the first library that loads, for good, and fills the symbols' slots. `*path` lives as long as the process.

@@ -259,6 +259,8 @@ static hr_status enter(hr_context *context, hr_entry *entry) {
     return status;
 }
 
+const hr_gpu *const hr_cuda_calls = &gpu;
+
 const hr_driver hr_cuda_driver = {
     .name = "cuda",
     .start = start,

@@ -214,6 +214,8 @@ static hr_status enter(hr_context *context, hr_entry *entry) {
     return status;
 }
 
+const hr_gpu *const hr_hip_calls = &gpu;
+
 const hr_driver hr_hip_driver = {
     .name = "hip",
     .start = start,

@@ -1,0 +1,167 @@
+/* The job that a compiler gets, its key in the cache, and the calling thread's log. */
+#include "compute/compile.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "base/os_file.h"
+#include "base/os_thread.h"
+#include "base/sized.h"
+#include "base/text.h"
+#include "compute/cache.h"
+
+/* Raise it when the same key would give other code, as when a compiler's fixed flags change. */
+enum { RECIPE = 1 };
+
+extern const char hr_device_code_text[];
+
+typedef struct file_name {
+    char text[128];
+} file_name;
+
+static _Thread_local char *thread_log;
+
+static void free_log(void *log) {
+    free(log);
+    thread_log = NULL;
+}
+
+/* Takes `log`, which may be NULL. Without a key to free it by, it is left when the thread ends. */
+static void keep_log(char *log) {
+    static hr_thread_key key;
+    static bool have_key;
+
+    free(thread_log);
+    thread_log = log;
+    hr_lock(hr_state_lock());
+    if (!have_key) have_key = hr_thread_key_create(&key, free_log);
+    if (have_key) (void)hr_thread_key_set(key, log);
+    hr_unlock(hr_state_lock());
+}
+
+void hr_compile_log_clear(void) { keep_log(NULL); }
+
+const char *hr_compile_log(void) { return thread_log ? thread_log : ""; }
+
+/* Compilers make a file of that name. */
+static file_name tame(const char *name) {
+    static const char allowed[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-";
+    const char *slash = name ? strrchr(name, '/') : NULL;
+    file_name out;
+
+    if (slash) name = slash + 1;
+    (void)snprintf(out.text, sizeof out.text, "%s", name && *name ? name : "kernel");
+    for (char *c = out.text; *c; c++) {
+        if (!strchr(allowed, *c) || (c == out.text && (*c == '.' || *c == '-'))) *c = '_';
+    }
+    return out;
+}
+
+/* The key cannot hold what another file says, so such a source is compiled every time. */
+static bool reads_other_files(const hr_compile_job *job) {
+    for (const char *at = job->source; (at = strchr(at, '#'));) {
+        at += 1 + strspn(at + 1, " \t");
+        if (strncmp(at, "include", strlen("include")) != 0) continue;
+        at += strlen("include");
+        at += strspn(at, " \t<\"");
+        if (strncmp(at, HR_HEADER_NAME, strlen(HR_HEADER_NAME)) != 0) return true;
+    }
+    for (size_t i = 0; i < job->flag_count; i++) {
+        if (strstr(job->flags[i], "include") || strstr(job->flags[i], "imacros") || job->flags[i][0] == '@')
+            return true;
+    }
+    return false;
+}
+
+static void put(FILE *key, const char *text) { (void)fwrite(text, 1, strlen(text) + 1, key); }
+
+/* A compiler is known by its file: hipRTC gives one version number for many releases. */
+static hr_status make_key(const hr_path *compiler, const hr_compile_job *job, hr_bytes *out) {
+    hr_file_identity file;
+    int descriptor = -1;
+
+    HR_TRY(hr_file_open(compiler->text, &descriptor, &file));
+    hr_file_close(descriptor);
+
+    FILE *key = open_memstream(&out->data, &out->size);
+    if (!key) return hr_fail_memory("a cache key");
+    (void)fprintf(key, "%d %s %llu %lld.%lld %d %zu\n", RECIPE, hr_version(), (unsigned long long)file.size,
+                  (long long)file.modified_seconds, (long long)file.modified_nanoseconds, job->no_fma, job->flag_count);
+    put(key, compiler->text);
+    put(key, job->architecture);
+    put(key, job->name);
+    for (size_t i = 0; i < job->flag_count; i++) put(key, job->flags[i]);
+    put(key, job->header);
+    put(key, job->source);
+    bool whole = !ferror(key);
+    return fclose(key) == 0 && whole ? HR_OK : hr_fail_memory("a cache key");
+}
+
+static hr_status fail_with_log(const hr_compiler *compiler, const hr_compile_job *job, const char *log) {
+    const char *line = strstr(log, "error");
+
+    if (!line) line = log;
+    while (line > log && line[-1] != '\n') line--;
+    return hr_fail(HR_INVALID_ARGUMENT, "%s cannot compile '%s' for %s: %s (hr_compile_log() has all that it said)",
+                   compiler->title, job->name, job->architecture, hr_shorten(line, strcspn(line, "\n")).text);
+}
+
+static bool survived(const hr_target *target, const hr_compile_job *job, const char *outcome, hr_status status) {
+    if (status != HR_OK && target->log) hr_log("'%s' %s: %s", job->name, outcome, hr_last_error());
+    return status == HR_OK;
+}
+
+static hr_status obtain(const hr_target *target, const hr_compile_job *job, hr_bytes *key, hr_compiled *out,
+                        bool *from_cache) {
+    const hr_compiler *compiler = hr_compiler_of(target->kind);
+    const char *folder = target->cache_folder;
+    hr_path path;
+
+    HR_TRY(compiler->find(target->driver_version, &path));
+    bool cached = folder && *folder && !reads_other_files(job) &&
+                  survived(target, job, "is not cached", make_key(&path, job, key));
+    *from_cache = cached && survived(target, job, "is not in the cache", hr_cache_read(folder, key, out));
+    if (*from_cache) return HR_OK;
+
+    HR_TRY(compiler->compile(&path, job, out));
+    if (out->image.size == 0) return fail_with_log(compiler, job, out->log.data);
+    if (cached) survived(target, job, "is not cached", hr_cache_write(folder, key, out));
+    return HR_OK;
+}
+
+hr_status hr_compile(const hr_target *target, const char *source, const hr_compile_options *options, hr_bytes *image,
+                     bool *from_cache) {
+    hr_compile_options chosen;
+    hr_compiled compiled = {0};
+    hr_bytes key = {0};
+    hr_message before;
+
+    *image = (hr_bytes){0};
+    HR_TRY(hr_sized_read(options, "hr_compile_options", &chosen, sizeof chosen));
+    const file_name name = tame(chosen.name);
+    /* hipRTC takes an empty source for a missing one. */
+    hr_compile_job job = {.source = *source ? source : "\n",
+                          .name = name.text,
+                          .header = hr_device_code_text,
+                          .architecture = target->architecture,
+                          .flags = chosen.flags,
+                          .no_fma = chosen.no_fma};
+    while (job.flags && job.flags[job.flag_count]) {
+        if (++job.flag_count > HR_MOST_FLAGS)
+            return hr_fail(HR_INVALID_ARGUMENT, "there are more than %d flags", HR_MOST_FLAGS);
+    }
+
+    hr_message_save(&before);
+    hr_status status = obtain(target, &job, &key, &compiled, from_cache);
+    free(key.data);
+    keep_log(compiled.log.data);
+    if (status != HR_OK) {
+        free(compiled.image.data);
+        return status;
+    }
+    hr_message_restore(&before);
+    *image = compiled.image;
+    return HR_OK;
+}

@@ -1,0 +1,56 @@
+/* Compiling with NVRTC, to a cubin: PTX from a newer toolkit than the driver's would not load. */
+#include <stdio.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "base/os_library.h"
+#include "driver/rtc.h"
+
+static hr_rtc nvrtc = {
+    .architecture_flag = "--gpu-architecture=",
+    .no_fma_flag = "--fmad=false",
+    .advice =
+        "install the CUDA toolkit or the wheel nvidia-cuda-nvrtc, and set CUDA_HOME to the folder that holds its lib",
+    .lock = HR_MUTEX_INIT,
+};
+
+static hr_status find(const char *driver_version, hr_path *out) {
+    static const char *const names[] = {HR_NVRTC_FUNCTIONS(HR_RTC_NAME)};
+    /* A driver of CUDA 12 cannot load what CUDA 13 compiles. */
+    bool old_driver = driver_version && strncmp(driver_version, "12.", strlen("12.")) == 0;
+    const hr_library_search search = {
+        .title = "NVRTC",
+        .loaded_prefix = "libnvrtc.so",
+        .names = {old_driver ? "libnvrtc.so.12" : "libnvrtc.so.13", old_driver ? "libnvrtc.so.13" : "libnvrtc.so.12"},
+        .root_variable = "CUDA_HOME",
+        .default_root = "/usr/local/cuda",
+        .also_lib64 = true,
+    };
+
+    return hr_rtc_find(&nvrtc, &search, names, out);
+}
+
+/* NVRTC opens its other half by name alone, which fails where its folder is not on the loader's path. */
+static void open_other_half(const char *path) {
+    const char *slash = strrchr(path, '/');
+    hr_path other;
+    hr_message before;
+    void *library = NULL;
+    int major = 0;
+    int minor = 0;
+
+    if (!slash || nvrtc.call.rtcVersion(&major, &minor) != HR_NVRTC_SUCCESS) return;
+    if (snprintf(other.text, sizeof other.text, "%.*s/libnvrtc-builtins.so.%d.%d", (int)(slash - path), path, major,
+                 minor) >= (int)sizeof other.text)
+        return;
+    hr_message_save(&before);
+    (void)hr_library_open(other.text, &library); /* if it is needed and missing, the log says so */
+    hr_message_restore(&before);
+}
+
+static hr_status compile(const hr_path *compiler, const hr_compile_job *job, hr_compiled *out) {
+    open_other_half(compiler->text);
+    return hr_rtc_compile(&nvrtc, job, out);
+}
+
+const hr_compiler hr_cuda_compiler = {.title = "NVRTC", .find = find, .compile = compile};
