@@ -1,6 +1,7 @@
 hr_add_test_program(transfer SOURCES main.c stand.c routes.c pool.c arguments.c lifetime.c guest.c faults.c
                     LIBRARIES hr_test_engine headrace_sim)
-target_compile_definitions(test_transfer PRIVATE SANITIZED=$<BOOL:${HEADRACE_SANITIZE}>)
+string(COMPARE NOTEQUAL "${HEADRACE_SANITIZE}" "" sanitized)
+target_compile_definitions(test_transfer PRIVATE SANITIZED=${sanitized})
 add_dependencies(test_transfer headrace_sim_cuda headrace_sim_hip)
 
 set(profiles h100 gb10 mi300 strix-halo)
