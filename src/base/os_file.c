@@ -194,10 +194,23 @@ hr_storage hr_file_storage(int descriptor) {
     }
 }
 
+/* mincore() tells a user who does not own the file that all is cached, but its "no" is always true. */
+static bool known_absent(int descriptor, uint64_t offset) {
+    void *page = mmap(NULL, 1, PROT_READ, MAP_SHARED, descriptor, (off_t)hr_round_down(offset, hr_page_size()));
+    unsigned char resident = 1;
+
+    if (page == MAP_FAILED) return false;
+    bool absent = mincore(page, 1, &resident) == 0 && !(resident & 1);
+    munmap(page, 1);
+    return absent;
+}
+
 hr_residence hr_file_residence(int descriptor, uint64_t offset, size_t size) {
     /* Not the ends: their pages are shared with the neighbouring ranges, which may just have been evicted. */
     const uint64_t samples[] = {offset + size / 2, offset + size / 8, offset + size / 8 * 7};
 
+    /* The probes below start a read, and find the page if that ends at once, as it does for a hole. */
+    if (known_absent(descriptor, samples[0])) return HR_NOT_CACHED;
     for (size_t i = 0; i < HR_COUNT(samples); i++) {
         char byte;
         hr_io_part part = {.iov_base = &byte, .iov_len = 1};

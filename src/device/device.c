@@ -140,7 +140,11 @@ hr_device *hr_device_retain(hr_device *device) {
 
 void hr_device_release(hr_device *device) {
     if (--device->references > 0) return;
-    if (device->context && driver_in_reach(device)) device->driver->close(device->context);
+    if (device->context && driver_in_reach(device)) {
+        device->driver->close(device->context);
+    } else {
+        free(device->context);
+    }
     free(device);
 }
 

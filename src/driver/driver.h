@@ -4,7 +4,8 @@
 
 #include "headrace/copy.h"
 
-/* One open device, as its driver sees it. A driver's own state may follow these fields. */
+/* One open device, as its driver sees it. A driver's own state may follow these fields, in the same
+ * allocation: where a GPU's driver is out of reach, free() takes the place of close(). */
 typedef struct hr_context {
     char product[256];
     char architecture[256];
@@ -24,6 +25,7 @@ typedef enum hr_memory_kind {
     HR_MEMORY_REGISTERED, /* host memory that was pinned in place, or whose origin the driver cannot tell */
     HR_MEMORY_DEVICE,
     HR_MEMORY_MANAGED,
+    HR_MEMORY_UNANSWERED, /* the driver failed, as it does after a kernel's fault; treat it as pageable */
 } hr_memory_kind;
 
 /* One driver copy. With one row the pitches mean nothing. Neither `width` nor `rows` is 0. */

@@ -85,29 +85,12 @@ static hr_status carry(const hr_copy *copy, const hr_copy_facts *facts, hr_choic
     if (choice->route == HR_ROUTE_STAGED) {
         bool moved = false;
 
-        HR_TRY(hr_copy_by_staging(copy, HR_PINNED_SLOTS, &moved));
+        HR_TRY(hr_copy_by_staging(copy, &moved));
         if (moved) return HR_OK;
         *choice = (hr_choice){hr_policy_unstaged_route(&copy->device->policy, facts).route, "no pinned slot was free"};
     }
     if (choice->route == HR_ROUTE_BOUNCE) return hr_copy_by_bounce(copy);
     return hr_copy_by_driver(copy, choice->route == HR_ROUTE_WINDOWED ? HR_WINDOW : SIZE_MAX);
-}
-
-/* A driver refuses host memory that starts in a pinned range and runs past its end. Such a range can lie anywhere
- * within the caller's memory, so it is not looked for: the refused copy goes through slots of ours instead. */
-static hr_status carry_mixed_memory(const hr_copy *copy, const hr_copy_facts *facts, hr_span span, hr_choice *choice) {
-    const hr_driver *driver = copy->device->driver;
-    bool pinned = false;
-    bool moved = false;
-
-    HR_TRY(hr_host_is_pinned(copy->device, copy->direction, copy->whole.host, facts->host_extent, &pinned));
-    HR_TRY(hr_span_check_known(span, span.size));
-    if (pinned || driver->allocation_of(span.address) != driver->allocation_of((char *)span.address + span.size - 1)) {
-        return HR_INVALID_ARGUMENT;
-    }
-    if (copy->stream) HR_TRY(driver->stream_synchronize(copy->stream->native));
-    *choice = (hr_choice){HR_ROUTE_STAGED, "the driver refused memory that is pinned only in part"};
-    return hr_copy_by_staging(copy, HR_ANY_SLOTS, &moved);
 }
 
 static hr_status run(const hr_copy *copy, hr_copy_facts *facts, hr_span span, hr_route *route) {
@@ -119,12 +102,8 @@ static hr_status run(const hr_copy *copy, hr_copy_facts *facts, hr_span span, hr
     }
     HR_TRY(route_copy(copy, facts, *route, &choice));
     /* A driver checks the range of one call itself. Of several, it would find the fault only part way. */
-    if (choice.route != HR_ROUTE_DIRECT) HR_TRY(hr_span_check_known(span, span.size));
-    hr_status status = carry(copy, facts, &choice);
-    if (status == HR_INVALID_ARGUMENT && (choice.route == HR_ROUTE_DIRECT || choice.route == HR_ROUTE_WINDOWED)) {
-        status = carry_mixed_memory(copy, facts, span, &choice);
-    }
-    if (status != HR_OK) return status;
+    if (choice.route != HR_ROUTE_DIRECT || copy->whole.shape.rows > 1) HR_TRY(hr_span_check_known(span, span.size));
+    HR_TRY(carry(copy, facts, &choice));
     hr_device_log(copy->device, "%s: %s of %zu bytes on the %s route: %s", copy->device->name,
                   copy->direction == HR_UPLOAD ? "upload" : "download", facts->size, hr_route_name(choice.route),
                   choice.reason);

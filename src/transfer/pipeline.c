@@ -136,21 +136,27 @@ static hr_status drain(hr_lane *lane) {
     return self->failed ? self->job->device->driver->stream_synchronize(self->stream->native) : HR_OK;
 }
 
-static void run_lane(pipeline *self, bool ticks) {
-    hr_device *device = self->job->device;
+/* Returns with none of the lane's copies running, so a later failure to enter the device strands none. */
+static hr_status run_stint(hr_lane *lane, bool ticks, bool *more) {
+    pipeline *self = lane->pipeline;
+
+    do {
+        note(self, step(lane, more));
+    } while (*more && has_work(self) && !hr_process_is_exiting() && !(ticks && hr_now_ns() >= self->next_tick));
+    return lane->moved > 0 ? drain(lane) : HR_OK;
+}
+
+static void run_lane(pipeline *self, bool calling_thread) {
     hr_lane lane = {.pipeline = self, .current = lane.turns};
+    bool ticks = calling_thread && self->job->tick;
     hr_status status;
 
     for (bool more = true; more && has_work(self);) {
-        HR_ON_DEVICE(status, device, step(&lane, &more));
+        HR_ON_DEVICE(status, self->job->device, run_stint(&lane, ticks, &more));
         note(self, status);
         if (ticks) tick_if_due(self);
     }
-    if (lane.moved > 0) {
-        HR_ON_DEVICE(status, device, drain(&lane));
-        note(self, status);
-        self->threads_used++;
-    }
+    if (lane.moved > 0) self->threads_used++;
     hr_pool_return(self->pool, lane.turns[0].slot);
     hr_pool_return(self->pool, lane.turns[1].slot);
 }

@@ -84,7 +84,8 @@ static hr_status create_slot(hr_device *device, bool pinned, hr_slot **out) {
     if (status == HR_OK) {
         *out = slot;
     } else {
-        destroy_slots(device, slot);
+        device->driver->event_destroy(slot->event);
+        free(slot);
     }
     return status;
 }

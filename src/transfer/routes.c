@@ -2,6 +2,7 @@
 
 #include "base/checked.h"
 #include "base/error.h"
+#include "transfer/pipeline.h"
 #include "transfer/tiling.h"
 
 /* Below this, a piece costs more in driver calls than overlap or another thread wins. */
@@ -97,7 +98,7 @@ static void finish_download(void *context, size_t chunk, const char *slot) {
     hr_tile_unpack(&tile, slot);
 }
 
-hr_status hr_copy_by_staging(const hr_copy *copy, hr_slot_need slots, bool *moved) {
+hr_status hr_copy_by_staging(const hr_copy *copy, bool *moved) {
     const hr_policy *policy = &copy->device->policy;
     hr_rows shape = copy->whole.shape;
     size_t size = shape.width * shape.rows;
@@ -108,7 +109,7 @@ hr_status hr_copy_by_staging(const hr_copy *copy, hr_slot_need slots, bool *move
                   .context = &chunks,
                   .chunks = chunks.count,
                   .threads = threads,
-                  .slots = slots,
+                  .slots = HR_PINNED_SLOTS,
                   .start = up ? start_upload : start_download,
                   .finish = up ? NULL : finish_download};
     hr_job_outcome outcome;

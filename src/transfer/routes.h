@@ -3,7 +3,6 @@
 #define HR_TRANSFER_ROUTES_H
 
 #include "device/stream.h"
-#include "transfer/pipeline.h"
 
 typedef struct hr_copy {
     hr_device *device;
@@ -19,7 +18,7 @@ hr_status hr_copy_by_driver(const hr_copy *copy, size_t window);
 /* These two ignore the caller's stream, and block. */
 hr_status hr_copy_by_bounce(const hr_copy *copy);
 
-/* `*moved` is false, and nothing has moved, if no slot could be had. */
-hr_status hr_copy_by_staging(const hr_copy *copy, hr_slot_need slots, bool *moved);
+/* `*moved` is false, and nothing has moved, if no pinned slot could be had. */
+hr_status hr_copy_by_staging(const hr_copy *copy, bool *moved);
 
 #endif

@@ -38,7 +38,7 @@ static hr_gpu_place locate(const void *address) {
     void *values[] = {&type, &managed, &start};
 
     if (cu.cuPointerGetAttributes(HR_COUNT(attributes), attributes, values, to_address(address)) != HR_CUDA_SUCCESS)
-        return (hr_gpu_place){.kind = HR_MEMORY_PAGEABLE};
+        return (hr_gpu_place){.kind = HR_MEMORY_UNANSWERED};
     if (managed) return (hr_gpu_place){HR_MEMORY_MANAGED, start};
     if (type == HR_CU_MEMORYTYPE_HOST) return (hr_gpu_place){HR_MEMORY_REGISTERED, start};
     if (type == HR_CU_MEMORYTYPE_DEVICE) return (hr_gpu_place){HR_MEMORY_DEVICE, start};

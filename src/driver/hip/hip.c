@@ -35,7 +35,7 @@ static void forget_error(int code) {
 static hr_memory_kind kind_of(const void *address) {
     hr_hip_pointer_info info = {0};
 
-    if (!hr_gpu_tolerate(&gpu, hip.hipPointerGetAttributes(&info, address))) return HR_MEMORY_PAGEABLE;
+    if (!hr_gpu_tolerate(&gpu, hip.hipPointerGetAttributes(&info, address))) return HR_MEMORY_UNANSWERED;
     if (info.is_managed || info.type == HR_hipMemoryTypeManaged) return HR_MEMORY_MANAGED;
     if (info.type == HR_hipMemoryTypeHost) return HR_MEMORY_REGISTERED;
     return info.type == HR_hipMemoryTypeDevice ? HR_MEMORY_DEVICE : HR_MEMORY_PAGEABLE;
@@ -47,7 +47,7 @@ static hr_gpu_place locate(const void *address) {
     void *start = NULL;
     int code;
 
-    if (place.kind == HR_MEMORY_PAGEABLE) return place;
+    if (place.kind == HR_MEMORY_PAGEABLE || place.kind == HR_MEMORY_UNANSWERED) return place;
     code = hip.hipPointerGetAttribute(&start, HR_HIP_POINTER_ATTRIBUTE_RANGE_START_ADDR, (void *)address);
     if (hr_gpu_tolerate(&gpu, code)) place.allocation = (uintptr_t)start;
     return place;
