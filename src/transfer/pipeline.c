@@ -1,5 +1,7 @@
 #include "transfer/pipeline.h"
 
+#include <stdlib.h>
+
 #include "base/checked.h"
 #include "base/error.h"
 
@@ -35,6 +37,7 @@ struct hr_lane {
     pipeline *pipeline;
     turn turns[2];
     turn *current;
+    char *scratch; /* owned */
     size_t moved;
     size_t sleeps; /* in a row */
     bool one_slot;
@@ -157,6 +160,7 @@ static void run_lane(pipeline *self, bool calling_thread) {
         if (ticks) tick_if_due(self);
     }
     if (lane.moved > 0) self->threads_used++;
+    free(lane.scratch);
     hr_pool_return(self->pool, lane.turns[0].slot);
     hr_pool_return(self->pool, lane.turns[1].slot);
 }
@@ -172,6 +176,12 @@ static size_t hire(pipeline *self, size_t wanted) {
 
 hr_status hr_lane_copy(hr_lane *lane, hr_direction direction, const hr_tile *tile) {
     return lane->pipeline->job->device->driver->host_copy(direction, tile, lane->pipeline->stream->native);
+}
+
+char *hr_lane_scratch(hr_lane *lane) {
+    if (lane->sleeps > 0) return NULL;
+    if (!lane->scratch) lane->scratch = aligned_alloc(HR_ALIGNMENT, HR_SCRATCH_SIZE);
+    return lane->scratch;
 }
 
 void hr_lane_report(hr_lane *lane, bool slept) {

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/checked.h"
+#include "base/streaming.h"
 
 hr_tiling hr_tiling_make(const hr_tile *whole, size_t limit, size_t pitch) {
     hr_rows shape = whole->shape;
@@ -34,12 +35,19 @@ hr_tile hr_tile_in_slot(hr_tile tile, char *slot) {
 
 void hr_tile_pack(const hr_tile *tile, char *slot) {
     for (size_t row = 0; row < tile->shape.rows; row++) {
-        memcpy(slot + row * tile->shape.width, tile->host + row * tile->shape.host_pitch, tile->shape.width);
+        hr_copy_streaming(slot + row * tile->shape.width, tile->host + row * tile->shape.host_pitch, tile->shape.width);
     }
 }
 
-void hr_tile_unpack(const hr_tile *tile, const char *slot) {
+void hr_tile_unpack(const hr_tile *tile, const char *slot, bool streaming) {
     for (size_t row = 0; row < tile->shape.rows; row++) {
-        memcpy(tile->host + row * tile->shape.host_pitch, slot + row * tile->shape.width, tile->shape.width);
+        char *to = tile->host + row * tile->shape.host_pitch;
+        const char *from = slot + row * tile->shape.width;
+
+        if (streaming) {
+            hr_copy_streaming(to, from, tile->shape.width);
+        } else {
+            memcpy(to, from, tile->shape.width);
+        }
     }
 }
