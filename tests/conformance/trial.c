@@ -85,11 +85,10 @@ static const char *fault_in(const side *to, const side *from, hr_rows shape) {
     return is_unchanged(to, checked, to->size) ? NULL : "bytes past the end changed";
 }
 
-/* The CPU pins nothing. An integrated device's driver may write only to memory that is known to be locked. */
+/* An integrated device's driver may write only to memory that is known to be locked. */
 static bool counts_as_pinned(const rig *self, hr_direction direction, const side *host) {
-    bool trusted = direction == HR_UPLOAD || !self->traits->integrated;
+    bool trusted = engine_has_gpu() && (direction == HR_UPLOAD || !self->traits->integrated);
 
-    if (!engine_has_gpu()) return false;
     if (self->host_kind == HOST_REGISTERED_HEAD) return trusted && host->start + host->extent <= REGISTERED_PART;
     if (self->host_kind == HOST_ENGINE_PINNED || self->host_kind == HOST_REGISTERED) return trusted;
     return self->host_kind == HOST_PINNED;

@@ -186,6 +186,7 @@ static void the_legacy_stream_is_refused_while_a_blocking_stream_captures(void *
     (void)state;
     assert_ok(hr_stream_wrap(self.device, NULL, &legacy));
     assert_ok(hr_event_create(self.device, &event));
+    assert_ok(hr_event_record(event, self.stream));
     engine_begin_capture(captured);
     hr_status statuses[] = {
         hr_stream_synchronize(legacy),
