@@ -19,6 +19,7 @@
 #include "headrace/load.h"
 #include "headrace/matmul.h"
 #include "headrace/memory.h"
+#include "headrace/ops.h"
 #include "headrace/ring.h"
 #include "headrace/settings.h"
 #include "headrace/status.h"
