@@ -1,0 +1,105 @@
+/* A step as graphs: one for each set of slots, since a graph's addresses are fixed. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "feed/ring.h"
+#include "headrace/graph.h"
+
+/* All zero past the last slot. */
+typedef struct slot_set {
+    uint64_t rings[HR_MOST_SUBMITTED];
+    size_t indices[HR_MOST_SUBMITTED];
+} slot_set;
+
+typedef struct recording {
+    struct recording *next;
+    slot_set slots;
+    hr_graph *graph; /* owned */
+} recording;
+
+struct hr_replay {
+    hr_work work;
+    void *user;
+    /* It only grows. Two threads never look for the same set, as a slot has one holder. */
+    _Atomic(recording *) recordings;
+};
+
+typedef struct request {
+    hr_replay *replay;
+    size_t count;
+} request;
+
+hr_status hr_replay_create(hr_work work, void *user, hr_replay **out) {
+    if (out) *out = NULL;
+    if (!work || !out) return hr_fail_null(!work ? "work" : "out");
+    *out = malloc(sizeof **out);
+    if (!*out) return hr_fail_memory("a replay");
+    **out = (hr_replay){.work = work, .user = user};
+    return HR_OK;
+}
+
+void hr_replay_destroy(hr_replay *replay) {
+    if (!replay) return;
+    for (recording *at = replay->recordings, *next; at; at = next) {
+        next = at->next;
+        hr_graph_destroy(at->graph);
+        free(at);
+    }
+    free(replay);
+}
+
+static hr_status capture_on(const hr_replay *replay, hr_stream *stream, const hr_ring_slot *slots, hr_graph **out) {
+    HR_TRY(hr_capture_begin(stream));
+    hr_status status = replay->work(replay->user, stream, slots);
+    if (status == HR_OK) return hr_capture_end(stream, out);
+    hr_capture_abandon(stream);
+    return status;
+}
+
+/* The default stream can launch a graph but not capture one. */
+static hr_status capture(const hr_replay *replay, hr_stream *stream, const hr_ring_slot *slots, hr_graph **out) {
+    hr_stream *stand_in = NULL;
+
+    if (hr_is_legacy_stream(stream->native)) HR_TRY(hr_stream_create(stream->device, &stand_in));
+    hr_status status = capture_on(replay, stand_in ? stand_in : stream, slots, out);
+    hr_stream_destroy(stand_in);
+    return status;
+}
+
+static hr_status record(hr_replay *replay, hr_stream *stream, const hr_ring_slot *slots, const slot_set *set,
+                        recording **out) {
+    recording *made = calloc(1, sizeof *made);
+
+    if (!made) return hr_fail_memory("a replay");
+    hr_status status = capture(replay, stream, slots, &made->graph);
+    if (status != HR_OK) {
+        free(made);
+        return status;
+    }
+    made->slots = *set;
+    while (!atomic_compare_exchange_weak(&replay->recordings, &made->next, made)) continue;
+    *out = made;
+    return HR_OK;
+}
+
+static hr_status launch(void *user, hr_stream *stream, const hr_ring_slot *slots) {
+    const request *asked = user;
+    recording *found = asked->replay->recordings;
+    slot_set set = {0};
+
+    for (size_t i = 0; i < asked->count; i++) {
+        set.rings[i] = slots[i].ring->serial;
+        set.indices[i] = slots[i].index;
+    }
+    while (found && memcmp(&found->slots, &set, sizeof set) != 0) found = found->next;
+    if (!found) HR_TRY(record(asked->replay, stream, slots, &set, &found));
+    return hr_graph_launch(found->graph, stream);
+}
+
+hr_status hr_ring_replay(const hr_ring_slot *slots, size_t count, hr_stream *stream, hr_replay *replay) {
+    request asked = {.replay = replay, .count = count};
+
+    if (!replay) return hr_fail_null("replay");
+    return hr_ring_submit(slots, count, stream, launch, &asked);
+}
