@@ -4,8 +4,7 @@
 
 #include <stddef.h>
 
-/* Like memcpy(), but writes past the CPU's caches where it can. That spares memory the read of each line before it is
- * overwritten, and spares a GPU fetching the lines from a core's cache, which is far slower than the link. */
+/* Like memcpy(), but writes past the CPU's caches where the processor can. */
 void hr_copy_streaming(void *to, const void *from, size_t size);
 
 #endif

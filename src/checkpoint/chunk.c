@@ -1,10 +1,9 @@
-/* Moving one chunk: reading it, then as few copies as its pieces' places on the device allow. */
+/* Moving one chunk: one read, then as few copies as its pieces' places on the device allow. */
 #include <string.h>
 
 #include "base/checked.h"
 #include "base/error.h"
 #include "base/os_memory.h"
-#include "base/streaming.h"
 #include "checkpoint/loader.h"
 
 typedef struct piece {
@@ -19,7 +18,6 @@ typedef struct chunk_move {
     hr_loader *loader;
     const hr_chunk *chunk;
     const hr_source *source;
-    hr_lane *lane;
     char *slot;
     bool in_slot; /* false if the read went straight to the device's memory */
     uint64_t bytes;
@@ -62,33 +60,14 @@ static void lay_out(chunk_move *move) {
     }
 }
 
-/* The kernel's copy would leave the slot in this core's cache. Through the scratch it reaches the slot by streaming
- * stores instead, which wins more than the second pass costs. */
-static hr_status read_through(const chunk_move *move, char *scratch) {
-    const piece *first = move->pieces;
-    const piece *end = first + move->count;
-
-    for (uint64_t at = move->chunk->begin; at < move->chunk->end; at += HR_SCRATCH_SIZE) {
-        uint64_t stop = hr_min(at + HR_SCRATCH_SIZE, move->chunk->end);
-
-        HR_TRY(hr_file_read(move->source->cached, move->source->path, at, scratch, stop - at));
-        for (const piece *next = first; next < end && next->offset < stop; next++) {
-            uint64_t from = hr_max(next->offset, at);
-            uint64_t to = hr_min(next->offset + next->size, stop);
-
-            hr_copy_streaming(next->host + (from - next->offset), scratch + (from - at), to - from);
-            if (to == next->offset + next->size) first = next + 1;
-        }
-    }
-    return HR_OK;
-}
-
-static hr_status read_scattered(const chunk_move *move) {
+static hr_status read_cached(chunk_move *move) {
     char dropped[HR_LARGEST_GAP];
     hr_io_part parts[HR_IO_PARTS];
     size_t count = 0;
     uint64_t at = move->chunk->begin;
 
+    move->in_slot = !move->loader->device->policy.traits.host_addressable;
+    if (move->in_slot) lay_out(move);
     for (size_t i = 0; i < move->count; i++) {
         const piece *next = &move->pieces[i];
 
@@ -97,14 +76,6 @@ static hr_status read_scattered(const chunk_move *move) {
         at = next->offset + next->size;
     }
     return hr_file_read_parts(move->source->cached, move->source->path, move->chunk->begin, parts, count);
-}
-
-static hr_status read_cached(chunk_move *move) {
-    move->in_slot = !move->loader->device->policy.traits.host_addressable;
-    if (move->in_slot) lay_out(move);
-
-    char *scratch = move->in_slot && move->source->hot ? hr_lane_scratch(move->lane) : NULL;
-    return scratch ? read_through(move, scratch) : read_scattered(move);
 }
 
 static bool read_direct(chunk_move *move) {
@@ -134,7 +105,7 @@ static hr_status read_chunk(chunk_move *move) {
     return HR_OK;
 }
 
-static hr_status send_chunk(const chunk_move *move) {
+static hr_status send_chunk(const chunk_move *move, hr_lane *lane) {
     for (size_t i = 0; i < move->count; i++) {
         const piece *first = &move->pieces[i];
         const piece *last = first;
@@ -144,7 +115,7 @@ static hr_status send_chunk(const chunk_move *move) {
         }
         size_t size = (size_t)(last->host - first->host) + last->size;
         hr_tile run = {.host = first->host, .device = first->device, .shape = {.width = size, .rows = 1}};
-        HR_TRY(hr_lane_copy(move->lane, HR_UPLOAD, &run));
+        HR_TRY(hr_lane_copy(lane, HR_UPLOAD, &run));
     }
     return HR_OK;
 }
@@ -154,7 +125,6 @@ hr_status hr_loader_move_chunk(void *loader, size_t chunk, hr_lane *lane, char *
 
     move.loader = loader;
     move.chunk = &move.loader->chunks[chunk];
-    move.lane = lane;
     move.slot = slot;
     hr_source *source = &move.loader->sources[move.chunk->source];
     move.source = source;
@@ -166,6 +136,6 @@ hr_status hr_loader_move_chunk(void *loader, size_t chunk, hr_lane *lane, char *
     hr_lane_report(lane, hr_thread_sleeps() != sleeps);
     HR_TRY(hr_source_end_chunk(source));
 
-    hr_status status = move.in_slot ? send_chunk(&move) : HR_OK;
+    hr_status status = move.in_slot ? send_chunk(&move, lane) : HR_OK;
     return status == HR_OK ? HR_OK : hr_fail(status, "%s: %s", source->path, hr_last_error());
 }

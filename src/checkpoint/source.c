@@ -56,10 +56,8 @@ static hr_status open_source(hr_source *source, bool spare_cache) {
     bool given_direct = hr_file_is_direct(source->cached);
     hr_storage storage = hr_file_storage(source->cached);
     source->spares_cache = given_direct || (spare_cache && storage != HR_STORAGE_MEMORY);
-    bool worth_asking = !source->spares_cache && storage != HR_STORAGE_MEMORY && source->chunks_left > 1;
-    hr_residence residence = worth_asking ? hr_file_residence(source->cached, 0, now.size) : HR_CANNOT_TELL;
-    source->hot = storage == HR_STORAGE_MEMORY || residence == HR_CACHED;
-    source->cold = storage == HR_STORAGE_DISK && residence == HR_NOT_CACHED;
+    source->cold = !source->spares_cache && storage == HR_STORAGE_DISK && source->chunks_left > 1 &&
+                   hr_file_residence(source->cached, 0, now.size) == HR_NOT_CACHED;
     if (!source->spares_cache) return HR_OK;
 
     source->direct = given_direct ? source->cached : hr_file_reopen_direct(source->cached);

@@ -16,7 +16,6 @@ typedef struct hr_source {
     size_t chunks_left;
     bool is_open;
     bool spares_cache; /* what is not cached yet is not to be */
-    bool hot;          /* in memory or in the page cache, as far as samples show */
     bool cold;         /* on a local disk, to be cached, and not all cached yet */
     int cached;        /* for reads through the page cache; owned unless it is `borrowed` */
     int direct;        /* for reads past it, or -1; owned unless it is `borrowed` */

@@ -1,7 +1,5 @@
 #include "transfer/pipeline.h"
 
-#include <stdlib.h>
-
 #include "base/checked.h"
 #include "base/error.h"
 
@@ -10,7 +8,7 @@ enum { TICK_NS = 50000000, SLEEPS_BEFORE_GROWING = 2 };
 typedef struct pipeline {
     const hr_job *job;
     hr_pool *pool;
-    /* One for all threads: the copy engine idles for some 15 microseconds whenever it changes streams. */
+    /* One for all threads: on an H100, a stream for each slot loses a few per cent of the link. */
     hr_own_stream *stream;
     hr_crew crew;
     uint64_t next_tick; /* the calling thread's */
@@ -37,7 +35,6 @@ struct hr_lane {
     pipeline *pipeline;
     turn turns[2];
     turn *current;
-    char *scratch; /* owned */
     size_t moved;
     size_t sleeps; /* in a row */
     bool one_slot;
@@ -160,7 +157,6 @@ static void run_lane(pipeline *self, bool calling_thread) {
         if (ticks) tick_if_due(self);
     }
     if (lane.moved > 0) self->threads_used++;
-    free(lane.scratch);
     hr_pool_return(self->pool, lane.turns[0].slot);
     hr_pool_return(self->pool, lane.turns[1].slot);
 }
@@ -176,12 +172,6 @@ static size_t hire(pipeline *self, size_t wanted) {
 
 hr_status hr_lane_copy(hr_lane *lane, hr_direction direction, const hr_tile *tile) {
     return lane->pipeline->job->device->driver->host_copy(direction, tile, lane->pipeline->stream->native);
-}
-
-char *hr_lane_scratch(hr_lane *lane) {
-    if (lane->sleeps > 0) return NULL;
-    if (!lane->scratch) lane->scratch = aligned_alloc(HR_ALIGNMENT, HR_SCRATCH_SIZE);
-    return lane->scratch;
 }
 
 void hr_lane_report(hr_lane *lane, bool slept) {

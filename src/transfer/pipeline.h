@@ -44,11 +44,6 @@ hr_status hr_pipeline_run(const hr_job *job, hr_job_outcome *outcome);
 /* For `start`: queues a copy between the current slot, where `tile->host` lies, and the device. */
 hr_status hr_lane_copy(hr_lane *lane, hr_direction direction, const hr_tile *tile);
 
-/* For `start`: memory of this thread's that is small enough to stay in its core's cache. NULL if there is none to be
- * had, or if its reads are waiting for storage, when one large read beats several small ones. */
-enum { HR_SCRATCH_SIZE = 256 * 1024 };
-char *hr_lane_scratch(hr_lane *lane);
-
 /* For `start`: says whether it slept for its data. If it keeps doing so, the CPUs are not the limit and more
  * threads join. */
 void hr_lane_report(hr_lane *lane, bool slept);

@@ -7,7 +7,7 @@
 
 /* Below this, a piece costs more in driver calls than overlap or another thread wins. */
 static const size_t smallest_piece = 256 * HR_KIB;
-static const size_t bytes_worth_a_thread = 512 * HR_KIB;
+static const size_t bytes_worth_a_thread = HR_MIB;
 
 static hr_status queue_windows(const hr_copy *copy, size_t window, void *stream) {
     hr_tiling windows = hr_tiling_make(&copy->whole, window, copy->whole.shape.host_pitch);
@@ -39,11 +39,6 @@ static size_t piece_size(size_t size, size_t pieces, size_t largest) {
     return hr_min(hr_max(hr_round_up(size / pieces, HR_CHUNK_UNIT), smallest_piece), largest);
 }
 
-/* A smaller download is left in the CPU's caches, for the caller who is about to read it. */
-static bool outgrows_caches(const hr_tiling *tiling) {
-    return tiling->whole.shape.width * tiling->whole.shape.rows >= 16 * HR_MIB;
-}
-
 /* The bounce's halves take turns: the device fills one while this thread empties the other. */
 static hr_status bounce_through(const hr_copy *copy, const hr_slot *bounce, void *stream) {
     const hr_driver *driver = copy->device->driver;
@@ -62,7 +57,7 @@ static hr_status bounce_through(const hr_copy *copy, const hr_slot *bounce, void
         if (i > 0) {
             hr_tile arrived = hr_tiling_at(&pieces, i - 1);
 
-            hr_tile_unpack(&arrived, bounce->host + (i - 1) % 2 * half, outgrows_caches(&pieces));
+            hr_tile_unpack(&arrived, bounce->host + (i - 1) % 2 * half);
         }
         if (i < pieces.count) HR_TRY(hr_wait_after(status, copy->device, stream));
     }
@@ -100,7 +95,7 @@ static hr_status start_download(void *context, size_t chunk, hr_lane *lane, char
 static void finish_download(void *context, size_t chunk, const char *slot) {
     hr_tile tile = hr_tiling_at(context, chunk);
 
-    hr_tile_unpack(&tile, slot, outgrows_caches(context));
+    hr_tile_unpack(&tile, slot);
 }
 
 hr_status hr_copy_by_staging(const hr_copy *copy, bool *moved) {

@@ -33,21 +33,25 @@ hr_tile hr_tile_in_slot(hr_tile tile, char *slot) {
     return tile;
 }
 
-void hr_tile_pack(const hr_tile *tile, char *slot) {
-    for (size_t row = 0; row < tile->shape.rows; row++) {
-        hr_copy_streaming(slot + row * tile->shape.width, tile->host + row * tile->shape.host_pitch, tile->shape.width);
+/* From here up a tile no longer fits in a core's own cache. Measured on an H100: a smaller one packed with ordinary
+ * stores stays in that cache, from which the GPU reads at half the speed, while a larger one is packed faster with
+ * them. Unpacking is the reverse: only a download of large tiles is too large to be worth keeping in the caches. */
+static bool is_large(const hr_tile *tile) { return tile->shape.width * tile->shape.rows > 2 * HR_MIB; }
+
+static void copy_rows(char *to, size_t to_pitch, const char *from, size_t from_pitch, hr_rows shape, bool streaming) {
+    for (size_t row = 0; row < shape.rows; row++) {
+        if (streaming) {
+            hr_copy_streaming(to + row * to_pitch, from + row * from_pitch, shape.width);
+        } else {
+            memcpy(to + row * to_pitch, from + row * from_pitch, shape.width);
+        }
     }
 }
 
-void hr_tile_unpack(const hr_tile *tile, const char *slot, bool streaming) {
-    for (size_t row = 0; row < tile->shape.rows; row++) {
-        char *to = tile->host + row * tile->shape.host_pitch;
-        const char *from = slot + row * tile->shape.width;
+void hr_tile_pack(const hr_tile *tile, char *slot) {
+    copy_rows(slot, tile->shape.width, tile->host, tile->shape.host_pitch, tile->shape, !is_large(tile));
+}
 
-        if (streaming) {
-            hr_copy_streaming(to, from, tile->shape.width);
-        } else {
-            memcpy(to, from, tile->shape.width);
-        }
-    }
+void hr_tile_unpack(const hr_tile *tile, const char *slot) {
+    copy_rows(tile->host, tile->shape.host_pitch, slot, tile->shape.width, tile->shape, is_large(tile));
 }

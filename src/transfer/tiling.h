@@ -20,8 +20,8 @@ hr_tile hr_tiling_at(const hr_tiling *tiling, size_t index);
 /* The same tile with its host side packed, row after row, in `slot`. */
 hr_tile hr_tile_in_slot(hr_tile tile, char *slot);
 
-/* Move the rows between the tile's host side and a slot. Packing always writes past the CPU's caches. */
+/* Move the rows between the tile's host side and a slot. */
 void hr_tile_pack(const hr_tile *tile, char *slot);
-void hr_tile_unpack(const hr_tile *tile, const char *slot, bool streaming);
+void hr_tile_unpack(const hr_tile *tile, const char *slot);
 
 #endif

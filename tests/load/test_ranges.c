@@ -67,9 +67,8 @@ static void any_ranges_arrive_and_no_byte_between_their_spans_changes(void **sta
 
         if (descriptor < 0) descriptor = open(files[1].text, O_RDONLY);
         assert_int_equal(fsync(descriptor) + posix_fadvise(descriptor, 0, 0, POSIX_FADV_DONTNEED), 0);
-        reopen_with((hr_settings){.chunk_size = round % 4 == 0 ? MIB : CHUNK,
-                                  .integrated = round % 2 ? HR_ON : HR_OFF,
-                                  .no_pinned = round % 6 == 2 ? HR_ON : HR_OFF});
+        reopen_with(
+            (hr_settings){.integrated = round % 2 ? HR_ON : HR_OFF, .no_pinned = round % 6 == 2 ? HR_ON : HR_OFF});
         faults.short_reads = round % 3 == 1;
         load_random_ranges(files, descriptor, round);
         assert_int_equal(lseek(descriptor, 0, SEEK_CUR), 0);
