@@ -1,4 +1,4 @@
-/* Streams and events. On the CPU device, work runs at once and in order, so nothing is ever pending. */
+/* Streams and events. On the CPU device, work runs at once and in order, unless it is being captured. */
 #ifndef HEADRACE_STREAM_H
 #define HEADRACE_STREAM_H
 

@@ -7,13 +7,14 @@
 #include "base/error.h"
 #include "base/os_limits.h"
 #include "base/sized.h"
-#include "device/stream.h"
+#include "device/capture.h"
 
 hr_status hr_loader_init(hr_loader *loader, hr_device *device, const hr_load_options *options) {
     hr_status status;
 
     *loader = (hr_loader){.device = device};
     if (!device) return hr_fail_null("device");
+    HR_TRY(hr_capture_forbid("a load", "load before the capture begins"));
     HR_TRY(hr_sized_read(options, "hr_load_options", &loader->options, sizeof loader->options));
     if (loader->options.report) HR_TRY(hr_sized_check(loader->options.report, "hr_load_report"));
     HR_ON_DEVICE(status, device, hr_stream_check_device(loader->options.stream, device));

@@ -42,7 +42,8 @@ static hr_placement placement_of(hr_memory_kind kind) {
     case HR_MEMORY_MANAGED: return HR_IN_MANAGED_MEMORY;
     case HR_MEMORY_PINNED:
     case HR_MEMORY_REGISTERED: return HR_IN_PINNED_MEMORY;
-    case HR_MEMORY_PAGEABLE: break;
+    case HR_MEMORY_PAGEABLE:
+    case HR_MEMORY_UNANSWERED: break;
     }
     return HR_IN_PAGEABLE_MEMORY;
 }
@@ -63,5 +64,11 @@ hr_status hr_placement_admit(const hr_stream *stream, const hr_capture_state *ca
     hr_guarded_range *range = guard_of(span.address);
     if (range) return range->admit(range, capture, span);
     if (device->policy.traits.host_addressable) return HR_OK;
-    return hr_placement_check(device, placement_of(device->driver->classify(span.address, span.size)));
+
+    hr_memory_kind kind = device->driver->classify(span.address, span.size);
+    if (kind == HR_MEMORY_UNANSWERED) {
+        return hr_fail(HR_DRIVER_ERROR,
+                       "the driver cannot say what memory is at %p; an earlier kernel may have faulted", span.address);
+    }
+    return hr_placement_check(device, placement_of(kind));
 }
