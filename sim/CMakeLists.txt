@@ -1,22 +1,32 @@
 # The simulator's core, and a front for each vendor under the vendor's own file name.
 file(GLOB core_sources CONFIGURE_DEPENDS core/*.c)
 add_library(headrace_sim SHARED ${core_sources})
-target_include_directories(headrace_sim PUBLIC . INTERFACE ..)
-target_link_libraries(headrace_sim PRIVATE Threads::Threads)
+target_include_directories(headrace_sim PUBLIC . INTERFACE .. PRIVATE ../include)
+target_link_libraries(headrace_sim PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 set_target_properties(headrace_sim PROPERTIES OUTPUT_NAME headrace-sim)
+set(libraries headrace_sim)
 
-foreach(vendor cuda hip)
-  add_library(headrace_sim_${vendor} SHARED ${vendor}.c)
-  target_include_directories(headrace_sim_${vendor} PRIVATE ../src/driver)
-  target_link_libraries(headrace_sim_${vendor} PRIVATE headrace_sim)
-endforeach()
+# add_stand_in(NAME FILE VERSION SOURCES...) builds headrace_sim_NAME as libFILE.so.VERSION. The version goes in the
+# suffix because SOVERSION would make symbolic links, which a wheel cannot hold.
+macro(add_stand_in name file version)
+  add_library(headrace_sim_${name} SHARED ${ARGN})
+  target_include_directories(headrace_sim_${name} PRIVATE ../src/driver)
+  target_link_libraries(headrace_sim_${name} PRIVATE headrace_sim)
+  set_target_properties(headrace_sim_${name} PROPERTIES OUTPUT_NAME ${file} SUFFIX .so.${version})
+  list(APPEND libraries headrace_sim_${name})
+endmacro()
 
-# The version goes in the suffix because SOVERSION would make symbolic links, which a wheel cannot hold.
-set_target_properties(headrace_sim_cuda PROPERTIES OUTPUT_NAME cuda SUFFIX .so.1)
-set_target_properties(headrace_sim_hip PROPERTIES OUTPUT_NAME amdhip64 SUFFIX .so.7)
+add_stand_in(cuda cuda 1 cuda.c cuda_launch.c)
+add_stand_in(hip amdhip64 7 hip.c hip_launch.c)
+add_stand_in(nvrtc nvrtc 13 rtc.c cc.c)
+add_stand_in(hiprtc hiprtc 7 rtc.c cc.c)
+target_compile_definitions(headrace_sim_hiprtc PRIVATE SIM_HIPRTC)
+
+# Whatever builds a driver's stand-in gets those that the library opens beside it.
+add_dependencies(headrace_sim_cuda headrace_sim_nvrtc)
+add_dependencies(headrace_sim_hip headrace_sim_hiprtc)
 
 # nodelete: the core judges the run at exit, and its record of calls points to the fronts' names.
-set(libraries headrace_sim headrace_sim_cuda headrace_sim_hip)
 set_target_properties(${libraries} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/sim/lib
                                               INSTALL_RPATH $ORIGIN BUILD_WITH_INSTALL_RPATH ON)
 set_property(TARGET ${libraries} APPEND PROPERTY LINK_OPTIONS LINKER:-z,nodelete)

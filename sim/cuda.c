@@ -1,6 +1,7 @@
 /* The stand-in for libcuda.so.1: CUDA's names, flags and layouts in front of the core. */
 #include "vendor/cuda.h"
 #include "front.h"
+#include "vendor/cuda_launch.h"
 
 HR_CUDA_FUNCTIONS(SIM_EXPORT)
 HR_CUDA_HOST_FUNCTIONS(SIM_EXPORT)
@@ -15,7 +16,7 @@ static char *pointer(hr_cu_address address) { return (char *)(uintptr_t)address;
 /* ---- The driver and its devices ---- */
 
 static sim_result error_name(int error, const char **name) {
-    static const sim_constant constants[] = {HR_CUDA_CONSTANTS(SIM_CONSTANT){0}};
+    static const sim_constant constants[] = {HR_CUDA_CONSTANTS(SIM_CONSTANT) HR_CUDA_LAUNCH_CONSTANTS(SIM_CONSTANT){0}};
 
     if (!name) return SIM_INVALID_VALUE;
     *name = sim_constant_name(constants, "CUDA_", error);

@@ -1,12 +1,14 @@
 /* The stand-in for libamdhip64.so.7: HIP's names, flags, layouts and last error in front of the core. */
 #include "vendor/hip.h"
 #include "front.h"
+#include "launch.h"
+#include "vendor/hip_launch.h"
 
 HR_HIP_FUNCTIONS(SIM_EXPORT)
 HR_HIP_HOST_FUNCTIONS(SIM_EXPORT)
 
 /* Any call starts HIP. */
-#define CALL(kind, work) keep(SIM_CALL(SIM_HIP, SIM_STARTS_DRIVER, kind, work))
+#define CALL(kind, work) sim_hip_keep(SIM_CALL(SIM_HIP, SIM_STARTS_DRIVER, kind, work))
 #define CALL_UNSTARTED(kind, work) SIM_CALL(SIM_HIP, SIM_NEEDS_NOTHING, kind, work)
 
 enum { VERSION = 70100000, COPY_ON_DEVICE = 3, ATTACH_HOST = 2 };
@@ -14,7 +16,7 @@ static const unsigned NON_COHERENT = 0x80000000U;
 
 static _Thread_local int last_error;
 
-static int keep(int result) {
+int sim_hip_keep(int result) {
     if (result != HR_hipSuccess && result != HR_hipErrorNotReady) last_error = result;
     return result;
 }
@@ -62,10 +64,12 @@ static sim_result device_attribute(int *value, int attribute, int device) {
 
 hr_hip_result hipInit(unsigned flags) { return CALL(SIM_OTHER, flags ? SIM_INVALID_VALUE : SIM_OK); }
 
-hr_hip_result hipRuntimeGetVersion(int *version) { return keep(CALL_UNSTARTED(SIM_OTHER, sim_give(version, VERSION))); }
+hr_hip_result hipRuntimeGetVersion(int *version) {
+    return sim_hip_keep(CALL_UNSTARTED(SIM_OTHER, sim_give(version, VERSION)));
+}
 
 const char *hipGetErrorName(hr_hip_result error) {
-    static const sim_constant constants[] = {HR_HIP_CONSTANTS(SIM_CONSTANT){0}};
+    static const sim_constant constants[] = {HR_HIP_CONSTANTS(SIM_CONSTANT) HR_HIP_LAUNCH_CONSTANTS(SIM_CONSTANT){0}};
     const char *name = sim_constant_name(constants, error == HR_hipSuccess ? "hipSuccess" : "hipError", error);
 
     return name ? name : "hipErrorUnknown";

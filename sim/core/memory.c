@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "internal.h"
+#include "reach.h"
 
 enum { MOST_REMEMBERED = 1024 };
 #define MOST_REMEMBERED_BYTES (64 * SIM_GIB)
@@ -178,6 +178,7 @@ static void release(sim_allocation *allocation) {
     }
     if (allocation->store.visible) sim_must(reserve(allocation->range.start, allocation->reserved));
     sim_store_destroy(&allocation->store);
+    allocation->store = (sim_store){0};
     remember(allocation);
 }
 
@@ -257,6 +258,17 @@ sim_result sim_memory_figures(size_t *free_bytes, size_t *total_bytes) {
     if (free_bytes) *free_bytes = profile->free_figure == SIM_FREE_IS_ALMOST_NOTHING ? left / 1024 : left;
     if (total_bytes) *total_bytes = profile->memory / (profile->free_figure == SIM_FREE_IS_ABOVE_TOTAL ? 2 : 1);
     return SIM_OK;
+}
+
+/* An allocation counts as freed while the free still waits for the work that uses it, but keeps its store till then. */
+char *sim_reach(const void *address) {
+    sim_allocation *allocation = sim_allocation_at(address);
+
+    if (!allocation) allocation = sim_allocation_at((const char *)address - 1);
+    if (!allocation) return sim_the_profile()->uses_host_page_tables ? (char *)address : NULL;
+    if (allocation->range.memory == SIM_MEMORY_REGISTERED) return (char *)address;
+    if (allocation->store.size == 0) return NULL;
+    return sim_store_expose(&allocation->store) + ((const char *)address - allocation->range.start);
 }
 
 static sim_allocation *readable(const void *address, size_t size) {

@@ -7,9 +7,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "internal.h"
+#include "reach.h"
 
-enum { PAGE = 4096, JUNK = 0xa5 };
+enum { PAGE = 4096, JUNK = 0xa5, ALIGNMENT = 256 };
 
 #define SMALL (4 * SIM_MIB)
 #define RAM_BUDGET SIM_GIB
@@ -17,6 +17,7 @@ enum { PAGE = 4096, JUNK = 0xa5 };
 /* Live places in the spill file, in order. */
 typedef struct sim_extent {
     uint64_t offset, size;
+    char *window; /* a mapping of it, once a kernel has needed one */
     struct sim_extent *next;
 } sim_extent;
 
@@ -55,6 +56,7 @@ static sim_extent *take_extent(size_t size) {
 static void give_extent(sim_extent *extent) {
     sim_extent **link = &extents;
 
+    if (extent->window) munmap(extent->window, extent->size);
     /* Where the file system cannot punch holes, the place stays taken: its next user would not find zeros. */
     if (fallocate(spill, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)extent->offset, (off_t)extent->size) != 0)
         return;
@@ -83,7 +85,7 @@ static bool place_in_file(sim_store *store, char *visible) {
 
 static bool place_in_ram(sim_store *store, char *visible, bool may_spill) {
     if (!visible && store->size <= SMALL)
-        store->bytes = malloc(store->size);
+        store->bytes = aligned_alloc(ALIGNMENT, (store->size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT);
     else
         store->bytes = map(visible, store->size, MAP_PRIVATE | MAP_ANONYMOUS | (may_spill ? MAP_NORESERVE : 0), -1, 0);
     if (!store->bytes) return false;
@@ -110,6 +112,17 @@ void sim_store_destroy(sim_store *store) {
         free(store->bytes);
     else
         munmap(store->bytes, store->size);
+}
+
+/* What a kernel writes through the window cannot be seen, so from then on no page counts as a hole. */
+char *sim_store_expose(sim_store *store) {
+    if (store->bytes) return store->bytes;
+    sim_extent *extent = store->extent;
+    if (extent->window) return extent->window;
+    for (size_t page = 0; page <= store->size / PAGE; page++)
+        atomic_store_explicit(&store->written[page], 1, memory_order_relaxed);
+    extent->window = sim_must(map(NULL, extent->size, MAP_SHARED, spill, extent->offset));
+    return extent->window;
 }
 
 /* Unseen by the sanitizers, whose shadow of a vast run of zeros would take the RAM that holes are there to save. */

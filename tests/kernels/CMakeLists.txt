@@ -1,0 +1,13 @@
+set(script ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake)
+add_custom_command(OUTPUT probes_text.c DEPENDS probes.c ${script} VERBATIM
+                   COMMAND ${CMAKE_COMMAND} -DINPUT=${CMAKE_CURRENT_SOURCE_DIR}/probes.c -DOUTPUT=probes_text.c
+                           -DSYMBOL=probes_text -P ${script})
+
+# probes.c is also built here, to hold the device header to the project's warnings.
+add_library(hr_kernels_rig STATIC rig.c probes.c probes_text.c)
+target_link_libraries(hr_kernels_rig PUBLIC hr_test_support headrace_static m)
+
+hr_add_test_program(kernels SOURCES main.c modules.c launches.c numbers.c LIBRARIES hr_kernels_rig)
+hr_add_test(kernels.cpu COMMAND test_kernels cpu)
+hr_add_test(kernels.h100 PROFILE h100 COMMAND test_kernels cuda)
+hr_add_test(kernels.strix-halo PROFILE strix-halo COMMAND test_kernels hip)
