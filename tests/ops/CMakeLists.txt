@@ -1,5 +1,5 @@
 hr_add_test_program(ops SOURCES main.c arena.c elementwise.c upsample.c refusals.c LIBRARIES headrace_static m)
-add_dependencies(test_ops headrace_sim headrace_sim_cuda headrace_sim_hip headrace_sim_hiprtc headrace_sim_nvrtc)
+add_dependencies(test_ops headrace_sim_cuda headrace_sim_hip headrace_sim_nvrtc headrace_sim_hiprtc)
 
 # Three blocks of five threads: a kernel that does not stride, or that counts on whole warps, leaves most work undone.
 set(tiny HEADRACE_MAX_GRID_X=3 HEADRACE_MAX_BLOCK_THREADS=5)

@@ -73,8 +73,8 @@ static void every_element_is_written_and_nothing_else(void **state) {
     static const double scales[] = {2, 2, 2, 1, 1.1, 1.5, 2.02, 3};
     uint64_t seed = 3;
 
-    for (int round = 0; round < 800; round++) {
-        hr_upsampling how = {.layout = round % 2, .mode = round / 2 % 2, .batch = 1 + (size_t)round % 3};
+    for (unsigned round = 0; round < 800; round++) {
+        hr_upsampling how = {.layout = round % 2, .mode = round / 2 % 2, .batch = 1 + round % 3};
 
         how.dtype = PICK(dtypes, &seed);
         how.channels = PICK(channels, &seed);
