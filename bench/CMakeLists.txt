@@ -1,7 +1,7 @@
 add_library(hr_bench_support STATIC measure.c)
 target_link_libraries(hr_bench_support PUBLIC headrace_static)
 
-foreach(name copies small_tensors slow_reads)
+foreach(name copies small_tensors slow_reads ring)
   add_executable(bench_${name} ${name}.c)
   target_link_libraries(bench_${name} PRIVATE hr_bench_support)
 endforeach()

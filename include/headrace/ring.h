@@ -79,7 +79,8 @@ HR_API hr_status hr_replay_create(hr_work work, void *user, hr_replay **out);
 /** Destroys the step's graphs once their launches have finished. Blocks. */
 HR_API void hr_replay_destroy(hr_replay *replay);
 
-/** hr_ring_submit() with the graph that `replay` has for these slots. Thread-safe. Blocks while it captures. */
+/** hr_ring_submit() with the graph that `replay` has for these slots. Thread-safe. Blocks while it captures, and no
+ * other thread may use `stream` meanwhile. */
 HR_API hr_status hr_ring_replay(const hr_ring_slot *slots, size_t count, hr_stream *stream, hr_replay *replay);
 
 typedef enum hr_placement {

@@ -12,7 +12,8 @@ typedef struct hr_event hr_event;
 /** Creates a stream that does not order against the default stream. Thread-safe. Does not wait for work. */
 HR_API hr_status hr_stream_create(hr_device *device, hr_stream **out);
 
-/** Borrows your CUstream, cudaStream_t or hipStream_t, which must outlive `*out`. NULL is the legacy default stream.
+/** Borrows your CUstream, cudaStream_t or hipStream_t, which must outlive `*out` and any event, graph or ring
+ *  that last used it. NULL is the legacy default stream.
  *  The per-thread default stream's handle means the stream of whichever thread makes a call with `*out`.
  *  Thread-safe. Does not block. */
 HR_API hr_status hr_stream_wrap(hr_device *device, void *native, hr_stream **out);

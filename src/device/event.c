@@ -9,6 +9,7 @@ typedef enum last_record { NEVER, OUTSIDE_CAPTURE, IN_OUR_CAPTURE, IN_CALLERS_CA
 struct hr_event {
     hr_device *device; /* a reference */
     void *native;
+    _Atomic(hr_stream *) stream; /* held */
     _Atomic last_record recorded;
     _Atomic uint64_t capture; /* its id */
 };
@@ -39,15 +40,17 @@ void hr_event_destroy(hr_event *event) {
         event->device->driver->event_destroy(event->native);
         hr_device_leave(event->device, &entry);
     }
+    hr_stream_hold(&event->stream, NULL);
     hr_device_release(event->device);
     free(event);
 }
 
-static hr_status record(hr_event *event, const hr_stream *stream) {
+static hr_status record(hr_event *event, hr_stream *stream) {
     hr_capture_state capture;
 
     HR_TRY(hr_capture_state_of(stream, &capture));
     HR_TRY(event->device->driver->event_record(event->native, stream->native));
+    hr_stream_hold(&event->stream, capture.capturing ? NULL : stream);
     event->capture = capture.id;
     event->recorded = capture.ours ? IN_OUR_CAPTURE : capture.capturing ? IN_CALLERS_CAPTURE : OUTSIDE_CAPTURE;
     return HR_OK;

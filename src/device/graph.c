@@ -10,6 +10,7 @@ struct hr_graph {
     hr_attachment *attachments; /* owned */
     hr_mutex launching;
     void *finished; /* an event after the latest launch: HIP does not promise to order launches, or to outlast them */
+    _Atomic(hr_stream *) stream; /* of that launch; held */
 };
 
 void hr_attachments_release(hr_attachment *list) {
@@ -61,22 +62,24 @@ hr_status hr_graph_adopt(hr_device *device, void *native, hr_attachment *attachm
 void hr_graph_destroy(hr_graph *graph) {
     if (!graph) return;
     release_parts(graph);
+    hr_stream_hold(&graph->stream, NULL);
     hr_mutex_destroy(&graph->launching);
     hr_device_release(graph->device);
     free(graph);
 }
 
-static hr_status queue(const hr_graph *graph, const hr_stream *stream) {
+static hr_status queue(hr_graph *graph, hr_stream *stream) {
     const hr_driver *driver = graph->device->driver;
 
     HR_TRY(driver->stream_wait(stream->native, graph->finished));
     HR_TRY(driver->graph_launch(graph->native, stream->native));
     hr_status status = driver->event_record(graph->finished, stream->native);
+    if (status == HR_OK) hr_stream_hold(&graph->stream, stream);
     if (status != HR_OK) (void)driver->stream_synchronize(stream->native); /* nothing else would wait for this launch */
     return status;
 }
 
-static hr_status queue_with_attachments(const hr_graph *graph, hr_stream *stream) {
+static hr_status queue_with_attachments(hr_graph *graph, hr_stream *stream) {
     const hr_attachment *end = graph->attachments;
     hr_status status = HR_OK;
 

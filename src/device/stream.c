@@ -18,7 +18,7 @@ hr_status hr_stream_wrap(hr_device *device, void *native, hr_stream **out) {
     if (!device || !out) return hr_fail_null(!device ? "device" : "out");
     *out = malloc(sizeof **out);
     if (!*out) return hr_fail_memory("a stream");
-    **out = (hr_stream){.device = hr_device_retain(device), .native = native};
+    **out = (hr_stream){.device = hr_device_retain(device), .native = native, .references = 1};
     return HR_OK;
 }
 
@@ -45,6 +45,24 @@ static hr_status synchronize(const hr_stream *stream) {
     return driver->stream_synchronize(stream->native);
 }
 
+static void release(hr_stream *stream) {
+    hr_entry entry;
+
+    if (!stream || --stream->references > 0) return;
+    if (stream->owned && hr_device_enter_to_free(stream->device, &entry)) {
+        stream->device->driver->stream_destroy(stream->native);
+        hr_device_leave(stream->device, &entry);
+    }
+    hr_device_release(stream->device);
+    free(stream);
+}
+
+void hr_stream_hold(_Atomic(hr_stream *) *holder, hr_stream *stream) {
+    if (*holder == stream) return;
+    if (stream) stream->references++;
+    release(atomic_exchange(holder, stream));
+}
+
 void hr_stream_destroy(hr_stream *stream) {
     hr_entry entry;
     hr_message message;
@@ -54,11 +72,9 @@ void hr_stream_destroy(hr_stream *stream) {
     if (stream->owned && hr_device_enter_to_free(stream->device, &entry)) {
         hr_message_save(&message);
         if (synchronize(stream) != HR_OK) hr_message_restore(&message);
-        stream->device->driver->stream_destroy(stream->native);
         hr_device_leave(stream->device, &entry);
     }
-    hr_device_release(stream->device);
-    free(stream);
+    release(stream);
 }
 
 void *hr_stream_native(const hr_stream *stream) { return stream ? stream->native : NULL; }

@@ -8,7 +8,12 @@ struct hr_stream {
     hr_device *device; /* a reference */
     void *native;
     bool owned;
+    atomic_size_t references; /* the caller's handle, and each holder */
 };
+
+/* Makes `*holder` keep `stream`, or nothing for NULL, in place of what it kept. HIP looks at the stream of an event's
+ * last record even when that has been destroyed, so whoever may wait for the event holds the stream. */
+void hr_stream_hold(_Atomic(hr_stream *) *holder, hr_stream *stream);
 
 /* That `stream`, which may be NULL, can carry work for `device`. Two handles on one GPU share their streams. */
 hr_status hr_stream_check_device(const hr_stream *stream, const hr_device *device);

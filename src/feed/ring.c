@@ -120,6 +120,7 @@ void hr_ring_destroy(hr_ring *ring) {
     if (!ring) return;
     hr_placement_unguard(&ring->range);
     drain(ring);
+    for (size_t i = 0; i < ring->count; i++) hr_stream_hold(&ring->seats[i].stream, NULL);
     hr_stream_destroy(ring->side);
     hr_buffer_destroy(ring->buffer);
     hr_pinned_block_destroy(ring->device, &ring->pinned);

@@ -20,10 +20,10 @@ typedef enum hr_seat_state {
 typedef struct hr_seat {
     hr_ring_slot slot; /* as it was last handed out or submitted */
     _Atomic hr_seat_state state;
-    struct hr_seat *next; /* in the queue of its state */
-    const void *stream;   /* of its last submission */
-    void *finished;       /* an event after its work and its copy */
-    void *handover;       /* an event between the two, unless the ring is in place */
+    struct hr_seat *next;        /* in the queue of its state */
+    _Atomic(hr_stream *) stream; /* of its last submission; held */
+    void *finished;              /* an event after its work and its copy */
+    void *handover;              /* an event between the two, unless the ring is in place */
 } hr_seat;
 
 struct hr_ring {

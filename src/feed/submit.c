@@ -40,8 +40,8 @@ static void move_seats(const submission *step, hr_seat_state inputs, hr_seat_sta
     for (size_t i = 0; i < step->count; i++) {
         hr_ring *ring = step->slots[i].ring;
 
+        hr_stream_hold(&step->seats[i]->stream, step->stream);
         hr_lock(&ring->lock);
-        step->seats[i]->stream = step->stream->native;
         hr_seat_move(step->seats[i], ring->direction == HR_UPLOAD ? inputs : results);
         hr_unlock(&ring->lock);
     }

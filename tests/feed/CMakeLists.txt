@@ -14,3 +14,8 @@ endforeach()
 hr_add_test(feed.forwarded LABELS feed COMMAND test_rings hip:0
             ENVIRONMENT LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/forward:${PROJECT_BINARY_DIR}/sim/lib HEADRACE_SIM_PROFILE=h100
                         HEADRACE_INTEGRATED=1)
+
+hr_add_test_program(race SOURCES test_race.c LIBRARIES hr_test_graph_rig)
+set(cache HEADRACE_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache)
+hr_add_test(feed.race.strix-halo PROFILE strix-halo LABELS feed hazards ENVIRONMENT ${cache} COMMAND test_race hip:0)
+hr_add_test(feed.race.h100 PROFILE h100 LABELS feed ENVIRONMENT ${cache} COMMAND test_race cuda:0)

@@ -9,10 +9,12 @@ enum { WORD = 8, SIZE = 1000, STEPS = 60, THREADS = 4 };
 
 static const uint64_t millisecond = 1000000;
 static hr_ring *inputs, *results;
+static hr_span scratch; /* a row for each input slot */
 static _Atomic int calls;
 
 static void open_rings(size_t input_slots, size_t result_slots) {
     calls = 0;
+    scratch = new_span(input_slots * SIZE);
     assert_ok(hr_input_ring_create(device, input_slots, SIZE, &inputs));
     assert_ok(hr_result_ring_create(device, result_slots, SIZE, &results));
 }
@@ -35,13 +37,16 @@ static hr_status nothing(void *user, hr_stream *on, const hr_ring_slot *slots) {
     return HR_OK;
 }
 
-/* Copies the first slot to the second, late. */
+/* Copies the first slot to the second, late. It goes through the device, as a driver may do a copy between two
+ * places on the host at once. */
 static hr_status echo(void *user, hr_stream *on, const hr_ring_slot *slots) {
+    hr_span row = {(char *)scratch.address + slots[0].index * SIZE, SIZE, device};
     hr_status status = queue_delay(on);
 
     (void)user;
     calls++;
-    return status == HR_OK ? hr_copy_on_device(slots[1].span, slots[0].span, SIZE, on) : status;
+    if (status == HR_OK) status = hr_copy_on_device(row, slots[0].span, SIZE, on);
+    return status == HR_OK ? hr_copy_on_device(slots[1].span, row, SIZE, on) : status;
 }
 
 /* Copies the slot's first word to the span that `user` points to, late. */
@@ -320,9 +325,11 @@ static void a_ring_is_counted_and_lies_where_the_traits_say(void **state) {
     for (int copy = 0; copy <= 1; copy++) {
         reopen_with((hr_settings){.ring_copy = copy ? HR_ON : HR_OFF});
         bool in_place = !copy && (traits()->integrated || traits()->host_addressable);
+        scratch = new_span((size_t)3 * SIZE);
         hr_memory_usage before = usage();
 
-        open_rings(3, 2);
+        assert_ok(hr_input_ring_create(device, 3, SIZE, &inputs));
+        assert_ok(hr_result_ring_create(device, 2, SIZE, &results));
         assert_int_equal(hr_ring_is_in_place(inputs), in_place);
         assert_int_equal(usage().pinned - before.pinned, 5 * KIB);
         assert_int_equal(usage().device - before.device, in_place ? 0 : 5 * KIB);

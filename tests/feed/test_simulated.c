@@ -63,6 +63,29 @@ static void receiving_waits_for_no_later_step(void **state) {
     assert_int_equal(sim_live().pending_operations, 0);
 }
 
+static void a_stream_lasts_while_an_event_on_it_may_be_waited_for(void **state) {
+    uint64_t before = sim_live().streams;
+    hr_stream *streams[3];
+    hr_graph *graph = NULL;
+
+    (void)state;
+    for (size_t i = 0; i < COUNT(streams); i++) assert_ok(hr_stream_create(device, &streams[i]));
+    assert_ok(hr_input_ring_create(device, 1, SIZE, &inputs));
+    assert_ok(hr_capture_begin(stream));
+    assert_ok(hr_capture_end(stream, &graph));
+    submit_one(inputs, streams[0]);
+    assert_ok(hr_graph_launch(graph, streams[1]));
+    assert_ok(hr_event_record(event, streams[2]));
+    uint64_t all = sim_live().streams;
+    for (size_t i = 0; i < COUNT(streams); i++) hr_stream_destroy(streams[i]);
+    assert_int_equal(sim_live().streams, all);
+
+    hr_ring_destroy(inputs);
+    hr_graph_destroy(graph);
+    assert_ok(hr_event_record(event, stream));
+    assert_int_equal(sim_live().streams, before);
+}
+
 static void *destroy_inputs(void *unused) {
     hr_ring_destroy(inputs);
     return unused;
@@ -164,6 +187,7 @@ int main(int argc, char **argv) {
         RIG_TEST(a_slot_is_withheld_while_its_work_is_stalled),
         RIG_TEST(a_stalled_stream_holds_up_only_its_own_slots),
         RIG_TEST(receiving_waits_for_no_later_step),
+        RIG_TEST(a_stream_lasts_while_an_event_on_it_may_be_waited_for),
         RIG_TEST(destroying_a_ring_waits_before_it_frees),
         RIG_TEST(only_the_used_bytes_are_copied_and_on_a_side_stream),
         RIG_TEST(any_call_may_fail_and_no_result_is_wrong),
