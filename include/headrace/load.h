@@ -18,7 +18,31 @@ typedef bool (*hr_progress_fn)(void *user, uint64_t done, uint64_t total);
 /** Gives the span for the checkpoint's tensor number `tensor`. Return false to cancel the load. */
 typedef bool (*hr_place_fn)(void *user, size_t tensor, hr_span *out);
 
-/** How a load went. */
+/** Every `step`th index from `begin` up to but not including `end`, along one dimension of hr_tensor_info's shape.
+ *  Where values share bytes or blocks, a slice must keep those whole. */
+typedef struct hr_slice {
+    size_t dimension;
+    uint64_t begin;
+    uint64_t end;
+    uint64_t step; /**< 0 means 1. */
+} hr_slice;
+
+/** What to load of one tensor, and as which type. The result is dense and row-major. */
+typedef struct hr_view {
+    size_t tensor;
+    const hr_slice *slices; /**< At most one for each dimension, in any order. Other dimensions stay whole. */
+    size_t slice_count;
+    /** F64, F32, F16 or BF16, from any of those or an F8 type, with the bits that PyTorch's cast gives on the CPU. The
+     *  tensor's own type means no cast, and 0 means the options' `float_dtype`. */
+    hr_dtype dtype;
+    bool as_bytes; /**< Take the tensor as one dimension of U8. */
+} hr_view;
+
+/** The bytes that a view needs on the device, where a `dtype` of 0 means no cast. Failure: HR_INVALID_ARGUMENT, as a
+ *  load of it would give. Thread-safe. Does not block. */
+HR_API hr_status hr_view_size(const hr_checkpoint *checkpoint, const hr_view *view, uint64_t *out);
+
+/** How a load went. Its bytes, and those of hr_progress_fn, are counted as they lie on the device. */
 typedef struct hr_load_report {
     size_t struct_size;
     uint64_t bytes;
@@ -38,6 +62,12 @@ typedef struct hr_load_options {
     const size_t *tensors; /**< Their numbers, in any order. NULL means all that are not `unlisted`. */
     size_t tensor_count;
     bool include_unlisted; /**< Makes NULL mean all. */
+
+    /* What of them. hr_load_ranges() ignores these too. */
+    const hr_view *views; /**< At most one for each tensor, in any order. A view does not choose its tensor. */
+    size_t view_count;
+    hr_dtype
+        float_dtype; /**< If set, every F64, F32, F16, BF16 and F8 tensor is cast to it. Others stay as they are. */
 } hr_load_options;
 
 /** Loads tensors into one new allocation, each at a multiple of HR_ALIGNMENT.
