@@ -34,6 +34,34 @@ typedef enum hr_dtype {
     HR_DTYPE_F64 = 20,
     HR_DTYPE_I64 = 21,
     HR_DTYPE_U64 = 22,
+    /* GGUF's quantized types. These are not the numbers that stand in its files. */
+    HR_DTYPE_Q4_0 = 23,
+    HR_DTYPE_Q4_1 = 24,
+    HR_DTYPE_Q5_0 = 25,
+    HR_DTYPE_Q5_1 = 26,
+    HR_DTYPE_Q8_0 = 27,
+    HR_DTYPE_Q8_1 = 28,
+    HR_DTYPE_Q2_K = 29,
+    HR_DTYPE_Q3_K = 30,
+    HR_DTYPE_Q4_K = 31,
+    HR_DTYPE_Q5_K = 32,
+    HR_DTYPE_Q6_K = 33,
+    HR_DTYPE_Q8_K = 34,
+    HR_DTYPE_IQ2_XXS = 35,
+    HR_DTYPE_IQ2_XS = 36,
+    HR_DTYPE_IQ3_XXS = 37,
+    HR_DTYPE_IQ1_S = 38,
+    HR_DTYPE_IQ4_NL = 39,
+    HR_DTYPE_IQ3_S = 40,
+    HR_DTYPE_IQ2_S = 41,
+    HR_DTYPE_IQ4_XS = 42,
+    HR_DTYPE_IQ1_M = 43,
+    HR_DTYPE_TQ1_0 = 44,
+    HR_DTYPE_TQ2_0 = 45,
+    HR_DTYPE_MXFP4 = 46,
+    HR_DTYPE_NVFP4 = 47,
+    HR_DTYPE_Q1_0 = 48,
+    HR_DTYPE_Q2_0 = 49,
 } hr_dtype;
 
 /** UTF-8 from a file. A NUL follows it, but it may hold NULs too. Print it through hr_escape(). */
@@ -47,27 +75,80 @@ typedef struct hr_tensor_info {
     hr_dtype dtype;
     bool unlisted; /**< A shard holds it but the index does not list it, so it is loaded only on request. */
     size_t rank;
-    const uint64_t *shape; /**< Outermost dimension first. */
+    const uint64_t *shape; /**< In elements, quantized or not; outermost dimension first. */
     size_t file;           /**< For hr_checkpoint_file(). */
     uint64_t offset;       /**< From the start of the file. */
     uint64_t size;         /**< In bytes. */
 } hr_tensor_info;
 
+/** Later releases may add more. */
+typedef enum hr_format {
+    HR_FORMAT_SAFETENSORS = 1,
+    HR_FORMAT_GGUF = 2,
+} hr_format;
+
+/** Later releases may add more. */
+typedef enum hr_metadata_type {
+    HR_METADATA_U8 = 1,
+    HR_METADATA_I8 = 2,
+    HR_METADATA_U16 = 3,
+    HR_METADATA_I16 = 4,
+    HR_METADATA_U32 = 5,
+    HR_METADATA_I32 = 6,
+    HR_METADATA_F32 = 7,
+    HR_METADATA_BOOL = 8,
+    HR_METADATA_STRING = 9,
+    HR_METADATA_ARRAY = 10,
+    HR_METADATA_U64 = 11,
+    HR_METADATA_I64 = 12,
+    HR_METADATA_F64 = 13,
+} hr_metadata_type;
+
+/** One item, or an array of items of one type. */
+typedef struct hr_metadata_value {
+    hr_metadata_type type; /**< Of the items, so HR_METADATA_ARRAY means an array of arrays. */
+    bool is_array;
+    size_t count; /**< 1 unless it is an array. */
+    /** Use the member that `type` names. */
+    union {
+        const void *any;
+        const uint8_t *u8;
+        const int8_t *i8;
+        const uint16_t *u16;
+        const int16_t *i16;
+        const uint32_t *u32;
+        const int32_t *i32;
+        const uint64_t *u64;
+        const int64_t *i64;
+        const float *f32;
+        const double *f64;
+        const bool *boolean;
+        const hr_text *string; /**< GGUF's are as the file has them, which may not be UTF-8. */
+        const struct hr_metadata_value *array;
+    } items;
+} hr_metadata_value;
+
+/** Of a split GGUF model, file 0 has the model's metadata. */
 typedef struct hr_file_info {
     const char *path;
     uint64_t size;
     bool has_metadata; /**< False if the header has none; true even if it is empty. */
     size_t metadata_count;
     const hr_text *metadata_keys;
-    const hr_text *metadata_values;
+    const hr_text *metadata_values;          /**< As text: a string, "32", "true", or for an array "STRING[32000]". */
+    const hr_metadata_value *metadata_typed; /**< The same values in full. Those of safetensors are all strings. */
+    hr_format format;
+    uint32_t version;   /**< Of GGUF; 0 for safetensors. */
+    uint32_t alignment; /**< Every tensor's offset is a multiple of it; 1 for safetensors. */
 } hr_file_info;
 
 typedef struct hr_checkpoint_options {
     size_t struct_size;
-    bool single_file; /**< Take one tensor file only, and refuse a folder or an index. */
+    bool single_file; /**< Take one safetensors file only, and refuse a folder, an index or GGUF. */
 } hr_checkpoint_options;
 
-/** Reads and validates every header of a safetensors file, a shard index or a model folder. No file stays open.
+/** Reads and validates every header of a safetensors file, a shard index, a GGUF file with any other parts that it
+ *  has, or a model folder. No file stays open.
  *  Failure: HR_NOT_FOUND, HR_IO_ERROR or HR_BAD_FILE, and the message names the file and the cause. */
 HR_API hr_status hr_checkpoint_open(const char *path, const hr_checkpoint_options *options, hr_checkpoint **out);
 
@@ -91,8 +172,19 @@ HR_API const hr_file_info *hr_checkpoint_file(const hr_checkpoint *checkpoint, s
  *  another shard. Numbered from 0; NULL past the last. */
 HR_API const char *hr_checkpoint_warning(const hr_checkpoint *checkpoint, size_t index);
 
-/** The name as safetensors writes it, such as "BF16"; NULL for an unknown value. */
+/** The name as safetensors or GGUF has it, such as "BF16" or "Q4_K"; NULL for an unknown value. */
 HR_API const char *hr_dtype_name(hr_dtype dtype);
+
+/** A block is the fewest elements that fill whole bytes and can be read alone: 1 element in 4 bytes for F32, 2 in 1
+ *  for F4, 256 in 144 for Q4_K. Both are 0 for an unknown value. */
+HR_API size_t hr_dtype_block_size(hr_dtype dtype);
+HR_API size_t hr_dtype_block_bytes(hr_dtype dtype);
+
+/** True for GGUF's block types. Such a tensor has a rank of 1 or more, and its last dimension is whole blocks. */
+HR_API bool hr_dtype_is_quantized(hr_dtype dtype);
+
+/** Such as "U32" or "STRING"; NULL for an unknown value. */
+HR_API const char *hr_metadata_type_name(hr_metadata_type type);
 
 HR_END_DECLS
 

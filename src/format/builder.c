@@ -38,8 +38,9 @@ hr_status hr_catalogue_add_file(hr_checkpoint *checkpoint, const hr_source *sour
 
     hr_catalogue_file *file = kept ? hr_list_push(&checkpoint->files, sizeof *file) : NULL;
     if (!file) return fail_memory();
-    *file =
-        (hr_catalogue_file){.info = {.path = path.data, .size = source->identity.size}, .identity = source->identity};
+    *file = (hr_catalogue_file){
+        .info = {.path = path.data, .size = source->identity.size, .format = HR_FORMAT_SAFETENSORS, .alignment = 1},
+        .identity = source->identity};
     return HR_OK;
 }
 
@@ -79,13 +80,15 @@ hr_status hr_catalogue_set_metadata(hr_checkpoint *checkpoint, hr_list *entries)
     hr_names_free(&unique);
 
     hr_text *keys = hr_arena_allocate(&checkpoint->arena, 2 * entries->count * sizeof *keys);
-    if (!keys) return fail_memory();
+    hr_metadata_value *typed = hr_arena_allocate(&checkpoint->arena, entries->count * sizeof *typed);
+    if (!keys || !typed) return fail_memory();
     hr_text *values = keys + entries->count;
     for (size_t i = 0; i < entries->count; i++) {
         const hr_metadata_entry *entry = (const hr_metadata_entry *)entries->items + i;
 
         keys[i] = entry->key;
         values[i] = entry->value;
+        typed[i] = (hr_metadata_value){.type = HR_METADATA_STRING, .count = 1, .items.string = &values[i]};
         if (!hr_arena_keep(&checkpoint->arena, &keys[i]) || !hr_arena_keep(&checkpoint->arena, &values[i])) {
             return fail_memory();
         }
@@ -94,6 +97,7 @@ hr_status hr_catalogue_set_metadata(hr_checkpoint *checkpoint, hr_list *entries)
     file->metadata_count = entries->count;
     file->metadata_keys = keys;
     file->metadata_values = values;
+    file->metadata_typed = typed;
     return HR_OK;
 }
 

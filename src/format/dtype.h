@@ -4,9 +4,10 @@
 
 #include "headrace/checkpoint.h"
 
+/* Knows the types of safetensors only. */
 bool hr_dtype_parse(hr_text name, hr_dtype *out);
 
-/* `dtype` must be a known one. */
+/* `dtype` must be a known one, and not quantized. */
 unsigned hr_dtype_bits(hr_dtype dtype);
 
 #endif
