@@ -63,9 +63,10 @@ typedef hr_u16 hr_bf16;
 #define HR_GLOBAL_SIZE(axis) (HR_GRID_SIZE(axis) * HR_BLOCK_SIZE(axis))
 
 /** The grid-stride loop: whatever the grid, exactly one thread along x meets each `index` below `count`. */
-// NOLINTNEXTLINE(bugprone-macro-parentheses)
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define HR_FOR_EACH(index, count)                                                                                      \
     for (hr_u64 index = HR_GLOBAL_INDEX(x); index < (hr_u64)(count); index += HR_GLOBAL_SIZE(x))
+// NOLINTEND(bugprone-macro-parentheses)
 
 /** Starts a kernel with 1 to 16 parameters, each written as (type, name). It also records their sizes and which are
  *  pointers, so that a launch can refuse arguments that do not match. */

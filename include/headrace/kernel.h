@@ -30,8 +30,8 @@ typedef struct hr_module_info {
 HR_API hr_status hr_module_compile(hr_device *device, const char *source, const hr_compile_options *options,
                                    hr_module **out);
 
-/** All that the compiler said in this thread's last hr_module_compile(), or "". Valid until the thread next compiles.
- *  Thread-safe. Does not block. */
+/** All that the compiler said in this thread's last hr_module_compile(), or "". Valid until the thread next compiles,
+ *  as the first use of a built-in operation may. Thread-safe. Does not block. */
 HR_API const char *hr_compile_log(void);
 
 /** Loads PTX, a cubin, a fatbin or an AMD code object; on the CPU device, an image that hr_module_compile() made.

@@ -47,10 +47,12 @@ hr_status hr_private_path(const hr_private_folder *folder, const char *name, hr_
     return join(folder->path.text, "/", name, out);
 }
 
-static hr_status check_owner(int descriptor, const char *path, struct stat *facts) {
+static hr_status check_owner(int descriptor, const char *path, bool sealed, struct stat *facts) {
     if (fstat(descriptor, facts) != 0) return hr_fail_system(path, "examine it");
-    if (facts->st_uid == geteuid() || facts->st_uid == 0) return HR_OK;
-    return hr_fail(HR_IO_ERROR, "%s: it belongs to another user", path);
+    if (facts->st_uid != geteuid() && facts->st_uid != 0)
+        return hr_fail(HR_IO_ERROR, "%s: it belongs to another user", path);
+    if (sealed) return HR_OK;
+    return facts->st_mode & (S_IWGRP | S_IWOTH) ? hr_fail(HR_IO_ERROR, "%s: other users can write to it", path) : HR_OK;
 }
 
 static hr_status open_checked(hr_private_folder *folder) {
@@ -58,9 +60,8 @@ static hr_status open_checked(hr_private_folder *folder) {
 
     folder->descriptor = open(folder->path.text, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (folder->descriptor < 0) return hr_fail_system(folder->path.text, "open it");
-    hr_status status = check_owner(folder->descriptor, folder->path.text, &facts);
-    if (status == HR_OK && (facts.st_mode & (S_IWGRP | S_IWOTH)))
-        status = hr_fail(HR_IO_ERROR, "%s: other users can write to it", folder->path.text);
+    hr_status status = check_owner(folder->descriptor, folder->path.text, false, &facts);
+    folder->sealed = status == HR_OK && !(facts.st_mode & (S_IRWXG | S_IRWXO));
     if (status != HR_OK) close(folder->descriptor);
     return status;
 }
@@ -108,10 +109,10 @@ hr_status hr_private_add_folder(const hr_private_folder *folder, const char *nam
     return mkdirat(folder->descriptor, name, 0700) == 0 ? HR_OK : hr_fail_system(folder->path.text, "add a folder");
 }
 
-static hr_status read_whole(int descriptor, const char *path, hr_bytes *out) {
+static hr_status read_whole(int descriptor, const char *path, bool sealed, hr_bytes *out) {
     struct stat facts;
 
-    HR_TRY(check_owner(descriptor, path, &facts));
+    HR_TRY(check_owner(descriptor, path, sealed, &facts));
     size_t size = (size_t)facts.st_size;
     if (!S_ISREG(facts.st_mode) || size > largest_file)
         return hr_fail(HR_BAD_FILE, "%s: it is no regular file of a likely size", path);
@@ -134,7 +135,7 @@ hr_status hr_private_read(const hr_private_folder *folder, const char *name, hr_
     HR_TRY(hr_private_path(folder, name, &path));
     int descriptor = openat(folder->descriptor, name, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
     if (descriptor < 0) return hr_fail_system(path.text, "open it");
-    hr_status status = read_whole(descriptor, path.text, out);
+    hr_status status = read_whole(descriptor, path.text, folder->sealed, out);
     close(descriptor);
     return status;
 }

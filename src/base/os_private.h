@@ -17,6 +17,7 @@ typedef struct hr_bytes {
 /* It is held open, so renaming a folder above it cannot put another in its place. */
 typedef struct hr_private_folder {
     int descriptor;
+    bool sealed; /* no other user can enter it, so its files' own modes do not matter */
     hr_path path;
 } hr_private_folder;
 
@@ -32,7 +33,7 @@ void hr_private_remove_scratch(const hr_private_folder *folder);
 hr_status hr_private_path(const hr_private_folder *folder, const char *name, hr_path *out);
 hr_status hr_private_add_folder(const hr_private_folder *folder, const char *name);
 
-/* Reads a regular file that belongs to this user or to root. */
+/* Reads a regular file that belongs to this user or to root, and that no one else can write to. */
 hr_status hr_private_read(const hr_private_folder *folder, const char *name, hr_bytes *out);
 
 /* Readers see the old file or the whole new one, and a failure leaves nothing behind. */
