@@ -45,12 +45,13 @@ HR_API void *hr_pinned_data(const hr_pinned *pinned);
 /** What one device handle holds, in bytes. */
 typedef struct hr_memory_usage {
     size_t struct_size;
-    uint64_t device;      /**< Buffers and loaded weights. */
+    uint64_t device;      /**< Buffers, loaded weights and workspaces. */
     uint64_t device_peak; /**< The most that `device` has been. */
     uint64_t pinned;      /**< All pinned host memory: hr_pinned_create()'s, staging slots and bounces. */
     uint64_t pinned_peak; /**< The most that `pinned` has been. */
     uint64_t staging;     /**< The part of `pinned` in staging slots, busy or idle. */
     uint64_t bounces;     /**< The part of `pinned` in threads' bounces. */
+    uint64_t workspaces;  /**< The part of `device` in matmul workspaces. */
 } hr_memory_usage;
 
 /** Fills `out`, whose `struct_size` you set. Thread-safe. Does not block. */

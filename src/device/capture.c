@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "device/attachments.h"
+#include "driver/registry.h"
 
 struct hr_capture {
     hr_capture *next;
@@ -14,6 +15,39 @@ struct hr_capture {
 
 static hr_capture *captures; /* guarded by the state lock */
 static _Thread_local hr_capture *this_threads;
+
+/* Unlike the list, a count covers a capture for as long as the driver does. */
+static struct {
+    hr_mutex lock;
+    atomic_size_t open;
+} gates[HR_DRIVER_COUNT] = {{.lock = HR_MUTEX_INIT}, {.lock = HR_MUTEX_INIT}, {.lock = HR_MUTEX_INIT}};
+
+bool hr_captures_pause(const hr_device *device) {
+    hr_lock(&gates[device->info.kind].lock);
+    if (gates[device->info.kind].open == 0) return true;
+    hr_captures_resume(device);
+    return false;
+}
+
+void hr_captures_resume(const hr_device *device) { hr_unlock(&gates[device->info.kind].lock); }
+
+/* The CPU device takes no lock, as it goes on in a forked child. */
+static hr_status begin_in_driver(const hr_device *device, void *stream) {
+    bool gated = device->info.kind != HR_DEVICE_CPU;
+
+    if (gated) hr_lock(&gates[device->info.kind].lock);
+    hr_status status = device->driver->capture_begin(stream);
+    if (status == HR_OK) gates[device->info.kind].open++;
+    if (gated) hr_captures_resume(device);
+    return status;
+}
+
+static hr_status end_in_driver(const hr_device *device, void *stream, void **graph) {
+    hr_status status = device->driver->capture_end(stream, graph);
+
+    gates[device->info.kind].open--;
+    return status;
+}
 
 static hr_capture *find(const hr_driver *driver, uint64_t id) {
     hr_lock(hr_state_lock());
@@ -86,7 +120,7 @@ static void abandon(void *unused) {
     hr_capture ended = forget();
     hr_message_save(&message);
     if (hr_device_enter_to_free(ended.device, &entry)) {
-        (void)ended.device->driver->capture_end(ended.origin, NULL);
+        (void)end_in_driver(ended.device, ended.origin, NULL);
         hr_device_leave(ended.device, &entry);
     }
     hr_attachments_release(ended.attachments);
@@ -114,11 +148,11 @@ static hr_status begin(const hr_stream *stream, uint64_t *id) {
 
     HR_TRY(driver->stream_is_capturing(stream->native, &capturing));
     if (capturing) return hr_fail(HR_INVALID_ARGUMENT, "the stream is already capturing; end that capture first");
-    HR_TRY(driver->capture_begin(stream->native));
+    HR_TRY(begin_in_driver(stream->device, stream->native));
     hr_status status = driver->capture_identify(stream->native, id, &graph);
     if (status == HR_OK) return HR_OK;
     hr_message_save(&message);
-    (void)driver->capture_end(stream->native, NULL);
+    (void)end_in_driver(stream->device, stream->native, NULL);
     hr_message_restore(&message);
     return status;
 }
@@ -157,6 +191,26 @@ void hr_capture_abandon(hr_stream *stream) {
     if (stream && began_on(stream)) abandon(NULL);
 }
 
+static hr_status tell_watcher(const hr_stream *stream) {
+    const hr_stream_watcher *watcher = stream->device->watcher;
+    hr_status status = HR_OK;
+
+    if (watcher) HR_ON_DEVICE(status, stream->device, watcher->before_capture_ends(stream, this_threads));
+    return status;
+}
+
+static hr_status finish(const hr_capture *ended, void **graph) {
+    HR_TRY(end_in_driver(ended->device, ended->origin, graph));
+    for (const hr_attachment *at = ended->attachments; at; at = at->next) {
+        hr_status status = at->kind->after_capture ? at->kind->after_capture(at->object) : HR_OK;
+
+        if (status == HR_OK) continue;
+        ended->device->driver->graph_destroy(*graph);
+        return status;
+    }
+    return HR_OK;
+}
+
 hr_status hr_capture_end(hr_stream *stream, hr_graph **out) {
     void *native = NULL;
     hr_entry entry;
@@ -168,13 +222,14 @@ hr_status hr_capture_end(hr_stream *stream, hr_graph **out) {
             HR_INVALID_ARGUMENT,
             "this thread began no capture on the stream; a capture ends on the thread and the stream where it began");
     }
-    hr_status status = out ? hr_device_enter(this_threads->device, &entry) : hr_fail_null("out");
+    hr_status status = out ? tell_watcher(stream) : hr_fail_null("out");
+    if (status == HR_OK) status = hr_device_enter(this_threads->device, &entry);
     if (status != HR_OK) {
         abandon(NULL);
         return status;
     }
     hr_capture ended = forget();
-    status = ended.device->driver->capture_end(ended.origin, &native);
+    status = finish(&ended, &native);
     hr_device_leave(ended.device, &entry);
     if (status == HR_OK) {
         status = hr_graph_adopt(ended.device, native, ended.attachments, out);

@@ -24,8 +24,22 @@ bool hr_capture_is_open(const hr_device *device, uint64_t id);
 /* Refuses `what`, such as "a load", if the calling thread is between hr_capture_begin() and its end. */
 hr_status hr_capture_forbid(const char *what, const char *instead);
 
+/* Holds back hr_capture_begin() on all GPUs of the device's vendor until the resume. False, and nothing is held, if
+ * a capture of ours is open on one. */
+bool hr_captures_pause(const hr_device *device);
+void hr_captures_resume(const hr_device *device);
+
+/* How a layer above follows a device's streams. Both run with no lock held, the second between enter and leave. */
+typedef struct hr_stream_watcher {
+    void (*before_stream_ends)(const hr_stream *stream);
+    hr_status (*before_capture_ends)(const hr_stream *origin, hr_capture *capture);
+} hr_stream_watcher;
+
 /* How a graph looks after something that its work uses. Any entry may be NULL. */
 typedef struct hr_attachment_kind {
+    /* Runs between enter and leave, once the capture has ended well and before its graph is handed out. */
+    hr_status (*after_capture)(void *object);
+
     /* Both run between enter and leave, on a stream that is not capturing. Every `before_launch` that succeeded gets
      * its `after_launch`, even if the launch failed, and all graphs visit objects in one order, so a lock may be held
      * from one to the other. */

@@ -24,8 +24,9 @@ struct hr_device {
     atomic_bool closed;
     /* The caller's handle and each live object made from it, so that they can be destroyed in any order. */
     atomic_size_t references;
-    _Atomic(struct hr_pool *) pool;         /* transfer/'s, made on first need */
-    _Atomic(struct hr_builtins *) builtins; /* compute/'s, likewise */
+    _Atomic(struct hr_pool *) pool;              /* transfer/'s, made on first need */
+    _Atomic(struct hr_builtins *) builtins;      /* compute/'s, likewise */
+    _Atomic(struct hr_stream_watcher *) watcher; /* the same */
 
     /* Guarded by the state lock. */
     hr_workers workers;

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "device/capture.h"
 #include "headrace/graph.h"
 
 hr_status hr_stream_check_device(const hr_stream *stream, const hr_device *device) {
@@ -74,6 +75,8 @@ void hr_stream_destroy(hr_stream *stream) {
         if (synchronize(stream) != HR_OK) hr_message_restore(&message);
         hr_device_leave(stream->device, &entry);
     }
+    const hr_stream_watcher *watcher = stream->device->watcher;
+    if (watcher) watcher->before_stream_ends(stream);
     release(stream);
 }
 

@@ -1,0 +1,153 @@
+/* The order in which streams use a lane. */
+#include "compute/lane.h"
+
+#include "base/error.h"
+
+static _Thread_local char this_thread;
+
+bool hr_lane_is_mine(const hr_lane *lane) {
+    return atomic_load_explicit(&lane->holder, memory_order_relaxed) == &this_thread;
+}
+
+void hr_lane_lock(hr_lane *lane) {
+    if (!hr_lane_is_mine(lane)) hr_lock(&lane->lock);
+    atomic_store_explicit(&lane->holder, &this_thread, memory_order_relaxed);
+    lane->depth++;
+}
+
+void hr_lane_unlock(hr_lane *lane) {
+    if (--lane->depth > 0) return;
+    atomic_store_explicit(&lane->holder, NULL, memory_order_relaxed);
+    hr_unlock(&lane->lock);
+}
+
+/* If the mark fails the work is waited for, as nothing else would order it. */
+static hr_status mark(hr_lane *lane, hr_stream *stream) {
+    const hr_driver *driver = lane->device->driver;
+    hr_status status = driver->event_record(lane->last_use, stream->native);
+
+    if (status != HR_OK) (void)driver->stream_synchronize(stream->native);
+    if (status == HR_OK) hr_stream_hold(&lane->marked_on, stream);
+    lane->unmarked = NULL;
+    return status;
+}
+
+hr_status hr_lane_catch_up(hr_lane *lane) {
+    bool capturing = false;
+
+    if (!lane->unmarked) return HR_OK;
+    HR_TRY(lane->device->driver->stream_is_capturing(lane->unmarked->native, &capturing));
+    return capturing ? HR_OK : mark(lane, lane->unmarked);
+}
+
+void hr_lane_relay(hr_lane *lane) {
+    const hr_driver *driver = lane->device->driver;
+
+    if ((lane->relay || driver->stream_create(&lane->relay) == HR_OK) &&
+        driver->stream_wait(lane->relay, lane->last_use) == HR_OK)
+        (void)driver->event_record(lane->last_use, lane->relay);
+    hr_stream_hold(&lane->marked_on, NULL);
+}
+
+/* No other thread can name such a stream to mark it later, and its lane passes to another when the thread ends. */
+static bool is_per_thread(const hr_stream *stream) { return (uintptr_t)stream->native == HR_PER_THREAD_STREAM; }
+
+static hr_status take_turn(hr_lane *lane, const hr_stream *stream, const hr_capture_state *capture) {
+    if (capture->ours) return hr_capture_attach(capture->ours, &hr_lane_attachment, lane);
+    if (capture->capturing || !(lane->must_wait || is_per_thread(stream))) return HR_OK;
+    HR_TRY(lane->device->driver->stream_wait(stream->native, lane->last_use));
+    lane->must_wait = false;
+    return HR_OK;
+}
+
+hr_status hr_lane_begin(const hr_stream *stream, const hr_capture_state *capture, hr_lane **out) {
+    HR_TRY(hr_lane_find(stream, true, out));
+    hr_lane_lock(*out);
+    hr_status status = take_turn(*out, stream, capture);
+    if (status == HR_OK) return HR_OK;
+    hr_lane_unlock(*out);
+    hr_lane_drop(*out);
+    return status;
+}
+
+hr_status hr_lane_end(hr_lane *lane, hr_stream *stream, const hr_capture_state *capture, hr_status status) {
+    hr_status marked = HR_OK;
+
+    if (capture->capturing) {
+        lane->in_unseen_graph |= !capture->ours && lane->holds == 0 && status == HR_OK;
+    } else if (lane->sharers > 0 || is_per_thread(stream)) {
+        marked = mark(lane, stream);
+    } else {
+        lane->unmarked = stream;
+    }
+    hr_lane_unlock(lane);
+    hr_lane_drop(lane);
+    return status == HR_OK ? marked : status;
+}
+
+hr_status hr_lane_begin_visit(hr_lane *lane, const hr_stream *stream) {
+    hr_lane_lock(lane);
+    hr_status status = lane->device->driver->stream_wait(stream->native, lane->last_use);
+    if (status != HR_OK) hr_lane_unlock(lane);
+    return status;
+}
+
+hr_status hr_lane_end_visit(hr_lane *lane, hr_stream *stream) {
+    hr_status status = mark(lane, stream);
+
+    lane->must_wait = true;
+    hr_lane_unlock(lane);
+    return status;
+}
+
+static void await_last_use(const hr_lane *lane) {
+    hr_message message;
+    hr_entry entry;
+
+    if (!hr_device_enter_to_free(lane->device, &entry)) return;
+    hr_message_save(&message);
+    (void)lane->device->driver->event_synchronize(lane->last_use);
+    hr_message_restore(&message);
+    hr_device_leave(lane->device, &entry);
+}
+
+void hr_lane_collect(hr_lane *lane) {
+    if (lane->sharers > 0 || lane->in_unseen_graph || !hr_workspace_set_has_spare(&lane->workspaces)) return;
+    await_last_use(lane);
+    hr_workspace_set_free_spare(&lane->workspaces);
+}
+
+void hr_lane_share(hr_lane *lane) {
+    lane->references++;
+    hr_lane_lock(lane);
+    lane->sharers++;
+    hr_lane_unlock(lane);
+}
+
+void hr_lane_unshare(hr_lane *lane) {
+    if (lane->generation != hr_fork_generation()) return; /* a thread of the parent may have held the lock */
+    hr_lane_lock(lane);
+    lane->sharers--;
+    hr_lane_collect(lane);
+    hr_lane_unlock(lane);
+    hr_lane_drop_if_idle(lane);
+}
+
+/* What was queued before the capture could not be marked during it. */
+static hr_status after_capture(void *lane) {
+    hr_lane_lock(lane);
+    hr_status status = hr_lane_catch_up(lane);
+    hr_lane_unlock(lane);
+    return status;
+}
+
+static hr_status before_launch(void *lane, hr_stream *stream) { return hr_lane_begin_visit(lane, stream); }
+static hr_status after_launch(void *lane, hr_stream *stream) { return hr_lane_end_visit(lane, stream); }
+static void retain(void *lane) { hr_lane_share(lane); }
+static void release(void *lane) { hr_lane_unshare(lane); }
+
+const hr_attachment_kind hr_lane_attachment = {.after_capture = after_capture,
+                                               .before_launch = before_launch,
+                                               .after_launch = after_launch,
+                                               .retain = retain,
+                                               .release = release};

@@ -1,0 +1,159 @@
+/* Workspaces for the caller's own handles and graphs. */
+#include <stdlib.h>
+
+#include "base/error.h"
+#include "compute/lane.h"
+
+struct hr_workspace_hold {
+    hr_lane *lane; /* shared */
+    bool entered;  /* guarded by the lane's lock */
+};
+
+static hr_status lend(hr_stream *stream, void *handle, hr_workspace_kind kind, bool binding, hr_span *out) {
+    hr_device *device = stream->device;
+    hr_capture_state capture;
+    hr_lane *lane = NULL;
+
+    HR_TRY(hr_capture_state_of(stream, &capture));
+    HR_TRY(hr_lane_begin(stream, &capture, &lane));
+    hr_status status = hr_workspace_set_claim(&lane->workspaces, device, handle, kind, out);
+    if (status == HR_OK && binding) status = hr_blas_of(device->info.kind)->bind(handle, stream->native, *out);
+    lane->is_lent |= status == HR_OK;
+    return hr_lane_end(lane, stream, &capture, status);
+}
+
+hr_status hr_workspace_get(hr_stream *stream, void *handle, hr_workspace_kind kind, hr_span *out) {
+    hr_status status;
+
+    if (out) *out = (hr_span){0};
+    if (!stream || !out) return hr_fail_null(!stream ? "stream" : "out");
+    if ((unsigned)kind > HR_WORKSPACE_BLAS)
+        return hr_fail(HR_INVALID_ARGUMENT, "%d is no kind of workspace", (int)kind);
+    HR_ON_DEVICE(status, stream->device, lend(stream, handle, kind, false, out));
+    if (status != HR_OK) *out = (hr_span){0};
+    return status;
+}
+
+hr_status hr_workspace_bind(hr_stream *stream, void *handle) {
+    hr_span workspace;
+    hr_status status;
+
+    if (!stream || !handle) return hr_fail_null(!stream ? "stream" : "handle");
+    HR_ON_DEVICE(status, stream->device, lend(stream, handle, HR_WORKSPACE_BLAS, true, &workspace));
+    return status;
+}
+
+static hr_status refuse_capturing(const hr_stream *stream, const char *advice) {
+    hr_capture_state capture;
+
+    HR_TRY(hr_capture_state_of(stream, &capture));
+    return capture.capturing ? hr_fail(HR_UNSUPPORTED, "the stream is capturing; %s", advice) : HR_OK;
+}
+
+/* The lock is held through the wait, so that no other thread queues a use behind it. */
+static hr_status release(const hr_stream *stream, const void *handle) {
+    hr_lane *lane = NULL;
+
+    HR_TRY(refuse_capturing(stream, "release its workspace after the capture has ended"));
+    HR_TRY(hr_lane_find(stream, false, &lane));
+    if (!lane) return HR_OK;
+    hr_lane_lock(lane);
+    hr_status status = stream->device->driver->stream_synchronize(stream->native);
+    if (status == HR_OK) {
+        lane->unmarked = NULL;
+        hr_workspace_set_release(&lane->workspaces, handle);
+        hr_lane_collect(lane);
+    }
+    hr_lane_unlock(lane);
+    hr_lane_drop_if_idle(lane);
+    return status;
+}
+
+hr_status hr_workspace_release(hr_stream *stream, void *handle) {
+    hr_status status;
+
+    if (!stream) return hr_fail_null("stream");
+    HR_ON_DEVICE(status, stream->device, release(stream, handle));
+    return status;
+}
+
+/* Whatever is queued so far counts as a use, since the caller's own calls may be among it. */
+static hr_status start_holding(hr_stream *stream, hr_workspace_hold *hold) {
+    const hr_capture_state not_capturing = {0};
+    hr_lane *lane = NULL;
+
+    HR_TRY(refuse_capturing(stream, "take the hold before the capture begins"));
+    HR_TRY(hr_lane_begin(stream, &not_capturing, &lane));
+    hr_lane_share(lane);
+    lane->holds++;
+    hold->lane = lane;
+    return hr_lane_end(lane, stream, &not_capturing, HR_OK);
+}
+
+hr_status hr_workspace_hold_create(hr_stream *stream, hr_workspace_hold **out) {
+    hr_status status;
+
+    if (out) *out = NULL;
+    if (!stream || !out) return hr_fail_null(!stream ? "stream" : "out");
+    hr_workspace_hold *hold = calloc(1, sizeof *hold);
+    if (!hold) return hr_fail_memory("a hold");
+    HR_ON_DEVICE(status, stream->device, start_holding(stream, hold));
+    if (status == HR_OK) {
+        *out = hold;
+    } else {
+        hr_workspace_hold_destroy(hold);
+    }
+    return status;
+}
+
+void hr_workspace_hold_destroy(hr_workspace_hold *hold) {
+    if (hold && hold->lane && hold->lane->generation == hr_fork_generation()) {
+        hr_lane_lock(hold->lane);
+        if (hold->entered) hr_lane_unlock(hold->lane);
+        hold->lane->holds--;
+        hr_lane_unlock(hold->lane);
+        hr_lane_unshare(hold->lane);
+    }
+    free(hold);
+}
+
+static bool is_inside(const hr_workspace_hold *hold) { return hr_lane_is_mine(hold->lane) && hold->entered; }
+
+static hr_status check_visitor(const hr_workspace_hold *hold, const hr_stream *stream) {
+    HR_TRY(hr_stream_check_device(stream, hold->lane->device));
+    return refuse_capturing(stream, "enter and leave round the graph's launch, not round its capture");
+}
+
+static hr_status enter(hr_workspace_hold *hold, const hr_stream *stream) {
+    HR_TRY(check_visitor(hold, stream));
+    HR_TRY(hr_lane_begin_visit(hold->lane, stream));
+    hold->entered = true;
+    return HR_OK;
+}
+
+hr_status hr_workspace_enter(hr_workspace_hold *hold, hr_stream *stream) {
+    hr_status status;
+
+    if (!hold || !stream) return hr_fail_null(!hold ? "hold" : "stream");
+    if (is_inside(hold)) return hr_fail(HR_INVALID_ARGUMENT, "this thread has entered the hold already");
+    HR_ON_DEVICE(status, hold->lane->device, enter(hold, stream));
+    return status;
+}
+
+static hr_status leave(const hr_workspace_hold *hold, hr_stream *stream) {
+    if (!stream) return hr_fail_null("stream");
+    HR_TRY(check_visitor(hold, stream));
+    hr_lane_lock(hold->lane);
+    return hr_lane_end_visit(hold->lane, stream);
+}
+
+hr_status hr_workspace_leave(hr_workspace_hold *hold, hr_stream *stream) {
+    hr_status status;
+
+    if (!hold) return hr_fail_null("hold");
+    if (!is_inside(hold)) return hr_fail(HR_INVALID_ARGUMENT, "this thread has not entered the hold");
+    HR_ON_DEVICE(status, hold->lane->device, leave(hold, stream));
+    hold->entered = false;
+    hr_lane_unlock(hold->lane);
+    return status;
+}

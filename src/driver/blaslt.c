@@ -1,0 +1,111 @@
+/* A BLASLt handle, its cache of plans, and the products that are too odd to be handed over whole. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/checked.h"
+#include "base/error.h"
+#include "driver/blaslt_plan.h"
+
+enum {
+    SET_BITS = 7,
+    WAYS = 4,
+    MOST_IN_BATCH = 32768, /* the batch is a grid's third dimension, which ends at 65535 */
+    ZEROS_DEPTH = 8,
+};
+
+typedef struct session {
+    const hr_blaslt *lt;
+    hr_lt_handle handle;
+    hr_lt_plan *plans[1 << SET_BITS][WAYS]; /* owned; in each set the latest used comes first */
+} session;
+
+hr_status hr_blaslt_open(const hr_blaslt *lt, void **out) {
+    session *opened = calloc(1, sizeof *opened);
+
+    if (!opened) return hr_fail_memory("a BLAS handle");
+    opened->lt = lt;
+    hr_status status = HR_LT_CALL(lt, Create, &opened->handle);
+    if (status == HR_OK) {
+        *out = opened;
+    } else {
+        free(opened);
+    }
+    return status;
+}
+
+void hr_blaslt_close(void *opened) {
+    session *closing = opened;
+
+    for (size_t set = 0; set < HR_COUNT(closing->plans); set++) {
+        for (size_t way = 0; way < WAYS; way++) hr_lt_plan_destroy(closing->lt, closing->plans[set][way]);
+    }
+    (void)closing->lt->call->ltDestroy(closing->handle);
+    free(closing);
+}
+
+static size_t set_of(const hr_lt_key *key) {
+    uint64_t words[sizeof *key / sizeof(uint64_t)];
+    uint64_t hash = 0;
+
+    memcpy(words, key, sizeof words);
+    for (size_t i = 0; i < HR_COUNT(words); i++) hash = (hash ^ hash >> 32 ^ words[i]) * 0x9e3779b97f4a7c15U;
+    return hash >> (64 - SET_BITS);
+}
+
+static hr_status run(session *on, const hr_gemm *gemm) {
+    hr_lt_key key = hr_lt_key_of(gemm);
+    hr_lt_plan **set = on->plans[set_of(&key)];
+    size_t way = 0;
+
+    while (way < WAYS && !(set[way] && memcmp(&set[way]->key, &key, sizeof key) == 0)) way++;
+    hr_lt_plan *plan = way < WAYS ? set[way] : NULL;
+    if (!plan) {
+        HR_TRY(hr_lt_plan_create(on->lt, on->handle, gemm, &plan));
+        hr_lt_plan_destroy(on->lt, set[--way]);
+    }
+    for (; way > 0; way--) set[way] = set[way - 1];
+    set[0] = plan;
+    return hr_lt_plan_run(on->lt, on->handle, plan, gemm);
+}
+
+static hr_status run_batch(session *on, hr_gemm gemm) {
+    size_t step = MOST_IN_BATCH * hr_gemm_element_size(gemm.dtype);
+
+    for (size_t left = gemm.batch;; left -= MOST_IN_BATCH) {
+        gemm.batch = hr_min(left, MOST_IN_BATCH);
+        HR_TRY(run(on, &gemm));
+        if (left <= MOST_IN_BATCH) return HR_OK;
+        gemm.a.address += gemm.a.stride * step;
+        gemm.b.address += gemm.b.stride * step;
+        gemm.out.address += gemm.out.stride * step;
+    }
+}
+
+/* Neither library promises beta and the bias where k is 0, so zeros in the workspace stand in for both inputs. */
+static hr_status run_without_inputs(session *on, const hr_gemm *gemm) {
+    size_t element = hr_gemm_element_size(gemm->dtype);
+    size_t side = hr_min(gemm->workspace_size / (ZEROS_DEPTH * element), hr_max(gemm->m, gemm->n));
+    hr_gemm tile = *gemm;
+
+    tile.k = ZEROS_DEPTH;
+    tile.alpha = 1;
+    tile.a = (hr_operand){.address = gemm->workspace, .leading = ZEROS_DEPTH};
+    tile.b = (hr_operand){.address = gemm->workspace, .leading = ZEROS_DEPTH, .transposed = true};
+    tile.workspace = NULL;
+    tile.workspace_size = 0;
+    HR_TRY(on->lt->clear(gemm->workspace, side * ZEROS_DEPTH * element, hr_blas_portable_stream(gemm->stream)));
+    for (size_t row = 0; row < gemm->m; row += side) {
+        for (size_t column = 0; column < gemm->n; column += side) {
+            tile.m = hr_min(side, gemm->m - row);
+            tile.n = hr_min(side, gemm->n - column);
+            tile.out.address = gemm->out.address + (row * gemm->out.leading + column) * element;
+            tile.bias = gemm->bias ? gemm->bias + column * element : NULL;
+            HR_TRY(run_batch(on, tile));
+        }
+    }
+    return HR_OK;
+}
+
+hr_status hr_blaslt_multiply(void *opened, const hr_gemm *gemm) {
+    return gemm->k > 0 ? run_batch(opened, *gemm) : run_without_inputs(opened, gemm);
+}

@@ -1,0 +1,91 @@
+/* cuBLASLt and cuBLAS: their files, names and numbers. */
+#include "base/checked.h"
+#include "base/error.h"
+#include "driver/blaslt.h"
+#include "driver/gpu_launch.h"
+#include "driver/vendor/cuda.h"
+
+#include <string.h>
+
+static struct { HR_CUDA_FILL_FUNCTIONS(HR_FUNCTION_MEMBER) } cu;
+static hr_blaslt_functions functions;
+
+static hr_status clear(void *address, size_t size, void *stream) {
+    return hr_gpu_check(hr_cuda_calls, "cuMemsetD8Async", cu.cuMemsetD8Async((uintptr_t)address, 0, size, stream));
+}
+
+static const hr_blaslt cublaslt = {
+    .prefix = "cublasLt",
+    .call = &functions,
+    .clear = clear,
+    .numbers = {.f32 = HR_CUDA_R_32F,
+                .f16 = HR_CUDA_R_16F,
+                .bf16 = HR_CUDA_R_16BF,
+                .compute_f32 = HR_CUBLAS_COMPUTE_32F,
+                .plain = HR_CUBLAS_OP_N,
+                .transposed = HR_CUBLAS_OP_T,
+                .with_bias = HR_CUBLASLT_EPILOGUE_BIAS,
+                .transpose_first = HR_CUBLASLT_MATMUL_DESC_TRANSA,
+                .transpose_second = HR_CUBLASLT_MATMUL_DESC_TRANSB,
+                .epilogue = HR_CUBLASLT_MATMUL_DESC_EPILOGUE,
+                .bias_pointer = HR_CUBLASLT_MATMUL_DESC_BIAS_POINTER,
+                .batch_count = HR_CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT,
+                .batch_stride = HR_CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET,
+                .most_workspace = HR_CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES,
+                .reduction_mask = HR_CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+                .alignments = {HR_CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES,
+                               HR_CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
+                               HR_CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES,
+                               HR_CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES},
+                .reduction_in_f32 = HR_CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE,
+                .out_of_memory = HR_CUBLAS_STATUS_ALLOC_FAILED,
+                .invalid_value = HR_CUBLAS_STATUS_INVALID_VALUE,
+                .not_supported = HR_CUBLAS_STATUS_NOT_SUPPORTED},
+};
+
+static hr_status open_library(void) {
+    static hr_blas_library library = {
+        .advice =
+            "install the CUDA toolkit or the wheel nvidia-cublas, and set CUDA_HOME to the folder that holds its lib",
+        .functions = &functions,
+        .names = {HR_BLASLT_FUNCTIONS(HR_FUNCTION_NAME, cublasLt)},
+    };
+    static const char *const names[] = {"libcublasLt.so.13", "libcublasLt.so.12"};
+    const hr_driver_info *driver = NULL;
+
+    /* A driver of CUDA 12 cannot run the libraries of CUDA 13. */
+    HR_TRY(hr_driver_probe(HR_DEVICE_CUDA, &driver));
+    bool old_driver = strncmp(driver->version, "12.", strlen("12.")) == 0;
+    return hr_blas_library_open(&library, &(hr_library_search){.title = "cuBLASLt",
+                                                               .loaded_prefix = "libcublasLt.so",
+                                                               .names = {names[old_driver], names[!old_driver]},
+                                                               .root_variable = "CUDA_HOME",
+                                                               .default_root = "/usr/local/cuda",
+                                                               .also_lib64 = true});
+}
+
+static hr_status open_session(void **session) {
+#define SYMBOL(need, result, name, parameters) HR_SYMBOL(cu, need, name)
+    static const hr_symbol symbols[] = {HR_CUDA_FILL_FUNCTIONS(SYMBOL)};
+    static hr_late_symbols late = {HR_DEVICE_CUDA, "CUDA driver", symbols, HR_COUNT(symbols), HR_MUTEX_INIT, false};
+
+    HR_TRY(open_library());
+    HR_TRY(hr_gpu_look_up(&late));
+    return hr_blaslt_open(&cublaslt, session);
+}
+
+static hr_status bind_handle(void *handle, void *stream, hr_span workspace) {
+    static const hr_library_search search = {
+        .title = "cuBLAS", .loaded_prefix = "libcublas.so", .names = {"libcublas.so.13"}};
+    static hr_classic_functions classic;
+    static hr_blas_library library = {
+        .advice = "if you link cuBLAS statically, give what hr_workspace_get() returns to cublasSetWorkspace()",
+        .functions = &classic,
+        .names = {HR_CUBLAS_FUNCTIONS(HR_FUNCTION_NAME)},
+    };
+
+    return hr_blas_library_bind(&library, &search, handle, stream, workspace);
+}
+
+const hr_blas hr_cuda_blas = {
+    .open = open_session, .close = hr_blaslt_close, .multiply = hr_blaslt_multiply, .bind = bind_handle};
