@@ -17,14 +17,19 @@ macro(add_stand_in name file version)
 endmacro()
 
 add_stand_in(cuda cuda 1 cuda.c cuda_launch.c)
-add_stand_in(hip amdhip64 7 hip.c hip_launch.c)
+add_stand_in(hip amdhip64 7 hip.c hip_fill.c hip_launch.c)
 add_stand_in(nvrtc nvrtc 13 rtc.c cc.c)
 add_stand_in(hiprtc hiprtc 7 rtc.c cc.c)
 target_compile_definitions(headrace_sim_hiprtc PRIVATE SIM_HIPRTC)
+add_stand_in(cublaslt cublasLt 13 blaslt.c)
+add_stand_in(cublas cublas 13 blas.c)
+add_stand_in(hipblaslt hipblaslt 1 blaslt.c)
+add_stand_in(rocblas rocblas 5 blas.c)
+set_property(TARGET headrace_sim_hipblaslt headrace_sim_rocblas APPEND PROPERTY COMPILE_DEFINITIONS SIM_FOR_HIP)
 
 # Whatever builds a driver's stand-in gets those that the library opens beside it.
-add_dependencies(headrace_sim_cuda headrace_sim_nvrtc)
-add_dependencies(headrace_sim_hip headrace_sim_hiprtc)
+add_dependencies(headrace_sim_cuda headrace_sim_nvrtc headrace_sim_cublaslt headrace_sim_cublas)
+add_dependencies(headrace_sim_hip headrace_sim_hiprtc headrace_sim_hipblaslt headrace_sim_rocblas)
 
 # nodelete: the core judges the run at exit, and its record of calls points to the fronts' names.
 set_target_properties(${libraries} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/sim/lib

@@ -145,6 +145,7 @@ static void queue_steps(sim_graph *graph, sim_stream *stream) {
             (replay){.operation = {.run = run_step, .may_block = at->operation->may_block}, .recorded = at->operation};
         memcpy((void *)again->operation.uses, (const void *)at->operation->uses, sizeof again->operation.uses);
         sim_queue_push(stream, &again->operation);
+        if (at->operation->on_queue) at->operation->on_queue(at->operation, stream);
     }
     replay *end = sim_new(sizeof *end);
     *end = (replay){.operation.run = run_end, .graph = graph};

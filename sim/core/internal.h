@@ -156,6 +156,7 @@ typedef struct sim_operation {
     void (*run)(const struct sim_operation *operation); /* without the lock; NULL for a mere wait */
     sim_mark after;                                     /* on another stream, if set */
     sim_allocation *uses[2];                            /* a graph may outlive them, and checks at each launch */
+    void (*on_queue)(const struct sim_operation *operation, sim_stream *stream); /* at each launch of a graph too */
     size_t staged_bytes;
     bool may_block; /* runs the program's own code */
     struct sim_operation *next;
@@ -168,6 +169,7 @@ struct sim_stream {
     unsigned polls;
     bool legacy, blocking, stalled, running;
     uint64_t queued, done;
+    uint64_t needed, searched; /* for exclusive.c's search */
     size_t staged_bytes;
     sim_operation *first, *last;
     sim_capture *capture;
@@ -206,6 +208,11 @@ sim_mark sim_stream_order(sim_stream *stream);
 void sim_stream_submit(sim_stream *stream, sim_operation *operation);
 void sim_stream_note_copy(sim_stream *stream);
 void sim_streams_close_device(int device);
+
+/* ---- exclusive.c ---- */
+
+/* Notes that the stream's latest operation needs `address` to itself. */
+void sim_exclusive_use(const void *address, const char *noun, sim_stream *stream);
 
 /* ---- graph.c ---- */
 

@@ -51,6 +51,7 @@ void sim_queue_push(sim_stream *stream, sim_operation *operation) {
     stream->references++;
     stream->staged_bytes += operation->staged_bytes;
     sim_alive.pending_operations += operation->run != NULL;
+    if (operation->on_queue) operation->on_queue(operation, stream);
 }
 
 void sim_queue_push_wait(sim_stream *stream, sim_mark mark) {
