@@ -91,6 +91,17 @@ static void a_window_covers_the_gaps_of_a_strided_source(void **state) {
     close_large(&self);
 }
 
+static void a_window_that_fails_leaves_no_earlier_one_pending(void **state) {
+    large self = open_large(2 * HR_WINDOW);
+    hr_rows shape = {.width = 16, .rows = 2, .host_pitch = HR_WINDOW, .device_pitch = 16};
+
+    (void)state;
+    sim_fail(SIM_COPY, 2, SIM_ONCE);
+    assert_fails(hr_upload_2d(self.span, self.host, shape, NULL), HR_DRIVER_ERROR, "16 bytes");
+    assert_int_equal(sim_live().pending_operations, 0);
+    close_large(&self);
+}
+
 static void pinned_memory_takes_one_call_whatever_its_size(void **state) {
     large self = open_large(HR_WINDOW + 1);
     hr_pinned *pinned = new_pinned(self.device, self.span.size);
@@ -179,6 +190,7 @@ int run_route_tests(void) {
         simulated_test(an_upload_that_cannot_pin_goes_on_by_windows),
         simulated_test(a_load_that_cannot_pin_goes_on),
         simulated_test(a_window_covers_the_gaps_of_a_strided_source),
+        simulated_test(a_window_that_fails_leaves_no_earlier_one_pending),
         simulated_test(pinned_memory_takes_one_call_whatever_its_size),
         simulated_test(a_small_download_bounces_only_on_an_integrated_device),
         simulated_test(a_bounce_is_4_mib_whatever_it_carries),
