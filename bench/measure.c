@@ -34,9 +34,10 @@ void print_samples(const char *label, samples *set, size_t bytes) {
     double middle = median(set);
     double unit = middle < 1e-2 ? 1e6 : 1e3;
 
-    printf("  %-44s %8.2f %s (%.2f to %.2f, n=%zu) %6.2f GB/s\n", label, middle * unit, middle < 1e-2 ? "us" : "ms",
-           set->seconds[set->count / 10] * unit, set->seconds[set->count - 1 - set->count / 10] * unit, set->count,
-           (double)bytes / middle / 1e9);
+    printf("  %-44s %8.2f %s (%.2f to %.2f, n=%zu)", label, middle * unit, middle < 1e-2 ? "us" : "ms",
+           set->seconds[set->count / 10] * unit, set->seconds[set->count - 1 - set->count / 10] * unit, set->count);
+    if (bytes > 0) printf(" %6.2f GB/s", (double)bytes / middle / 1e9);
+    printf("\n");
     (void)fflush(stdout);
 }
 

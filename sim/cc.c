@@ -60,7 +60,7 @@ static bool run(const char **arguments, const char *log) {
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log, O_WRONLY | O_CREAT, 0600);
     posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
-    bool started = posix_spawnp(&child, arguments[0], &actions, NULL, (char *const *)arguments, environ) == 0;
+    bool started = posix_spawnp(&child, "cc", &actions, NULL, (char *const *)arguments, environ) == 0;
     posix_spawn_file_actions_destroy(&actions);
     while (started && waitpid(child, NULL, 0) < 0 && errno == EINTR) continue;
     return started;

@@ -12,7 +12,7 @@ enum { USUAL_SHARED_BYTES = 48 * 1024 };
 /* Whatever is not compiled code is taken for PTX. */
 static int load(hr_cu_module *module, const void *image, unsigned count, const hr_cu_jit_option *options,
                 void **values) {
-    int code = sim_module_load(image, module);
+    int code = (int)sim_module_load(image, module);
     char *log = NULL;
     size_t capacity = 0;
 
@@ -25,11 +25,10 @@ static int load(hr_cu_module *module, const void *image, unsigned count, const h
     return HR_CUDA_ERROR_INVALID_PTX;
 }
 
-static int get_attribute(int *value, int attribute, void *function) {
+static sim_result get_attribute(int *value, int attribute, void *function) {
     if (sim_function_check(function) != SIM_OK) return SIM_INVALID_HANDLE;
-    if (attribute == HR_CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK) return (int)sim_give(value, SIM_MOST_BLOCK_THREADS);
-    if (attribute == HR_CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)
-        return (int)sim_give(value, USUAL_SHARED_BYTES);
+    if (attribute == HR_CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK) return sim_give(value, SIM_MOST_BLOCK_THREADS);
+    if (attribute == HR_CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES) return sim_give(value, USUAL_SHARED_BYTES);
     return SIM_INVALID_VALUE;
 }
 

@@ -7,10 +7,10 @@ HR_HIP_LAUNCH_FUNCTIONS(SIM_EXPORT)
 
 #define CALL(kind, work) sim_hip_keep(SIM_CALL(SIM_HIP, SIM_STARTS_DRIVER, kind, work))
 
-static int get_attribute(int *value, int attribute, void *function) {
+static sim_result get_attribute(int *value, int attribute, void *function) {
     if (sim_function_check(function) != SIM_OK) return SIM_INVALID_HANDLE;
     if (attribute != HR_HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK) return SIM_INVALID_VALUE;
-    return (int)sim_give(value, SIM_MOST_BLOCK_THREADS);
+    return sim_give(value, SIM_MOST_BLOCK_THREADS);
 }
 
 hr_hip_result hipModuleLoadData(hr_hip_module *module, const void *image) {

@@ -17,13 +17,12 @@ typedef struct sim_dispatch {
     void **arguments, **extra;
 } sim_dispatch;
 
-/* These return the vendor's code, which may be one that sim_result lacks. */
-SIM_API int sim_module_load(const void *image, void **handle);
-SIM_API int sim_module_unload(void *handle);
-SIM_API int sim_module_function(void *handle, const char *name, void **function);
-SIM_API int sim_function_check(void *function);
-SIM_API int sim_function_parameter(void *function, size_t index, size_t *offset, size_t *size);
-SIM_API int sim_launch(const sim_dispatch *dispatch);
+SIM_API sim_result sim_module_load(const void *image, void **handle);
+SIM_API sim_result sim_module_unload(void *handle);
+SIM_API sim_result sim_module_function(void *handle, const char *name, void **function);
+SIM_API sim_result sim_function_check(void *function);
+SIM_API sim_result sim_function_parameter(void *function, size_t index, size_t *offset, size_t *size);
+SIM_API sim_result sim_launch(const sim_dispatch *dispatch);
 
 /* In hip.c: stores a failure as the thread's last error. */
 int sim_hip_keep(int result);

@@ -6,7 +6,6 @@
 #include "reach.h"
 
 enum {
-    INVALID_CONFIGURATION = 9,
     MOST_PARAMETERS = 16,
     MOST_PARAMETER_BYTES = 4096,
     ALIGNMENT = 64,
@@ -78,17 +77,17 @@ static void run_launch(const sim_operation *operation) {
 /* ---- Checking ---- */
 
 /* As ROCm 6.3 answers. Its dispatch packet holds grid times block in 32 bits. */
-static int check_hip_shape(const unsigned *grid, const unsigned *block) {
+static sim_result check_hip_shape(const unsigned *grid, const unsigned *block) {
     if (grid[1] > MOST_HIP_GRID_YZ || grid[2] > MOST_HIP_GRID_YZ) return SIM_INVALID_VALUE;
     for (size_t i = 0; i < 3; i++) {
         uint64_t threads = (uint64_t)grid[i] * block[i];
 
-        if (threads == 0 || threads > UINT32_MAX) return INVALID_CONFIGURATION;
+        if (threads == 0 || threads > UINT32_MAX) return SIM_INVALID_CONFIGURATION;
     }
     return SIM_OK;
 }
 
-static int check_cuda_shape(const unsigned *grid, const unsigned *block) {
+static sim_result check_cuda_shape(const unsigned *grid, const unsigned *block) {
     for (size_t i = 0; i < 3; i++)
         if (grid[i] == 0 || block[i] == 0) return SIM_INVALID_VALUE;
     return grid[1] > MOST_CUDA_GRID_YZ || grid[2] > MOST_CUDA_GRID_YZ || block[2] > MOST_CUDA_BLOCK_Z
@@ -96,12 +95,11 @@ static int check_cuda_shape(const unsigned *grid, const unsigned *block) {
                : SIM_OK;
 }
 
-static int check_shape(const sim_dispatch *dispatch) {
+static sim_result check_shape(const sim_dispatch *dispatch) {
     const unsigned *block = dispatch->block;
 
     if (dispatch->grid[0] > INT32_MAX || dispatch->shared_bytes > MOST_SHARED_BYTES) return SIM_INVALID_VALUE;
-    int code = (sim_is_hip() ? check_hip_shape : check_cuda_shape)(dispatch->grid, block);
-    if (code != SIM_OK) return code;
+    SIM_TRY((sim_is_hip() ? check_hip_shape : check_cuda_shape)(dispatch->grid, block));
     uint64_t plane = (uint64_t)block[0] * block[1];
     return plane > SIM_MOST_BLOCK_THREADS || plane * block[2] > SIM_MOST_BLOCK_THREADS ? SIM_INVALID_VALUE : SIM_OK;
 }
@@ -122,7 +120,7 @@ static launch *new_launch(const sim_function *function, const sim_dispatch *disp
     return work;
 }
 
-int sim_launch(const sim_dispatch *dispatch) {
+sim_result sim_launch(const sim_dispatch *dispatch) {
     sim_stream *stream;
     int device;
 
@@ -130,8 +128,7 @@ int sim_launch(const sim_dispatch *dispatch) {
     SIM_TRY(sim_device_current(&device));
     const sim_function *function = sim_function_find(dispatch->function);
     if (!function) return SIM_INVALID_HANDLE;
-    int code = check_shape(dispatch);
-    if (code != SIM_OK) return code;
+    SIM_TRY(check_shape(dispatch));
     if (!dispatch->arguments || dispatch->extra) return SIM_INVALID_VALUE;
     SIM_TRY(sim_stream_use(dispatch->stream, &stream));
     if (stream->object.device != device || function->module->device != device) return SIM_INVALID_HANDLE;

@@ -7,9 +7,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-/* Both vendors number these alike. */
-enum { INVALID_IMAGE = 200, NO_BINARY_FOR_GPU = 209, NOT_FOUND = 500 };
-
 static sim_module *modules;
 static sim_function *functions;
 
@@ -47,20 +44,20 @@ static void close_module(sim_module *module) {
     if (!open_descriptor(module->descriptor, RTLD_LAZY | RTLD_NOLOAD)) close(module->descriptor);
 }
 
-int sim_module_load(const void *image, void **handle) {
+sim_result sim_module_load(const void *image, void **handle) {
     sim_module made = {.next = modules};
 
     if (!image || !handle) return SIM_INVALID_VALUE;
     SIM_TRY(sim_device_current(&made.device));
     SIM_TRY(sim_capture_check_unsafe());
-    if (strncmp(image, ELFMAG, SELFMAG) != 0) return INVALID_IMAGE;
+    if (strncmp(image, ELFMAG, SELFMAG) != 0) return SIM_INVALID_IMAGE;
     made.descriptor = memfd_create("headrace-sim-module", MFD_CLOEXEC);
     if (made.descriptor < 0) return SIM_OPERATING_SYSTEM;
     if (write(made.descriptor, image, size_of(image)) == (ssize_t)size_of(image))
         made.library = open_descriptor(made.descriptor, RTLD_NOW);
     if (!made.library || !is_for_this_device(made.library)) {
         close_module(&made);
-        return NO_BINARY_FOR_GPU;
+        return SIM_NO_BINARY_FOR_GPU;
     }
     *handle = modules = sim_new(sizeof made);
     *modules = made;
@@ -79,7 +76,7 @@ static sim_module *find_module(const void *handle) {
     return module && is_loaded(module) ? module : NULL;
 }
 
-int sim_module_unload(void *handle) {
+sim_result sim_module_unload(void *handle) {
     sim_module *module = find_module(handle);
 
     if (!module) return SIM_INVALID_HANDLE;
@@ -89,7 +86,7 @@ int sim_module_unload(void *handle) {
     return SIM_OK;
 }
 
-int sim_module_function(void *handle, const char *name, void **function) {
+sim_result sim_module_function(void *handle, const char *name, void **function) {
     const sim_module *module = find_module(handle);
     char symbol[256];
 
@@ -97,7 +94,7 @@ int sim_module_function(void *handle, const char *name, void **function) {
     if (!module) return SIM_INVALID_HANDLE;
     (void)snprintf(symbol, sizeof symbol, "hr_entry_of_%s", name);
     const hr_entry_ *entry = dlsym(module->library, symbol);
-    if (!entry) return NOT_FOUND;
+    if (!entry) return SIM_NOT_FOUND;
 
     sim_function *made = sim_new(sizeof *made);
     *made = (sim_function){.next = functions, .module = module, .entry = entry, .signature = entry->signature};
@@ -112,10 +109,10 @@ const sim_function *sim_function_find(const void *handle) {
     return function && is_loaded(function->module) ? function : NULL;
 }
 
-int sim_function_check(void *function) { return sim_function_find(function) ? SIM_OK : SIM_INVALID_HANDLE; }
+sim_result sim_function_check(void *function) { return sim_function_find(function) ? SIM_OK : SIM_INVALID_HANDLE; }
 
 /* Offsets are not simulated. */
-int sim_function_parameter(void *function, size_t index, size_t *offset, size_t *size) {
+sim_result sim_function_parameter(void *function, size_t index, size_t *offset, size_t *size) {
     const sim_function *found = sim_function_find(function);
 
     if (!found) return SIM_INVALID_HANDLE;
