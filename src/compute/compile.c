@@ -59,17 +59,25 @@ static file_name tame(const char *name) {
     return out;
 }
 
-/* The key cannot hold what another file says, so such a source is compiled every time. */
+static bool starts_with(const char *text, const char *prefix) { return strncmp(text, prefix, strlen(prefix)) == 0; }
+
+/* Whether what follows an #include may find a file with no search path: an absolute or upward name, or a macro. */
+static bool needs_no_path(const char *name) {
+    return (*name != '<' && *name != '"') || name[1] == '/' || name[1] == '.';
+}
+
+/* The key cannot hold what another file says, so a source that may read one is compiled every time. */
 static bool reads_other_files(const hr_compile_job *job) {
     for (const char *at = job->source; (at = strchr(at, '#'));) {
         at += 1 + strspn(at + 1, " \t");
-        if (strncmp(at, "include", strlen("include")) != 0) continue;
+        if (!starts_with(at, "include")) continue;
         at += strlen("include");
-        at += strspn(at, " \t<\"");
-        if (strncmp(at, HR_HEADER_NAME, strlen(HR_HEADER_NAME)) != 0) return true;
+        if (needs_no_path(at + strspn(at, " \t"))) return true;
     }
     for (size_t i = 0; i < job->flag_count; i++) {
-        if (strstr(job->flags[i], "include") || strstr(job->flags[i], "imacros") || job->flags[i][0] == '@')
+        const char *flag = job->flags[i];
+
+        if (starts_with(flag, "-I") || starts_with(flag, "-i") || starts_with(flag, "@") || strstr(flag, "-include"))
             return true;
     }
     return false;

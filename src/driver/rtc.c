@@ -43,12 +43,13 @@ static hr_status fetch(const hr_rtc *rtc, hr_rtc_program program, hr_rtc_result 
 }
 
 static hr_status build(const hr_rtc *rtc, hr_rtc_program program, const hr_compile_job *job, hr_compiled *out) {
-    const char *flags[HR_MOST_FLAGS + 2];
+    const char *flags[HR_MOST_FLAGS + 3];
     char architecture[300];
     int count = 0;
 
     (void)snprintf(architecture, sizeof architecture, "%s%s", rtc->architecture_flag, job->architecture);
     flags[count++] = architecture;
+    if (rtc->fixed_flag) flags[count++] = rtc->fixed_flag;
     if (job->no_fma) flags[count++] = rtc->no_fma_flag;
     for (size_t i = 0; i < job->flag_count; i++) flags[count++] = job->flags[i];
 

@@ -13,6 +13,7 @@ typedef struct hr_rtc {
         HR_RTC_FUNCTIONS(HR_FUNCTION_MEMBER, rtc, Image)
     } call;
     const char *architecture_flag; /* the architecture's name follows it */
+    const char *fixed_flag;        /* may be NULL */
     const char *no_fma_flag;
     const char *advice; /* for whoever lacks the library */
     hr_mutex lock;

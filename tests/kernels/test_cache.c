@@ -105,6 +105,7 @@ static void source_options_compiler_and_architecture_each_have_their_own_entry(v
 
 static void a_source_that_includes_another_file_sees_it_change(void **state) {
     char source[2048];
+    char flag[2048];
 
     (void)state;
     (void)snprintf(source, sizeof source, "# include \"%s\"\n%s", scratch_path("mine.h").text, answer_source);
@@ -112,6 +113,20 @@ static void a_source_that_includes_another_file_sees_it_change(void **state) {
     assert_false(hits_with(source, NULL, 1));
     write_scratch("mine.h", "#define ANSWER 2\n", 17);
     assert_false(hits_with(source, NULL, 2));
+
+    (void)snprintf(source, sizeof source, "#include \"mine.h\"\n%s", answer_source);
+    (void)snprintf(flag, sizeof flag, "-I%s", scratch_path("").text);
+    assert_false(hits_with(source, flag, 2));
+    write_scratch("mine.h", "#define ANSWER 3\n", 17);
+    assert_false(hits_with(source, flag, 3));
+}
+
+static void an_include_that_can_find_none_of_your_files_is_no_bar(void **state) {
+    char source[256];
+
+    (void)state;
+    (void)snprintf(source, sizeof source, "#ifndef ANSWER\n#include \"mine.h\"\n#endif\n%s", answer_source);
+    for (int round = 0; round < 2; round++) assert_int_equal(hits_with(source, "-DANSWER=1", 1), round);
 }
 
 static void a_hit_brings_the_warnings_back(void **state) {
@@ -303,6 +318,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(source_options_compiler_and_architecture_each_have_their_own_entry),
         TEST(a_source_that_includes_another_file_sees_it_change),
+        TEST(an_include_that_can_find_none_of_your_files_is_no_bar),
         TEST(a_hit_brings_the_warnings_back),
         TEST(a_damaged_entry_is_compiled_again_and_replaced),
         TEST(a_sound_entry_under_another_sources_name_is_not_run),

@@ -8,6 +8,7 @@
 
 static hr_rtc nvrtc = {
     .architecture_flag = "--gpu-architecture=",
+    .fixed_flag = "--no-source-include", /* or it seeks includes in the working folder */
     .no_fma_flag = "--fmad=false",
     .advice =
         "install the CUDA toolkit or the wheel nvidia-cuda-nvrtc, and set CUDA_HOME to the folder that holds its lib",
