@@ -40,7 +40,7 @@ static void copies_are_exact_or_refused_without_pinned_memory(void **state) {
     sweep_boundaries(settings, HOST_PAGEABLE);
 }
 
-/* Pieces start at 256 KiB and grow from 1 MiB, where a second thread joins too. */
+/* Pieces start at 256 KiB and grow from 1 MiB. */
 static void copies_are_exact_around_the_default_boundaries(void **state) {
     hr_device *device = open_device((hr_settings){0});
     size_t chunk = setting_of(device, "HEADRACE_CHUNK_SIZE");
@@ -90,11 +90,11 @@ static void sweep_offsets(const rig *self) {
 }
 
 static void odd_offsets_and_tails_are_exact(void **state) {
-    rig self = rig_open(small_settings(), HOST_PAGEABLE, 3 * MIB);
+    rig self = rig_open(small_settings(), HOST_PAGEABLE, 4 * MIB);
 
     (void)state;
     sweep_offsets(&self);
-    run_on_every_route(&self, (trial){.size = 2 * MIB + 4099, .host_offset = 5, .device_offset = 11});
+    run_on_every_route(&self, (trial){.size = 3 * MIB + 4099, .host_offset = 5, .device_offset = 11});
     rig_close(&self);
 }
 

@@ -39,7 +39,7 @@ static bool try_operation(const operation *what, plan failure) {
     hr_settings settings = stand_settings();
 
     settings.threads = 2;
-    settings.chunk_size = what->size < MIB ? CHUNK : 4 * CHUNK;
+    settings.chunk_size = what->size < FOR_TWO ? CHUNK : 8 * CHUNK;
     stand self = stand_open(settings);
     engine_thread_state before = engine_this_thread();
 

@@ -16,7 +16,7 @@ static void stall_with_work(const stand *self) {
 static void a_stalled_stream_blocks_no_unrelated_operation(void **state) {
     stand unrelated = stand_open(few_slots());
     stand stalled[OPERATIONS];
-    task tasks[OPERATIONS];
+    static task tasks[OPERATIONS];
     unsigned count = 0;
 
     (void)state;
@@ -47,7 +47,7 @@ static void an_operation_that_stalls_part_way_blocks_no_other(void **state) {
     for (size_t i = 0; i < OPERATIONS; i++) {
         stand unrelated = stand_open(settings);
         stand stalled = stand_twin(unrelated.device);
-        task other;
+        static task other;
 
         sim_stall_at_copy(1);
         task_start(&other, &stalled, operations[i].name);
@@ -120,7 +120,7 @@ static void nothing_spoils_a_global_capture(void **state) {
         void *captured = engine_stream_create(blocking);
         void *result = NULL;
         pthread_t thread;
-        task ending;
+        static task ending;
 
         engine_begin_capture(captured);
         assert_int_equal(pthread_create(&thread, NULL, use_everything_aside, self.checkpoint), 0);
@@ -257,7 +257,7 @@ static stand open_other_stand(void) {
 static void two_devices_work_at_once_with_accounts_of_their_own(void **state) {
     stand first = stand_open(stand_settings());
     stand second = open_other_stand();
-    task other;
+    static task other;
 
     (void)state;
     assert_int_equal(hr_device_describe(first.device)->index, 1);

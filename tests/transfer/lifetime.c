@@ -90,10 +90,11 @@ static bool cpu_works(const stand *self, uint64_t seed) {
     hr_copy_options bounced = {.route = HR_ROUTE_BOUNCE};
     char *back = hr_pinned_data(self->pinned);
 
-    fill_pattern(self->pageable, MIB, seed, 0);
+    fill_pattern(self->pageable, FOR_TWO, seed, 0);
     return hr_load_into(self->checkpoint, self->device, &self->span, NULL) == HR_OK &&
-           copy_bytes(HR_UPLOAD, self->span, self->pageable, MIB, staged) == HR_OK &&
-           copy_bytes(HR_DOWNLOAD, self->span, back, MIB, bounced) == HR_OK && holds_pattern(back, MIB, seed, 0);
+           copy_bytes(HR_UPLOAD, self->span, self->pageable, FOR_TWO, staged) == HR_OK &&
+           copy_bytes(HR_DOWNLOAD, self->span, back, FOR_TWO, bounced) == HR_OK &&
+           holds_pattern(back, FOR_TWO, seed, 0);
 }
 
 static atomic_bool stopping;

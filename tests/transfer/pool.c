@@ -49,7 +49,7 @@ static void a_bounce_is_reused_and_counted(void **state) {
 static void each_thread_has_a_bounce_until_it_ends(void **state) {
     uint64_t before = sim_live().pinned_bytes;
     stand self = stand_open(stand_settings());
-    task tasks[3];
+    static task tasks[3];
 
     (void)state;
     for (size_t i = 0; i < COUNT(tasks); i++) {
@@ -89,7 +89,7 @@ static void a_thread_that_ends_releases_its_bounce_on_every_device(void **state)
 
 static void closing_releases_the_bounce_of_a_thread_that_lives_on(void **state) {
     stand self = stand_open(stand_settings());
-    task other;
+    static task other;
 
     (void)state;
     task_start(&other, &self, bounced);
@@ -105,7 +105,7 @@ static void closing_may_race_with_threads_that_end(void **state) {
     (void)state;
     for (size_t round = 0; round < 40; round++) {
         stand self = stand_open(stand_settings());
-        task tasks[4];
+        static task tasks[4];
 
         for (size_t i = 0; i < COUNT(tasks); i++) {
             task_start(&tasks[i], &self, bounced);
@@ -161,7 +161,7 @@ static void one_slot_is_enough_for_every_operation(void **state) {
 static void trimming_frees_what_is_idle_and_it_comes_back(void **state) {
     stand self = stand_open(stand_settings());
     sim_objects before = sim_live();
-    task other;
+    static task other;
 
     (void)state;
     task_start(&other, &self, bounced);
@@ -179,7 +179,7 @@ static void trimming_frees_what_is_idle_and_it_comes_back(void **state) {
 
 static void trimming_spares_a_bounce_that_is_in_use(void **state) {
     stand self = stand_open(stand_settings());
-    task other;
+    static task other;
 
     (void)state;
     sim_stall_at_copy(1);
@@ -214,7 +214,7 @@ static void workers_and_slots_start_on_first_need_and_are_reused(void **state) {
 
 static void a_staged_copy_runs_on_several_threads(void **state) {
     stand self = stand_open(stand_settings());
-    task other;
+    static task other;
 
     (void)state;
     reset_counts();

@@ -149,8 +149,8 @@ static void a_staged_copy_shows_the_driver_only_pinned_memory(void **state) {
     assert_string_equal(attempt(&self, operation_named("staged download")), "");
     sim_summary calls = sim_summarize();
     assert_int_equal(calls.pageable_uploads + calls.pageable_writes, 0);
-    assert_int_equal(calls.uploaded_bytes, MIB);
-    assert_int_equal(calls.downloaded_bytes, MIB);
+    assert_int_equal(calls.uploaded_bytes, FOR_TWO);
+    assert_int_equal(calls.downloaded_bytes, FOR_TWO);
     stand_close(&self);
 }
 

@@ -98,8 +98,8 @@ const operation operations[OPERATIONS] = {
     {"bounced download", CHUNK + 1, .direction = HR_DOWNLOAD, .route = HR_ROUTE_BOUNCE},
     {"staged strided download", 3 * (size_t)CHUNK, .direction = HR_DOWNLOAD, .route = HR_ROUTE_STAGED, .strided = true,
      .on_stream = true},
-    {"staged upload", MIB, .direction = HR_UPLOAD},
-    {"staged download", MIB, .direction = HR_DOWNLOAD},
+    {"staged upload", FOR_TWO, .direction = HR_UPLOAD},
+    {"staged download", FOR_TWO, .direction = HR_DOWNLOAD},
     {"load", LOADED, .load = true},
     {"placed load", LOADED, .load = true, .on_stream = true},
 };

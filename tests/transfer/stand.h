@@ -8,7 +8,8 @@
 #include "conformance/fixtures.h"
 #include "control.h"
 
-enum { CHUNK = 64 << 10, STAND_SIZE = (1 << 20) + 4096 };
+/* A staged copy of FOR_TWO bytes is worth two threads. */
+enum { CHUNK = 64 << 10, FOR_TWO = 2 << 20, STAND_SIZE = FOR_TWO + 4096 };
 
 /* Like sim_reset(), but it first checks what must hold of all our driver calls: none is a synchronous copy, gets more
  * than a window of pageable source, writes ordinary memory on an integrated device, or spoils a capture. */
@@ -70,7 +71,8 @@ bool has_arrived(const stand *self, const operation *what);
 const char *attempt(const stand *self, const operation *what);
 const char *attempt_all(const stand *self);
 
-/* An attempt on a thread of its own, which then lives on until it is joined. */
+/* An attempt on a thread of its own, which then lives on until it is joined. Make it static: it outlives a test that
+ * fails. */
 typedef struct task {
     pthread_t thread;
     const stand *on;
