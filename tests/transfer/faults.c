@@ -40,7 +40,7 @@ static bool try_operation(const operation *what, plan failure) {
 
     settings.threads = 2;
     settings.chunk_size = what->size < FOR_TWO ? CHUNK : 8 * CHUNK;
-    stand self = stand_open(settings);
+    stand self = stand_twin_of_size(open_device(settings), what->size);
     engine_thread_state before = engine_this_thread();
 
     prepare(&self, what);

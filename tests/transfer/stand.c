@@ -59,24 +59,26 @@ static hr_checkpoint *open_checkpoint(void) {
     return checkpoint;
 }
 
-stand stand_twin(hr_device *device) {
-    hr_buffer *buffer = new_buffer(device, STAND_SIZE);
+stand stand_twin_of_size(hr_device *device, size_t size) {
+    hr_buffer *buffer = new_buffer(device, size);
 
     return (stand){.device = device,
                    .buffer = buffer,
                    .span = hr_buffer_span(buffer),
-                   .pageable = new_pages(STAND_SIZE),
-                   .pinned = new_pinned(device, STAND_SIZE),
+                   .pageable = new_pages(size),
+                   .pinned = new_pinned(device, size),
                    .stream = new_stream(device),
                    .checkpoint = open_checkpoint()};
 }
+
+stand stand_twin(hr_device *device) { return stand_twin_of_size(device, STAND_SIZE); }
 
 void stand_close_twin(stand *self) {
     hr_checkpoint_close(self->checkpoint);
     hr_stream_destroy(self->stream);
     hr_pinned_destroy(self->pinned);
     hr_buffer_destroy(self->buffer);
-    free_pages(self->pageable, STAND_SIZE);
+    free_pages(self->pageable, self->span.size);
 }
 
 stand stand_open(hr_settings settings) { return stand_twin(open_device(settings)); }

@@ -44,6 +44,7 @@ void stand_close(stand *self);
 
 /* Another buffer, host memory and stream on the same handle. Close it with stand_close_twin(). */
 stand stand_twin(hr_device *device);
+stand stand_twin_of_size(hr_device *device, size_t size);
 void stand_close_twin(stand *self);
 
 /* A copy or a load. */
