@@ -11,9 +11,12 @@
 fault_plan faults;
 
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names
+/* With ThreadSanitizer, the linker refuses these if they are hidden. */
+#pragma GCC visibility push(default)
 __typeof__(preadv) __real_preadv, __wrap_preadv;
 __typeof__(open) __real_open, __wrap_open;
 __typeof__(pthread_create) __real_pthread_create, __wrap_pthread_create;
+#pragma GCC visibility pop
 
 static ssize_t fail_with(int code) {
     errno = code;
