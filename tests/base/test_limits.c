@@ -68,12 +68,32 @@ static void available_ram_is_cut_to_the_room_in_the_control_group(void **state) 
     assert_int_equal(hr_available_ram(scratch_path("ram").text), 7000);
 }
 
+static void a_group_that_is_over_its_limit_has_no_room(void **state) {
+    (void)state;
+    put("over/proc/self/cgroup", "3:memory:/job\n");
+    put("over/sys/fs/cgroup/memory/job/memory.limit_in_bytes", "9000\n");
+    put("over/sys/fs/cgroup/memory/job/memory.stat", "rss 1\ntotal_rss 9001\n");
+    assert_int_equal(hr_available_ram(scratch_path("over").text), 0);
+}
+
+static void a_period_of_0_and_another_controllers_group_set_no_limit(void **state) {
+    size_t all = cpus_in_mask();
+
+    (void)state;
+    put("odd/proc/self/cgroup", "5:cpuset:/a\n0::/\n");
+    put("odd/sys/fs/cgroup/cpu.max", "100000 0\n");
+    put("odd/sys/fs/cgroup/cpuset/a/cpu.max", "100000 100000\n");
+    assert_int_equal(hr_usable_cpus(scratch_path("odd").text), all);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_affinity_mask_limits_the_cpus),
         cmocka_unit_test(a_quota_on_any_ancestor_limits_the_cpus),
         cmocka_unit_test(a_version_1_quota_counts_though_the_container_hides_its_path),
         cmocka_unit_test(available_ram_is_cut_to_the_room_in_the_control_group),
+        cmocka_unit_test(a_group_that_is_over_its_limit_has_no_room),
+        cmocka_unit_test(a_period_of_0_and_another_controllers_group_set_no_limit),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -66,11 +66,43 @@ static void the_page_cache_is_kept_only_with_ram_to_spare(void **state) {
     assert_false(hr_policy_keeps_cache(&cpu, 40 * GIB, 64 * GIB));
 }
 
+static void managed_weights_need_ram_beside_the_page_cache(void **state) {
+    hr_policy policy = policy_for((hr_traits){0}, 8);
+
+    (void)state;
+    policy.managed = true;
+    assert_true(hr_policy_keeps_cache(&policy, 20 * GIB, 64 * GIB));
+    assert_false(hr_policy_keeps_cache(&policy, 40 * GIB, 64 * GIB));
+}
+
+static void registering_is_relied_on_only_where_it_locks_pages(void **state) {
+    hr_policy discrete = policy_for((hr_traits){0}, 8);
+    hr_policy integrated = policy_for((hr_traits){.integrated = true}, 8);
+    hr_policy coherent = policy_for((hr_traits){.host_page_tables = true}, 8);
+
+    (void)state;
+    assert_true(hr_policy_pins_in_place(&discrete));
+    assert_false(hr_policy_pins_in_place(&integrated));
+    assert_false(hr_policy_pins_in_place(&coherent));
+    assert_true(hr_policy_trusts_registered(&discrete, HR_DOWNLOAD));
+    assert_false(hr_policy_trusts_registered(&integrated, HR_DOWNLOAD));
+}
+
+static void no_upload_may_bounce(void **state) {
+    hr_policy policy = policy_for((hr_traits){.can_pin = true}, 8);
+
+    (void)state;
+    assert_non_null(hr_policy_objection(&policy, &(hr_copy_facts){.direction = HR_UPLOAD}, HR_ROUTE_BOUNCE));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_route_that_is_chosen_or_allowed_keeps_both_invariants),
         cmocka_unit_test(threads_follow_the_cpus_and_slots_stay_within_128_mib),
         cmocka_unit_test(the_page_cache_is_kept_only_with_ram_to_spare),
+        cmocka_unit_test(managed_weights_need_ram_beside_the_page_cache),
+        cmocka_unit_test(registering_is_relied_on_only_where_it_locks_pages),
+        cmocka_unit_test(no_upload_may_bounce),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

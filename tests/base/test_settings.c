@@ -60,6 +60,8 @@ static void anything_else_is_an_error_that_names_the_variable(void **state) {
         {"HEADRACE_THREADS", "-1", "a whole number"},
         {"HEADRACE_THREADS", "4K", "a whole number"},
         {"HEADRACE_THREADS", "18446744073709551617", "a whole number"},
+        {"HEADRACE_THREADS", "18446744073709551620", "a whole number"},
+        {"HEADRACE_PINNED_LIMIT", "M", "such as"},
         {"HEADRACE_PINNED_LIMIT", "64MB", "such as"},
         {"HEADRACE_PINNED_LIMIT", "16777217T", "such as"},
         {"HEADRACE_CHUNK_SIZE", "100K", "a multiple of 65536"},
@@ -89,6 +91,7 @@ static void a_setting_overrides_each_trait(void **state) {
     (void)state;
     assert_true(traits_with("HEADRACE_INTEGRATED", "1").integrated);
     assert_false(traits_with("HEADRACE_NO_PINNED", "1").can_pin);
+    assert_false(traits_with("HEADRACE_NO_PINNED", "1").can_map_host);
     assert_false(traits_with("HEADRACE_CAN_MAP_HOST", "0").can_map_host);
     assert_false(traits_with("HEADRACE_MANAGED_MEMORY", "0").managed_memory);
     assert_true(traits_with("HEADRACE_HOST_PAGE_TABLES", "1").host_page_tables);

@@ -62,12 +62,27 @@ static void older_and_newer_structs_are_read_and_filled_by_their_size(void **sta
     assert_memory_equal(newer, ((size_t[]){32, 7, 8, 0}), sizeof newer);
 }
 
+static void a_character_must_be_whole_and_may_not_reorder_the_line(void **state) {
+    (void)state;
+    check_escaped("\xC3\xA9", 1, "\\xc3");
+    assert_escaped("\xC3(", "\\xc3(");
+    check_escaped((char[]){'\xE2', '\x81', '\xA6'}, 3, "\\xe2\\x81\\xa6");
+}
+
+static void a_size_that_no_struct_has_is_refused(void **state) {
+    (void)state;
+    assert_fails(hr_sized_check(&(size_t){17}, "T"), HR_INVALID_ARGUMENT, "struct_size is 17");
+    assert_fails(hr_sized_check(&(size_t){MIB}, "T"), HR_INVALID_ARGUMENT, "sizeof(T)");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(controls_and_bad_utf8_are_escaped_and_letters_are_kept),
         cmocka_unit_test(a_small_buffer_gets_whole_characters_only),
         cmocka_unit_test(a_message_is_one_line_and_a_long_name_leaves_room_for_the_cause),
         cmocka_unit_test(older_and_newer_structs_are_read_and_filled_by_their_size),
+        cmocka_unit_test(a_character_must_be_whole_and_may_not_reorder_the_line),
+        cmocka_unit_test(a_size_that_no_struct_has_is_refused),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -29,7 +29,7 @@ void reopen_with(hr_settings settings) {
     close_device();
     settings.struct_size = sizeof settings;
     settings.threads = 3;
-    settings.chunk_size = CHUNK;
+    if (settings.chunk_size == 0) settings.chunk_size = CHUNK;
     settings.staging_threshold = GIB; /* so that only loads use workers and staging slots */
     assert_ok(hr_device_open(device_name, &settings, &device));
     assert_ok(hr_buffer_create(device, ARENA, &buffer));

@@ -18,7 +18,7 @@ extern hr_span arena;
 int open_fixture(void **state);
 int close_fixture(void **state);
 
-/* Opens the device again with these settings, and the fixture's for the threads and the chunk size. */
+/* Opens the device again with these settings, and the fixture's for the threads and any unset chunk size. */
 void reopen_with(hr_settings settings);
 
 bool on_cpu(void);

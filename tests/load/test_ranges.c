@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "control.h"
@@ -186,6 +187,92 @@ static void a_load_whose_storage_stalls_blocks_no_other(void **state) {
     close(stalled.descriptor);
 }
 
+static void load_into_adjacent_allocations(bool driver_answers) {
+    test_path file = pattern_file("a", CHUNK, 0);
+    hr_buffer *buffers[2];
+    hr_range ranges[2];
+
+    assert_true(sim_pack_allocations(2 * CHUNK));
+    for (size_t i = 0; i < 2; i++) {
+        assert_ok(hr_buffer_create(device, CHUNK, &buffers[i]));
+        ranges[i] = (hr_range){.path = file.text, .offset = i * KIB, .size = KIB};
+        assert_ok(hr_span_slice(hr_buffer_span(buffers[i]), i == 0 ? CHUNK - KIB : 0, KIB, &ranges[i].span));
+    }
+    assert_ptr_equal((char *)ranges[0].span.address + KIB, ranges[1].span.address);
+    if (!driver_answers) sim_fail_function("cuPointerGetAttributes", 1, SIM_FROM_THEN_ON, 0);
+    hr_status status = hr_load_ranges(device, ranges, 2, NULL);
+    sim_reset();
+    assert_ok(status);
+    for (size_t i = 0; i < 2; i++) {
+        assert_span_holds(ranges[i].span, 0, i * KIB);
+        hr_buffer_destroy(buffers[i]);
+    }
+}
+
+static void no_copy_covers_spans_in_two_adjacent_allocations(void **state) {
+    (void)state;
+    if (on_cpu()) skip_because("a copy on the CPU device may cover any memory");
+    load_into_adjacent_allocations(true);
+    if (hr_device_describe(device)->kind == HR_DEVICE_CUDA) load_into_adjacent_allocations(false);
+}
+
+static void ranges_whose_offsets_follow_on_are_each_read_from_their_own_file(void **state) {
+    test_path files[] = {pattern_file("a", 200, 0), pattern_file("b", 200, 1)};
+    hr_range ranges[] = {{files[0].text, 0, 0, 100, arena_at(0, 100)},
+                         {files[1].text, 0, 100, 100, arena_at(100, 100)}};
+
+    (void)state;
+    assert_ok(hr_load_ranges(device, ranges, 2, NULL));
+    assert_span_holds(ranges[0].span, 0, 0);
+    assert_span_holds(ranges[1].span, 1, 100);
+}
+
+static void more_small_ranges_than_one_read_takes_all_arrive(void **state) {
+    static hr_range ranges[3000];
+    test_path file = pattern_file("a", COUNT(ranges) * 9, 0);
+
+    (void)state;
+    reopen_with((hr_settings){.chunk_size = 4 * MIB});
+    for (size_t i = 0; i < COUNT(ranges); i++) ranges[i] = (hr_range){file.text, 0, i * 9, 8, arena_at(i * 8, 8)};
+    assert_ok(hr_load_ranges(device, ranges, COUNT(ranges), NULL));
+    const unsigned char *bytes = arena_bytes();
+    for (size_t i = 0; i < COUNT(ranges); i++) assert_true(holds_pattern(bytes + i * 8, 8, 0, i * 9));
+}
+
+static void what_belongs_elsewhere_is_refused_before_any_byte_moves(void **state) {
+    test_path file = pattern_file("a", FILE_SIZE, 0);
+    const hr_traits *traits = hr_device_describe(device)->traits;
+    hr_range ranges[] = {whole(&file), {file.text, 0, 0, 100, arena_at(8 * MIB, 100)}};
+    hr_load_options options = {.struct_size = sizeof options, .report = &(hr_load_report){0}};
+    hr_device *cpu = NULL;
+    char host[100];
+
+    (void)state;
+    assert_fails(hr_load_ranges(device, ranges, 2, &options), HR_INVALID_ARGUMENT, "sizeof(hr_load_report)");
+    options.report = NULL;
+    assert_ok(hr_device_open("cpu", NULL, &cpu));
+    assert_ok(hr_stream_create(cpu, &options.stream));
+    if (!on_cpu()) assert_fails(hr_load_ranges(device, ranges, 2, &options), HR_INVALID_ARGUMENT, "belongs to cpu");
+    ranges[1].span = (hr_span){host, sizeof host, cpu};
+    assert_fails(hr_load_ranges(device, ranges, 2, NULL), HR_INVALID_ARGUMENT,
+                 "range 1: its span is of another handle");
+    ranges[1].span.device = device;
+    if (!traits->host_addressable && !traits->host_page_tables) {
+        assert_fails(hr_load_ranges(device, ranges, 2, NULL), HR_INVALID_ARGUMENT, "are not all memory of");
+    }
+    hr_stream_destroy(options.stream);
+    hr_device_close(cpu);
+    assert_guards(arena_bytes(), ARENA);
+}
+
+static void a_pipe_is_refused_without_waiting_for_a_writer(void **state) {
+    test_path path = scratch_path("pipe");
+
+    (void)state;
+    assert_int_equal(mkfifo(path.text, 0600), 0);
+    assert_fails(hr_load_ranges(device, &(hr_range){path.text, 0, 0, 1, arena}, 1, NULL), HR_IO_ERROR, "is a pipe");
+}
+
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         load_test(any_ranges_arrive_and_no_byte_between_their_spans_changes),
@@ -194,6 +281,11 @@ int main(int argc, char **argv) {
         load_test(a_load_needs_no_thread_and_no_pinned_memory),
         load_test(many_files_need_few_descriptors),
         load_test(a_load_whose_storage_stalls_blocks_no_other),
+        load_test(no_copy_covers_spans_in_two_adjacent_allocations),
+        load_test(ranges_whose_offsets_follow_on_are_each_read_from_their_own_file),
+        load_test(more_small_ranges_than_one_read_takes_all_arrive),
+        load_test(what_belongs_elsewhere_is_refused_before_any_byte_moves),
+        load_test(a_pipe_is_refused_without_waiting_for_a_writer),
     };
 
     device_name = argv[argc - 1];

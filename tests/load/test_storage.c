@@ -1,10 +1,13 @@
 /* Reading that suits where the bytes are: cached or not, on a file system without O_DIRECT, behind a slow network. */
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "control.h"
 #include "fixture.h"
 
 #define SIZE (12 * MIB)
@@ -136,6 +139,44 @@ static void reads_that_wait_are_whole_chunks_and_get_many_more_threads(void **st
     assert_in_range(faults.reads, 1, SIZE / (CHUNK - 8 * KIB) + 1);
 }
 
+static void a_hole_is_not_taken_for_cached(void **state) {
+    test_path file = cold_file();
+    hr_load_report report;
+
+    (void)state;
+    assert_int_equal(truncate(file.text, 0) + truncate(file.text, SIZE), 0);
+    reopen_with((hr_settings){.integrated = HR_ON});
+    assert_ok(load(&file, &report));
+    assert_int_equal(report.bytes_past_cache, SIZE - 13);
+}
+
+static void an_integrated_device_that_is_full_has_the_files_evicted_and_is_asked_again(void **state) {
+    hr_checkpoint *checkpoint = NULL;
+    hr_weights *weights = NULL;
+
+    (void)state;
+    if (on_cpu()) skip_because("the CPU device has no driver to fail");
+    test_path file = cold_file();
+    char *data = new_pattern(SIZE, 0);
+    uint64_t header = 120;
+    memset(data, ' ', 128);
+    memcpy(data, &header, 8);
+    int length = snprintf(data + 8, header, "{\"t\":{\"dtype\":\"U8\",\"shape\":[%zu],\"data_offsets\":[0,%zu]}}",
+                          SIZE - 128, SIZE - 128);
+    data[8 + length] = ' ';
+    write_scratch("weights", data, SIZE);
+    free(data);
+    evict_from(&file, SIZE); /* only writes it back, as dirty pages cannot be evicted */
+
+    reopen_with((hr_settings){.integrated = HR_ON});
+    assert_ok(hr_checkpoint_open(file.text, NULL, &checkpoint));
+    sim_fail(SIM_ALLOCATE, 1, SIM_ONCE);
+    assert_ok(hr_load(checkpoint, device, NULL, &weights));
+    assert_in_range(cached_bytes(&file), 0, SIZE / 16);
+    hr_weights_destroy(weights);
+    hr_checkpoint_close(checkpoint);
+}
+
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         load_test(with_ram_to_spare_a_cold_load_leaves_the_file_cached_for_the_next),
@@ -145,6 +186,8 @@ int main(int argc, char **argv) {
         load_test(what_is_cached_is_read_from_the_cache_and_stays),
         load_test(a_user_who_does_not_own_the_file_is_not_told_that_it_is_cached),
         load_test(reads_that_wait_are_whole_chunks_and_get_many_more_threads),
+        load_test(a_hole_is_not_taken_for_cached),
+        load_test(an_integrated_device_that_is_full_has_the_files_evicted_and_is_asked_again),
     };
 
     device_name = argv[argc - 1];

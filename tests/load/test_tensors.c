@@ -1,6 +1,8 @@
 /* Loading a checkpoint's tensors. */
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "control.h"
@@ -245,6 +247,103 @@ static void only_a_failed_allocation_refuses_a_model(void **state) {
     hr_checkpoint_close(checkpoint);
 }
 
+static void set_modified(const char *path, struct timespec time) {
+    assert_int_equal(utimensat(AT_FDCWD, path, (struct timespec[]){time, time}, 0), 0);
+}
+
+static void a_file_of_the_same_size_is_refused_if_it_is_another_or_is_newer(void **state) {
+    test_path path = scratch_path("model.safetensors");
+    hr_checkpoint *checkpoint = open_model();
+    hr_weights *weights = NULL;
+    struct stat before;
+
+    (void)state;
+    assert_int_equal(stat(path.text, &before), 0);
+    set_modified(path.text,
+                 (struct timespec){before.st_mtim.tv_sec, (before.st_mtim.tv_nsec + 500000000) % 1000000000});
+    assert_fails(hr_load(checkpoint, device, NULL, &weights), HR_BAD_FILE, "replaced or written to");
+
+    test_path other = pattern_file("other", (size_t)before.st_size, 1);
+    set_modified(other.text, before.st_mtim);
+    assert_int_equal(rename(other.text, path.text), 0);
+    assert_fails(hr_load(checkpoint, device, NULL, &weights), HR_BAD_FILE, "replaced or written to");
+    hr_checkpoint_close(checkpoint);
+}
+
+static bool truncate_midway(void *user, size_t tensor, hr_span *out) {
+    *out = place_of(tensor);
+    while (tensor == 300 && faults.reads == 0) usleep(1000);
+    return tensor != 300 || truncate(user, 1000) == 0;
+}
+
+static void a_file_that_shrinks_under_a_read_is_refused(void **state) {
+    test_path path = scratch_path("model.safetensors");
+    hr_checkpoint *checkpoint = open_model();
+
+    (void)state;
+    faults.reads = 0;
+    assert_fails(hr_load_placed(checkpoint, device, truncate_midway, path.text, NULL), HR_BAD_FILE,
+                 "truncated while being read");
+    hr_checkpoint_close(checkpoint);
+}
+
+static void a_place_is_asked_for_even_if_no_byte_moves(void **state) {
+    hr_checkpoint *checkpoint = open_model();
+    hr_load_options options = {.struct_size = sizeof options, .tensors = &(size_t){0}, .tensor_count = 1};
+    placing self = {.refuse_at = SIZE_MAX};
+
+    (void)state;
+    assert_ok(hr_load_placed(checkpoint, device, place_in_order, &self, &options));
+    assert_int_equal(self.next, 1);
+    options.tensors = NULL;
+    assert_fails(hr_load_placed(checkpoint, device, place_in_order, &self, &options), HR_INVALID_ARGUMENT, "tensors");
+    hr_checkpoint_close(checkpoint);
+}
+
+static void an_unlisted_tensor_is_loaded_only_on_request(void **state) {
+    static const char index[] = "{\"weight_map\":{\"t1\":\"model.safetensors\"}}";
+    hr_load_options options = {.struct_size = sizeof options, .include_unlisted = true};
+    hr_checkpoint *checkpoint = open_model();
+    hr_weights *weights = NULL;
+    hr_span span;
+
+    (void)state;
+    hr_checkpoint_close(checkpoint);
+    assert_ok(hr_checkpoint_open(write_scratch("model.safetensors.index.json", index, strlen(index)).text, NULL,
+                                 &checkpoint));
+    assert_ok(hr_load(checkpoint, device, NULL, &weights));
+    check_tensor(weights, 1);
+    assert_fails(hr_weights_span(weights, 2, &span), HR_NOT_FOUND, "2 was not loaded");
+    assert_fails(hr_weights_span(weights, (size_t)1 << 50, &span), HR_NOT_FOUND, "was not loaded");
+    hr_weights_destroy(weights);
+    assert_ok(hr_load(checkpoint, device, &options, &weights));
+    check_tensor(weights, 2);
+    hr_weights_destroy(weights);
+    hr_checkpoint_close(checkpoint);
+}
+
+static void padding_gets_nothing_of_what_a_slot_carried_before(void **state) {
+    static const char zeros[HR_ALIGNMENT];
+    test_path file = pattern_file("earlier", CHUNK, 1);
+    hr_weights *weights = NULL;
+    char padding[HR_ALIGNMENT];
+    hr_span span;
+
+    (void)state;
+    if (on_cpu()) skip_because("the CPU device reads straight into its memory");
+    hr_checkpoint *checkpoint = open_model();
+    reopen_with((hr_settings){.integrated = HR_OFF, .pinned_limit = CHUNK});
+    assert_ok(hr_load_ranges(device, &(hr_range){file.text, 0, 0, CHUNK, arena}, 1, NULL));
+    hr_load_options options = {.struct_size = sizeof options, .tensors = (size_t[]){1, 2}, .tensor_count = 2};
+    assert_ok(hr_load(checkpoint, device, &options, &weights));
+    assert_ok(hr_weights_span(weights, 1, &span));
+    span = (hr_span){(char *)span.address + span.size, HR_ALIGNMENT - span.size, device};
+    assert_ok(hr_download(padding, span, span.size));
+    assert_memory_equal(padding, zeros, span.size);
+    hr_weights_destroy(weights);
+    hr_checkpoint_close(checkpoint);
+}
+
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         load_test(tensors_arrive_aligned_and_small_ones_share_reads_and_copies),
@@ -255,6 +354,11 @@ int main(int argc, char **argv) {
         load_test(progress_rises_to_the_total_and_can_cancel),
         load_test(a_file_that_changes_before_or_during_the_load_is_refused),
         load_test(only_a_failed_allocation_refuses_a_model),
+        load_test(a_file_of_the_same_size_is_refused_if_it_is_another_or_is_newer),
+        load_test(a_file_that_shrinks_under_a_read_is_refused),
+        load_test(a_place_is_asked_for_even_if_no_byte_moves),
+        load_test(an_unlisted_tensor_is_loaded_only_on_request),
+        load_test(padding_gets_nothing_of_what_a_slot_carried_before),
     };
 
     device_name = argv[argc - 1];
