@@ -55,7 +55,8 @@ bool parse_arguments(int argc, char **argv, const command_syntax *syntax, int *e
     }
     if (*exit_code != EXIT_SUCCESS) return false;
     if (syntax->path && !*syntax->path) {
-        *exit_code = fail_usage("%s needs a PATH: a safetensors file, a shard index or a model folder", argv[0]);
+        *exit_code =
+            fail_usage("%s needs a PATH: a safetensors or GGUF file, a shard index or a model folder", argv[0]);
         return false;
     }
     return true;

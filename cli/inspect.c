@@ -4,12 +4,13 @@
 
 #include "command.h"
 #include "json.h"
+#include "metadata.h"
 #include "text.h"
 
 static const char help[] = "usage: headrace inspect PATH [--json]\n"
                            "\n"
-                           "Validates a safetensors file, a shard index or a model folder, and lists its files,\n"
-                           "metadata, totals by dtype and tensors. Only headers are read.\n";
+                           "Validates a safetensors or GGUF file, a shard index or a model folder, and lists its\n"
+                           "files, metadata, totals by dtype and tensors. Only headers are read.\n";
 
 typedef struct total {
     uint64_t tensors;
@@ -88,15 +89,12 @@ static void json_file(const hr_file_info *file) {
     json_begin_object(NULL);
     json_string("path", file->path);
     json_integer("bytes", file->size);
-    if (file->has_metadata) {
-        json_begin_object("metadata");
-        for (size_t i = 0; i < file->metadata_count; i++) {
-            json_key(file->metadata_keys[i]);
-            json_text(NULL, file->metadata_values[i]);
-        }
-        json_end_object();
-    } else {
-        json_null("metadata");
+    json_string("format", file->format == HR_FORMAT_GGUF ? "gguf" : "safetensors");
+    json_metadata(file);
+    if (file->format == HR_FORMAT_GGUF) {
+        json_integer("version", file->version);
+        json_integer("alignment", file->alignment);
+        json_typed_metadata(file);
     }
     json_end_object();
 }

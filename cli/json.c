@@ -1,6 +1,7 @@
 /* The JSON writer. */
 #include "json.h"
 
+#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -110,6 +111,21 @@ void json_number(const char *key, double value) {
     } else {
         json_null(key);
     }
+}
+
+void json_exact(const char *key, double value, bool single) {
+    if (isfinite(value)) {
+        begin_value(key);
+        /* Many readers take "-0" for an integer, which has no sign. */
+        printf(value == 0 ? "%.*f" : "%.*g", value == 0 ? 1 : single ? FLT_DECIMAL_DIG : DBL_DECIMAL_DIG, value);
+    } else {
+        json_string(key, isnan(value) ? "NaN" : value > 0 ? "Infinity" : "-Infinity");
+    }
+}
+
+void json_signed(const char *key, int64_t value) {
+    begin_value(key);
+    printf("%" PRId64, value);
 }
 
 void json_integer(const char *key, uint64_t value) {

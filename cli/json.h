@@ -20,6 +20,10 @@ void json_text(const char *key, hr_text value);
 void json_string(const char *key, const char *value);
 void json_number(const char *key, double value);
 
+/* With every digit that a float, if `single`, or a double needs. Others are "NaN", "Infinity" and "-Infinity". */
+void json_exact(const char *key, double value, bool single);
+
+void json_signed(const char *key, int64_t value);
 void json_integer(const char *key, uint64_t value);
 void json_bool(const char *key, bool value);
 void json_null(const char *key);

@@ -13,8 +13,8 @@
 
 static const char help[] = "usage: headrace load PATH [--device D] [--verify] [--unlisted] [--only NAME]... [--json]\n"
                            "\n"
-                           "Loads a safetensors file, a shard index or a model folder onto a device. The time covers\n"
-                           "parsing, allocation and the load, but not opening the device.\n"
+                           "Loads a safetensors or GGUF file, a shard index or a model folder onto a device. The time\n"
+                           "covers parsing, allocation and the load, but not opening the device.\n"
                            "\n"
                            "  --device D      " DEVICE_CHOICES "; auto is the first GPU, else the CPU\n"
                            "  --verify        read every tensor back and compare it with the files\n"

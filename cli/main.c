@@ -22,7 +22,7 @@ static const char help[] = "usage: headrace COMMAND [--json] ...\n"
                            "  --help          describe headrace, or the command before it\n"
                            "  --version       print the version\n"
                            "\n"
-                           "PATH is a safetensors file, a shard index or a model folder.\n"
+                           "PATH is a safetensors or GGUF file, a shard index or a model folder.\n"
                            "The exit code is 0 for success, 1 for a failure and 2 for wrong usage.\n";
 
 static int run_help(int argc, char **argv) {

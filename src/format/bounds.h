@@ -9,6 +9,10 @@ enum {
     HR_MAX_METADATA = 2000000, /* likewise */
     HR_MAX_SHARDS = 100000,
     HR_MAX_RANK = 4096,
+    HR_MAX_GGUF_HEADER_SIZE = 250000000,
+    HR_MAX_GGUF_NAME_SIZE = 65535, /* the format's own for a key, and ours for a tensor's name */
+    HR_MAX_GGUF_DEPTH = 16,        /* of arrays in arrays */
+    HR_MAX_GGUF_PARTS = 65535,     /* the format's own */
 };
 
 #endif

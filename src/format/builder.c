@@ -11,7 +11,7 @@ _Static_assert(offsetof(hr_tensor_info, name) == 0, "hr_names needs the name fir
 
 static hr_status fail_memory(void) { return hr_fail_memory("the list of a checkpoint's contents"); }
 
-static hr_file_info *current_file(hr_checkpoint *checkpoint) {
+hr_file_info *hr_catalogue_newest_file(hr_checkpoint *checkpoint) {
     return &((hr_catalogue_file *)checkpoint->files.items)[checkpoint->files.count - 1].info;
 }
 
@@ -44,27 +44,54 @@ hr_status hr_catalogue_add_file(hr_checkpoint *checkpoint, const hr_source *sour
     return HR_OK;
 }
 
-hr_status hr_catalogue_add_tensor(hr_checkpoint *checkpoint, const hr_tensor_info *tensor) {
-    if (++checkpoint->tensors_read > HR_MAX_TENSORS) {
-        return hr_fail(HR_BAD_FILE, "%s: it takes the checkpoint over the limit of %d tensors",
-                       current_file(checkpoint)->path, HR_MAX_TENSORS);
-    }
+void hr_catalogue_forget_files(hr_checkpoint *checkpoint) {
+    hr_names_free(&checkpoint->names);
+    checkpoint->files.count = 0;
+    checkpoint->tensors.count = 0;
+    checkpoint->tensors_read = 0;
+    checkpoint->metadata_read = 0;
+}
 
-    hr_tensor_info *copy = hr_list_push(&checkpoint->tensors, sizeof *copy);
+static hr_status count_up(hr_checkpoint *checkpoint, size_t *total, uint64_t count, size_t limit, const char *things) {
+    if (count > limit - *total) {
+        return hr_fail(HR_BAD_FILE, "%s: it takes the checkpoint over the limit of %zu %s",
+                       hr_catalogue_newest_file(checkpoint)->path, limit, things);
+    }
+    *total += count;
+    return HR_OK;
+}
+
+hr_status hr_catalogue_count_tensors(hr_checkpoint *checkpoint, uint64_t count) {
+    return count_up(checkpoint, &checkpoint->tensors_read, count, HR_MAX_TENSORS, "tensors");
+}
+
+hr_status hr_catalogue_count_metadata(hr_checkpoint *checkpoint, uint64_t count) {
+    return count_up(checkpoint, &checkpoint->metadata_read, count, HR_MAX_METADATA, "metadata entries");
+}
+
+hr_status hr_catalogue_adopt_tensor(hr_checkpoint *checkpoint, const hr_tensor_info *tensor) {
+    hr_tensor_info *place = hr_list_push(&checkpoint->tensors, sizeof *place);
+
+    if (!place) return fail_memory();
+    *place = *tensor;
+    place->file = checkpoint->files.count - 1;
+    return HR_OK;
+}
+
+hr_status hr_catalogue_add_tensor(hr_checkpoint *checkpoint, const hr_tensor_info *tensor) {
+    hr_tensor_info copy = *tensor;
+
+    HR_TRY(hr_catalogue_count_tensors(checkpoint, 1));
+
     uint64_t *shape = hr_arena_allocate(&checkpoint->arena, tensor->rank * sizeof *shape);
-    if (!copy || !shape) return fail_memory();
+    if (!shape || !hr_arena_keep(&checkpoint->arena, &copy.name)) return fail_memory();
     for (size_t i = 0; i < tensor->rank; i++) shape[i] = tensor->shape[i];
-    *copy = *tensor;
-    copy->shape = shape;
-    copy->file = checkpoint->files.count - 1;
-    return hr_arena_keep(&checkpoint->arena, &copy->name) ? HR_OK : fail_memory();
+    copy.shape = shape;
+    return hr_catalogue_adopt_tensor(checkpoint, &copy);
 }
 
 hr_status hr_catalogue_gather_metadata(hr_checkpoint *checkpoint, hr_list *entries, hr_metadata_entry entry) {
-    if (++checkpoint->metadata_read > HR_MAX_METADATA) {
-        return hr_fail(HR_BAD_FILE, "%s: it takes the checkpoint over the limit of %d metadata entries",
-                       current_file(checkpoint)->path, HR_MAX_METADATA);
-    }
+    HR_TRY(hr_catalogue_count_metadata(checkpoint, 1));
 
     hr_metadata_entry *place = hr_list_push(entries, sizeof entry);
     if (!place) return fail_memory();
@@ -73,7 +100,7 @@ hr_status hr_catalogue_gather_metadata(hr_checkpoint *checkpoint, hr_list *entri
 }
 
 hr_status hr_catalogue_set_metadata(hr_checkpoint *checkpoint, hr_list *entries) {
-    hr_file_info *file = current_file(checkpoint);
+    hr_file_info *file = hr_catalogue_newest_file(checkpoint);
     hr_names unique = {0};
 
     HR_TRY(hr_names_build(&unique, entries, sizeof(hr_metadata_entry), 0));

@@ -32,7 +32,19 @@ hr_status hr_catalogue_create(const char *path, hr_checkpoint **out);
 /* Starts a file. The tensors and metadata that follow are its own. */
 hr_status hr_catalogue_add_file(hr_checkpoint *checkpoint, const hr_source *source);
 
-/* Copies the tensor, with its name and shape. */
+hr_file_info *hr_catalogue_newest_file(hr_checkpoint *checkpoint);
+
+/* Drops every file, with its tensors and metadata. */
+void hr_catalogue_forget_files(hr_checkpoint *checkpoint);
+
+/* Count what a header announces against the limits. */
+hr_status hr_catalogue_count_tensors(hr_checkpoint *checkpoint, uint64_t count);
+hr_status hr_catalogue_count_metadata(hr_checkpoint *checkpoint, uint64_t count);
+
+/* Adds a tensor that is counted already, and whose name and shape are in the catalogue's arena. */
+hr_status hr_catalogue_adopt_tensor(hr_checkpoint *checkpoint, const hr_tensor_info *tensor);
+
+/* Counts and copies the tensor, with its name and shape. */
 hr_status hr_catalogue_add_tensor(hr_checkpoint *checkpoint, const hr_tensor_info *tensor);
 
 /* Adds an entry to a list for hr_catalogue_set_metadata(). The entry's text is borrowed until then. */

@@ -6,9 +6,10 @@
 #include <stdlib.h>
 
 #include "base/checked.h"
+#include "format/gguf.h"
 #include "format/path.h"
 
-typedef enum entry_kind { INDEX, SHARD, TENSORS, PICKLE, GGUF } entry_kind;
+typedef enum entry_kind { INDEX, SHARD, TENSORS, PICKLE, GGUF, LATER_GGUF_PART } entry_kind;
 
 typedef struct folder_entry {
     hr_text name;
@@ -62,7 +63,8 @@ typedef struct selection {
 } selection;
 
 static selection select_entries(const hr_folder *folder, entry_kind from, entry_kind to) {
-    enum { MOST_SHOWN = 6, ROOM_FOR_THE_REST = 32 };
+    enum { ROOM_FOR_THE_REST = 32 };
+    size_t most_shown = from == GGUF ? 32 : 6; /* a repository often has twenty quantizations */
     const folder_entry *entries = folder->entries.items;
     selection out = {0};
     size_t shown = 0;
@@ -73,7 +75,7 @@ static selection select_entries(const hr_folder *folder, entry_kind from, entry_
 
         if (entry->used || entry->kind < from || entry->kind > to) continue;
         if (out.count++ == 0) out.first = entry->name.data;
-        if (shown == MOST_SHOWN || length + entry->name.size + ROOM_FOR_THE_REST > sizeof out.names) continue;
+        if (shown == most_shown || length + entry->name.size + ROOM_FOR_THE_REST > sizeof out.names) continue;
         length += (size_t)snprintf(out.names + length, sizeof out.names - length, "%s%s", shown++ > 0 ? ", " : "",
                                    entry->name.data);
     }
@@ -84,18 +86,13 @@ static selection select_entries(const hr_folder *folder, entry_kind from, entry_
 }
 
 static hr_status fail_without_weights(const hr_folder *folder) {
-    selection found = select_entries(folder, GGUF, GGUF);
+    selection found = select_entries(folder, PICKLE, PICKLE);
 
-    if (found.count > 0) {
-        return hr_fail(HR_BAD_FILE, "%s: its weights are GGUF, which is not supported in this release (%s)",
-                       folder->path, found.names);
-    }
-    found = select_entries(folder, PICKLE, PICKLE);
     if (found.count > 0) {
         return hr_fail(HR_BAD_FILE, "%s: it holds only pickle files (%s); convert the model to safetensors",
                        folder->path, found.names);
     }
-    return hr_fail(HR_NOT_FOUND, "%s: the folder holds no safetensors file or shard index", folder->path);
+    return hr_fail(HR_NOT_FOUND, "%s: the folder holds no safetensors file, shard index or GGUF file", folder->path);
 }
 
 static hr_status choose_the_only_one(const hr_folder *folder, const char **name) {
@@ -109,6 +106,7 @@ static hr_status choose_the_only_one(const hr_folder *folder, const char **name)
         }
         choices = select_entries(folder, TENSORS, TENSORS);
     }
+    if (choices.count == 0) choices = select_entries(folder, GGUF, GGUF);
     if (choices.count == 0) return fail_without_weights(folder);
     if (choices.count > 1) {
         return hr_fail(HR_BAD_FILE, "%s: it holds several checkpoints, so name one of them: %s", folder->path,
@@ -130,6 +128,22 @@ static hr_status choose_name(hr_folder *folder, hr_checkpoint *checkpoint, const
     return *name ? HR_OK : choose_the_only_one(folder, name);
 }
 
+/* A split model is one choice, for which the first of its parts that is there stands. */
+static void group_gguf_parts(hr_folder *folder) {
+    folder_entry *entries = folder->entries.items;
+
+    for (size_t i = 0; i < folder->entries.count; i++) {
+        const char *name = entries[i].name.data;
+        const char *numbering = entries[i].kind == GGUF ? hr_gguf_numbering(name) : NULL;
+
+        /* Sorting has put the names that start alike together. */
+        for (size_t later = i + 1; numbering && later < folder->entries.count; later++) {
+            if (strncmp(name, entries[later].name.data, (size_t)(numbering - name)) != 0) break;
+            if (hr_gguf_same_model(name, entries[later].name.data)) entries[later].kind = LATER_GGUF_PART;
+        }
+    }
+}
+
 static void mark_used(hr_folder *folder, const char *path) {
     folder_entry *entry = find_entry(folder, path + hr_path_folder(path).size);
 
@@ -145,6 +159,7 @@ hr_status hr_folder_choose(const char *path, hr_checkpoint *checkpoint, hr_folde
     if (folder->entries.count > 0) {
         qsort(folder->entries.items, folder->entries.count, sizeof(folder_entry), hr_compare_names);
     }
+    group_gguf_parts(folder);
     HR_TRY(choose_name(folder, checkpoint, &name));
     return hr_path_join(&folder->arena, hr_text_of(folder->path), name, &folder->choice);
 }
@@ -154,6 +169,9 @@ hr_status hr_folder_warn_of_strays(hr_folder *folder, hr_checkpoint *checkpoint)
     for (size_t i = 0; i < checkpoint->files.count; i++) mark_used(folder, hr_checkpoint_file(checkpoint, i)->path);
 
     selection strays = select_entries(folder, INDEX, TENSORS);
+    if (strays.count == 0 && hr_checkpoint_file(checkpoint, 0)->format == HR_FORMAT_GGUF) {
+        strays = select_entries(folder, GGUF, LATER_GGUF_PART);
+    }
     if (strays.count == 0) return HR_OK;
     return hr_catalogue_warn(checkpoint, "%s is the checkpoint, and other files in the folder are ignored: %s",
                              folder->choice, strays.names);

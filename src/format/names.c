@@ -82,6 +82,7 @@ static bool fill(hr_names *names, size_t first, size_t end) {
             name_slot *slot = seek(names, *name_at(names, batch + i), hashes[i]);
 
             if (slot->number != 0) {
+                names->repeated = *name_at(names, batch + i);
                 name_at(names, slot->number - 1)->data = NULL;
                 replaced = true;
             }

@@ -16,6 +16,7 @@ typedef struct hr_names {
     struct hr_name_slot *slots;
     size_t slot_count;
     uint64_t key[2];
+    hr_text repeated; /* a name that several items had, if any did */
 } hr_names;
 
 /* Covers the items from `first` on. Where a name repeats, the last item stays and the others leave the list. */

@@ -1,19 +1,33 @@
 /* From a path to a catalogue: a folder leads to one file, and that file's contents say how to read it. */
 #include "base/sized.h"
 #include "format/folder.h"
+#include "format/gguf.h"
 #include "format/index.h"
 #include "format/safetensors.h"
 
-static hr_status read_file(hr_checkpoint *checkpoint, const char *path, bool allow_index) {
+/* Closes the source before the shards are opened. */
+static hr_status read_index(hr_checkpoint *checkpoint, hr_source *source) {
     hr_index index = {0};
+    hr_status status = hr_index_read(source, &index);
+
+    hr_source_close(source);
+    if (status == HR_OK) status = hr_index_read_shards(&index, checkpoint);
+    hr_index_free(&index);
+    return status;
+}
+
+static hr_status read_source(hr_checkpoint *checkpoint, hr_source *source, bool any_kind) {
+    if (any_kind && hr_source_is_gguf(source)) return hr_gguf_read(checkpoint, source);
+    if (any_kind && hr_source_is_json(source)) return read_index(checkpoint, source);
+    return hr_safetensors_read(checkpoint, source);
+}
+
+static hr_status read_file(hr_checkpoint *checkpoint, const char *path, bool any_kind) {
     hr_source source;
     hr_status status = hr_source_open(path, &source);
-    bool is_index = status == HR_OK && allow_index && hr_source_is_json(&source);
 
-    if (status == HR_OK) status = is_index ? hr_index_read(&source, &index) : hr_safetensors_read(checkpoint, &source);
+    if (status == HR_OK) status = read_source(checkpoint, &source, any_kind);
     hr_source_close(&source);
-    if (status == HR_OK && is_index) status = hr_index_read_shards(&index, checkpoint);
-    hr_index_free(&index);
     return status;
 }
 

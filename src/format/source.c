@@ -71,12 +71,17 @@ bool hr_source_is_json(const hr_source *source) {
     return *word == '{' || word == source->head + HR_HEAD_SIZE;
 }
 
+bool hr_source_is_gguf(const hr_source *source) { return starts_with(source->head, "GGUF"); }
+
 static const char *describe_foreign(const hr_source *source) {
     static const char zeros[HR_HEAD_SIZE] = {0};
     const char *head = source->head;
 
     if (source->head_size == 0) return "it is empty, so its download or save did not finish";
-    if (starts_with(head, "GGUF")) return "it is a GGUF file, which is not supported in this release";
+    if (hr_source_is_gguf(source)) return "it is a GGUF file, and only safetensors will do here";
+    if (starts_with(head, "lmgg") || starts_with(head, "fmgg") || starts_with(head, "tjgg")) {
+        return "it is in one of the GGML formats that came before GGUF; convert the model again";
+    }
     if (starts_with(head, "PK\3\4")) {
         return "it is a zip archive, as PyTorch's pickle checkpoints are; convert it to safetensors";
     }
@@ -92,6 +97,13 @@ static const char *describe_foreign(const hr_source *source) {
     }
     if (*first_word(source) == '<') return "it is an HTML or XML page, probably a server's error; download it again";
     return NULL;
+}
+
+hr_status hr_source_refuse_as(const hr_source *source, const char *format) {
+    const char *description = describe_foreign(source);
+
+    if (description) return hr_fail(HR_BAD_FILE, "%s: %s", source->path, description);
+    return hr_fail(HR_BAD_FILE, "%s: it is not a %s file", source->path, format);
 }
 
 hr_status hr_source_refuse_foreign(const hr_source *source) {

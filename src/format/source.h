@@ -30,6 +30,12 @@ hr_status hr_source_read_document(hr_source *source, hr_json *out);
 /* Whether the file starts as a JSON object does. No safetensors file can, as its bytes 4 to 7 are zero. */
 bool hr_source_is_json(const hr_source *source);
 
+/* Whether it starts as GGUF does. No safetensors file can, as that would put its header over the limit. */
+bool hr_source_is_gguf(const hr_source *source);
+
+/* Fails, for a file that should be of `format` and is not. It says what the file is instead, if it can tell. */
+hr_status hr_source_refuse_as(const hr_source *source, const char *format);
+
 /* Fails if the file is one of the things that people get in place of a checkpoint, and says which. A valid length
  * of a header can look like one of these, so ask only once the file has proved to be no safetensors file. */
 hr_status hr_source_refuse_foreign(const hr_source *source);

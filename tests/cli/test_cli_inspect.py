@@ -22,7 +22,9 @@ def test_the_json_says_where_every_tensor_lies(tmp_path):
     path, tensors = write_model(tmp_path)
     content = path.read_bytes()
     report = run_json("inspect", tmp_path)
-    assert report["files"] == [{"path": str(path), "bytes": len(content), "metadata": {"format": "np"}}]
+    assert report["files"] == [
+        {"path": str(path), "bytes": len(content), "format": "safetensors", "metadata": {"format": "np"}}
+    ]
     assert {
         entry["name"]: (tuple(entry["shape"]), content[entry["offset"] :][: entry["bytes"]])
         for entry in report["tensors"]

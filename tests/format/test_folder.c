@@ -77,11 +77,9 @@ static void part_of_a_model_is_never_taken(void **state) {
 static void a_folder_without_safetensors_says_what_it_has(void **state) {
     (void)state;
     write_json("none/README.md", "x");
-    assert_refused("none", HR_NOT_FOUND, "no safetensors file or shard index");
+    assert_refused("none", HR_NOT_FOUND, "no safetensors file, shard index or GGUF file");
     write_json("none/pytorch_model.bin", "x");
     assert_refused("none", HR_BAD_FILE, "only pickle files (pytorch_model.bin)");
-    write_json("none/model.gguf", "x");
-    assert_refused("none", HR_BAD_FILE, "GGUF, which is not supported in this release");
 }
 
 static void a_hub_cache_resolves_beside_its_links(void **state) {

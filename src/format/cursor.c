@@ -1,0 +1,76 @@
+/* A window that slides over a file. */
+#include "format/cursor.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/checked.h"
+#include "base/error.h"
+#include "format/bounds.h"
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "numbers are taken as the file has them");
+
+/* Small enough to stay in the processor's cache between the read and the parsing. */
+static const size_t window_size = 128 * HR_KIB;
+
+static uint64_t limit_of(const hr_cursor *cursor) {
+    return hr_min(cursor->source->identity.size, HR_MAX_GGUF_HEADER_SIZE);
+}
+
+hr_status hr_cursor_open(const hr_source *source, hr_cursor *cursor) {
+    char *window = malloc(window_size);
+
+    *cursor = (hr_cursor){.source = source, .at = window, .end = window, .window = window};
+    return window ? HR_OK : hr_fail_memory(source->path);
+}
+
+void hr_cursor_close(hr_cursor *cursor) {
+    free(cursor->window);
+    *cursor = (hr_cursor){0};
+}
+
+static hr_status fail_limit(const hr_cursor *cursor) {
+    return hr_fail(HR_BAD_FILE, "%s: its header is over the limit of %d bytes", cursor->source->path,
+                   HR_MAX_GGUF_HEADER_SIZE);
+}
+
+hr_status hr_cursor_expect(const hr_cursor *cursor, uint64_t count, size_t size, const char *things) {
+    uint64_t offset = hr_cursor_offset(cursor);
+    uint64_t left = cursor->source->identity.size - offset;
+    uint64_t needed;
+
+    if (!hr_multiply(count, size, &needed) || needed > left) {
+        return hr_fail(HR_BAD_FILE,
+                       "%s: it is truncated or damaged: at byte %" PRIu64 " its header announces %" PRIu64
+                       " %s, and only %" PRIu64 " bytes follow",
+                       cursor->source->path, offset, count, things, left);
+    }
+    return hr_fits(offset, needed, limit_of(cursor)) ? HR_OK : fail_limit(cursor);
+}
+
+static hr_status slide(hr_cursor *cursor) {
+    size_t size = hr_min(window_size, limit_of(cursor) - cursor->end_offset);
+
+    if (cursor->end_offset == cursor->source->identity.size) {
+        return hr_fail(HR_BAD_FILE, "%s: it is truncated: it ends within its header, after %" PRIu64 " bytes",
+                       cursor->source->path, cursor->end_offset);
+    }
+    if (size == 0) return fail_limit(cursor);
+    HR_TRY(hr_file_read(cursor->source->descriptor, cursor->source->path, cursor->end_offset, cursor->window, size));
+    cursor->at = cursor->window;
+    cursor->end = cursor->window + size;
+    cursor->end_offset += size;
+    return HR_OK;
+}
+
+hr_status hr_cursor_read(hr_cursor *cursor, void *to, size_t size) {
+    for (size_t done = 0; done < size;) {
+        if (cursor->at == cursor->end) HR_TRY(slide(cursor));
+
+        size_t piece = hr_min(size - done, (size_t)(cursor->end - cursor->at));
+        memcpy((char *)to + done, cursor->at, piece);
+        cursor->at += piece;
+        done += piece;
+    }
+    return HR_OK;
+}

@@ -1,0 +1,105 @@
+/* The header of one GGUF file. */
+#include "format/gguf.h"
+
+#include <inttypes.h>
+
+#include "base/text.h"
+#include "format/bounds.h"
+
+typedef struct preamble {
+    char magic[4];
+    uint32_t version;
+    uint64_t tensor_count;
+    uint64_t metadata_count;
+} preamble;
+
+enum { SMALLEST_TENSOR_ENTRY = 24 };
+
+static hr_status check_version(const char *path, uint32_t version) {
+    if (version == 2 || version == 3) return HR_OK;
+    if (version == 1) {
+        return hr_fail(HR_BAD_FILE, "%s: it is GGUF version 1, which is obsolete; convert the model again", path);
+    }
+    if (__builtin_bswap32(version) >= 1 && __builtin_bswap32(version) <= 3) {
+        return hr_fail(HR_BAD_FILE, "%s: it is a big-endian GGUF file; convert it with gguf-convert-endian", path);
+    }
+    return hr_fail(HR_BAD_FILE, "%s: it is GGUF version %" PRIu32 ", and only versions 2 and 3 are supported", path,
+                   version);
+}
+
+/* The version comes before anything else is read, as it decides how wide the counts are. */
+static hr_status read_preamble(hr_cursor *cursor, preamble *out) {
+    HR_TRY(hr_cursor_read(cursor, out->magic, sizeof out->magic));
+    HR_TRY(hr_cursor_read(cursor, &out->version, sizeof out->version));
+    HR_TRY(check_version(cursor->source->path, out->version));
+    HR_TRY(hr_cursor_read(cursor, &out->tensor_count, sizeof out->tensor_count));
+    return hr_cursor_read(cursor, &out->metadata_count, sizeof out->metadata_count);
+}
+
+/* The file has the innermost dimension first. */
+static hr_status read_shape(hr_cursor *cursor, hr_arena *arena, hr_tensor_info *tensor) {
+    uint32_t rank;
+
+    HR_TRY(hr_cursor_read(cursor, &rank, sizeof rank));
+    if (rank > HR_MAX_RANK) {
+        return hr_fail(HR_BAD_FILE, "%s: tensor '%s' has %" PRIu32 " dimensions, over the limit of %d",
+                       cursor->source->path, hr_shorten(tensor->name.data, tensor->name.size).text, rank, HR_MAX_RANK);
+    }
+    HR_TRY(hr_cursor_expect(cursor, rank, sizeof(uint64_t), "dimensions"));
+
+    uint64_t *shape = hr_arena_allocate(arena, rank * sizeof *shape);
+    if (!shape) return hr_fail_memory(cursor->source->path);
+    for (size_t i = rank; i > 0; i--) HR_TRY(hr_cursor_read(cursor, &shape[i - 1], sizeof *shape));
+    tensor->rank = rank;
+    tensor->shape = shape;
+    return HR_OK;
+}
+
+static hr_status read_tensor(hr_checkpoint *checkpoint, hr_cursor *cursor) {
+    hr_tensor_info tensor = {0};
+    uint32_t type;
+
+    HR_TRY(hr_gguf_read_name(cursor, &checkpoint->arena, "a tensor's name", &tensor.name));
+    HR_TRY(read_shape(cursor, &checkpoint->arena, &tensor));
+    HR_TRY(hr_cursor_read(cursor, &type, sizeof type));
+    HR_TRY(hr_cursor_read(cursor, &tensor.offset, sizeof tensor.offset));
+    HR_TRY(hr_gguf_size_tensor(cursor->source->path, type, &tensor));
+    return hr_catalogue_adopt_tensor(checkpoint, &tensor);
+}
+
+hr_status hr_gguf_name_tensors(hr_checkpoint *checkpoint, size_t first, const char *path) {
+    HR_TRY(hr_catalogue_name_tensors(checkpoint, first));
+
+    hr_text repeated = checkpoint->names.repeated;
+    if (!repeated.data) return HR_OK;
+    return hr_fail(HR_BAD_FILE, "%s: the model has two tensors named '%s'", path,
+                   hr_shorten(repeated.data, repeated.size).text);
+}
+
+static hr_status read_header(hr_checkpoint *checkpoint, hr_cursor *cursor) {
+    const char *path = cursor->source->path;
+    size_t first = checkpoint->tensors.count;
+    preamble start;
+
+    HR_TRY(read_preamble(cursor, &start));
+    HR_TRY(hr_catalogue_add_file(checkpoint, cursor->source));
+    hr_catalogue_newest_file(checkpoint)->format = HR_FORMAT_GGUF;
+    hr_catalogue_newest_file(checkpoint)->version = start.version;
+    HR_TRY(hr_gguf_read_metadata(checkpoint, cursor, start.metadata_count));
+    HR_TRY(hr_cursor_expect(cursor, start.tensor_count, SMALLEST_TENSOR_ENTRY, "tensors"));
+    HR_TRY(hr_catalogue_count_tensors(checkpoint, start.tensor_count));
+    for (uint64_t i = 0; i < start.tensor_count; i++) HR_TRY(read_tensor(checkpoint, cursor));
+    HR_TRY(hr_gguf_name_tensors(checkpoint, first, path));
+    return hr_gguf_lay_out(checkpoint, first, path, hr_cursor_offset(cursor));
+}
+
+hr_status hr_gguf_read_file(hr_checkpoint *checkpoint, const hr_source *source) {
+    hr_cursor cursor;
+
+    if (!hr_source_is_gguf(source)) return hr_source_refuse_as(source, "GGUF");
+
+    hr_status status = hr_cursor_open(source, &cursor);
+    if (status == HR_OK) status = read_header(checkpoint, &cursor);
+    hr_cursor_close(&cursor);
+    return status;
+}

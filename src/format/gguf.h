@@ -1,0 +1,47 @@
+/* GGUF, versions 2 and 3. */
+#ifndef HR_FORMAT_GGUF_H
+#define HR_FORMAT_GGUF_H
+
+#include "format/builder.h"
+#include "format/cursor.h"
+
+/* gguf_parts.c */
+
+/* Adds the model that the file is the whole or any part of to an empty catalogue. It closes `source`. */
+hr_status hr_gguf_read(hr_checkpoint *checkpoint, hr_source *source);
+
+/* Where a file's name has the last "-00002-of-00003" or the like; NULL if it has none. */
+const char *hr_gguf_numbering(const char *name);
+
+/* Whether two file names differ in the number of the part alone. */
+bool hr_gguf_same_model(const char *a, const char *b);
+
+/* gguf.c */
+
+/* Adds one file and its tensors, validated, in order and named. */
+hr_status hr_gguf_read_file(hr_checkpoint *checkpoint, const hr_source *source);
+
+/* Names the tensors from `first` on, and fails if a name repeats. */
+hr_status hr_gguf_name_tensors(hr_checkpoint *checkpoint, size_t first, const char *path);
+
+/* gguf_metadata.c */
+
+/* Reads `count` entries as the metadata of the newest file. */
+hr_status hr_gguf_read_metadata(hr_checkpoint *checkpoint, hr_cursor *cursor, uint64_t count);
+
+/* Reads a key or a tensor's name into the arena. `what` says which, for messages. */
+hr_status hr_gguf_read_name(hr_cursor *cursor, hr_arena *arena, const char *what, hr_text *out);
+
+/* NULL if the file has no such key. */
+const hr_metadata_value *hr_gguf_find(const hr_file_info *file, const char *key);
+
+/* gguf_layout.c */
+
+/* Gives a tensor that has its name and shape the dtype that `type` stands for in a file, and its size. */
+hr_status hr_gguf_size_tensor(const char *path, uint32_t type, hr_tensor_info *tensor);
+
+/* Takes the tensors from `first` on, with offsets that count from the start of the data. Checks that they are aligned,
+ * apart and within the file, sorts them, and makes the offsets count from the start of the file. */
+hr_status hr_gguf_lay_out(hr_checkpoint *checkpoint, size_t first, const char *path, uint64_t header_size);
+
+#endif

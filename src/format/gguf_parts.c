@@ -1,0 +1,149 @@
+/* Joins the parts of a split GGUF model, which find each other by name. */
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "format/bounds.h"
+#include "format/gguf.h"
+#include "format/metadata_text.h"
+#include "format/path.h"
+
+static const char numbering_form[] = "-00000-of-00000";
+enum { NUMBERING_SIZE = sizeof numbering_form - 1, NUMBER_SIZE = sizeof "-00000" - 1 };
+
+typedef struct part {
+    uint64_t number; /* from 0 */
+    uint64_t count;  /* 0 or 1 for a whole model */
+} part;
+
+static bool is_numbering(const char *text) {
+    for (size_t i = 0; i < NUMBERING_SIZE; i++) {
+        if (numbering_form[i] == '0' ? !isdigit((unsigned char)text[i]) : text[i] != numbering_form[i]) return false;
+    }
+    return true;
+}
+
+const char *hr_gguf_numbering(const char *name) {
+    for (size_t end = strlen(name); end >= NUMBERING_SIZE; end--) {
+        if (is_numbering(name + end - NUMBERING_SIZE)) return name + end - NUMBERING_SIZE;
+    }
+    return NULL;
+}
+
+bool hr_gguf_same_model(const char *a, const char *b) {
+    const char *in_a = hr_gguf_numbering(a);
+    const char *in_b = hr_gguf_numbering(b);
+
+    return in_a && in_b && hr_text_equal((hr_text){a, (size_t)(in_a - a)}, (hr_text){b, (size_t)(in_b - b)}) &&
+           strcmp(in_a + NUMBER_SIZE, in_b + NUMBER_SIZE) == 0;
+}
+
+/* Leaves `out` alone if the key is absent. */
+static hr_status read_number(const hr_file_info *file, const char *path, const char *key, uint64_t *out) {
+    const hr_metadata_value *value = hr_gguf_find(file, key);
+
+    if (!value || hr_metadata_natural(value, out)) return HR_OK;
+    return hr_fail(HR_BAD_FILE, "%s: its %s is not a whole number", path, key);
+}
+
+static hr_status read_part(hr_checkpoint *checkpoint, const hr_source *source, part *out) {
+    const char *path = source->path;
+
+    *out = (part){0};
+    HR_TRY(hr_gguf_read_file(checkpoint, source));
+    HR_TRY(read_number(hr_catalogue_newest_file(checkpoint), path, "split.no", &out->number));
+    HR_TRY(read_number(hr_catalogue_newest_file(checkpoint), path, "split.count", &out->count));
+    if (out->count > HR_MAX_GGUF_PARTS) {
+        return hr_fail(HR_BAD_FILE, "%s: it is one of %" PRIu64 " parts, over the limit of %d", path, out->count,
+                       HR_MAX_GGUF_PARTS);
+    }
+    if (out->number == 0 || out->number < out->count) return HR_OK;
+    return hr_fail(HR_BAD_FILE, "%s: its split.no, %" PRIu64 ", is not below its split.count, %" PRIu64, path,
+                   out->number, out->count);
+}
+
+/* The path of one part after another. */
+typedef struct part_path {
+    char *path; /* in the catalogue's arena */
+    char *numbering;
+} part_path;
+
+static void write_numbering(char *to, part which) {
+    char text[64];
+
+    (void)snprintf(text, sizeof text, "-%05" PRIu64 "-of-%05" PRIu64, which.number + 1, which.count);
+    memcpy(to, text, NUMBERING_SIZE);
+}
+
+static hr_status start_paths(hr_checkpoint *checkpoint, const char *path, part named, part_path *out) {
+    const char *numbering = hr_gguf_numbering(path + hr_path_folder(path).size);
+    char expected[NUMBERING_SIZE + 1] = {0};
+
+    write_numbering(expected, named);
+    if (!numbering || memcmp(numbering, expected, NUMBERING_SIZE) != 0) {
+        return hr_fail(HR_BAD_FILE,
+                       "%s: it is part %" PRIu64 " of %" PRIu64 ", so its name needs '%s' for the others to be found",
+                       path, named.number + 1, named.count, expected);
+    }
+    out->path = hr_arena_allocate(&checkpoint->arena, strlen(path) + 1);
+    if (!out->path) return hr_fail_memory("a path");
+    memcpy(out->path, path, strlen(path) + 1);
+    out->numbering = out->path + (numbering - path);
+    return HR_OK;
+}
+
+static hr_status add_part(hr_checkpoint *checkpoint, const char *path, part wanted) {
+    hr_path_kind kind;
+    hr_source source;
+    part found = {0};
+    hr_status status = hr_source_open(path, &source);
+
+    if (status == HR_OK) status = read_part(checkpoint, &source, &found);
+    hr_source_close(&source);
+    if (status == HR_NOT_FOUND && hr_path_examine(path, &kind) == HR_OK && kind == HR_PATH_ABSENT) {
+        return hr_fail(status, "%s: part %" PRIu64 " of %" PRIu64 " is missing, so the download is incomplete", path,
+                       wanted.number + 1, wanted.count);
+    }
+    if (status != HR_OK || (found.number == wanted.number && found.count == wanted.count)) return status;
+    return hr_fail(HR_BAD_FILE,
+                   "%s: it is named as part %" PRIu64 " of %" PRIu64 ", but it is part %" PRIu64 " of %" PRIu64, path,
+                   wanted.number + 1, wanted.count, found.number + 1, found.count > 0 ? found.count : 1);
+}
+
+static hr_status check_total(const hr_checkpoint *checkpoint) {
+    const hr_file_info *file;
+
+    for (size_t i = 0; (file = hr_checkpoint_file(checkpoint, i)); i++) {
+        uint64_t total = checkpoint->tensors.count;
+
+        HR_TRY(read_number(file, file->path, "split.tensors.count", &total));
+        if (total == checkpoint->tensors.count) continue;
+        return hr_fail(HR_BAD_FILE, "%s: it is part of a model of %" PRIu64 " tensors, but the parts hold %zu",
+                       file->path, total, checkpoint->tensors.count);
+    }
+    return HR_OK;
+}
+
+hr_status hr_gguf_read(hr_checkpoint *checkpoint, hr_source *source) {
+    const char *path = source->path;
+    size_t warnings = checkpoint->warnings.count;
+    part_path paths;
+    part named;
+    hr_status status = read_part(checkpoint, source, &named);
+
+    hr_source_close(source);
+    if (status != HR_OK || named.count <= 1) return status;
+    HR_TRY(start_paths(checkpoint, path, named, &paths));
+
+    /* Files are numbered as the parts are, so a later part is read again in its turn. Its header is small. */
+    if (named.number > 0) {
+        hr_catalogue_forget_files(checkpoint);
+        checkpoint->warnings.count = warnings;
+    }
+    for (part next = {checkpoint->files.count, named.count}; next.number < next.count; next.number++) {
+        write_numbering(paths.numbering, next);
+        HR_TRY(add_part(checkpoint, paths.path, next));
+    }
+    HR_TRY(check_total(checkpoint));
+    return hr_gguf_name_tensors(checkpoint, 0, path);
+}
