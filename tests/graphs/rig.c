@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { MOST_OWNED = 32 };
+enum { MOST_OWNED = 32, LANES = 64 };
 
 hr_device *device;
 hr_stream *stream, *other_stream;
@@ -36,7 +36,8 @@ static void open_with(const hr_settings *settings) {
     assert_ok(hr_event_create(device, &event));
 
     bool real_gpu = !traits()->host_addressable && !getenv("HEADRACE_SIM_PROFILE");
-    for (size_t i = 0; i < COUNT(ballast); i++) ballast[i] = new_unset_span(real_gpu ? 128 * MIB : 8);
+    for (size_t i = 0; i < COUNT(ballast); i++)
+        ballast[i] = new_unset_span(real_gpu ? 128 * MIB : LANES * sizeof(uint64_t));
 }
 
 /* A process that holds no handle loses its CUDA context, and a new one takes a good part of a second. */
@@ -102,7 +103,15 @@ uint64_t read_word(hr_span span) {
     return value;
 }
 
-hr_status queue_delay(hr_stream *on) { return hr_copy_on_device(ballast[0], ballast[1], ballast[0].size, on); }
+hr_status queue_delay(hr_stream *on) {
+    static _Atomic size_t threads;
+    static _Thread_local size_t lane;
+
+    if (ballast[0].size >= MIB) return hr_copy_on_device(ballast[0], ballast[1], ballast[0].size, on);
+    /* Host threads do this copy, so each gets a word of its own. */
+    if (lane == 0) lane = ++threads;
+    return hr_copy_on_device(word_of(ballast[0], lane % LANES), ballast[1], sizeof(uint64_t), on);
+}
 
 typedef struct errand {
     hr_status (*run)(void);
