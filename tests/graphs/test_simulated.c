@@ -140,7 +140,8 @@ static void retain(void *object) { note('+', object); }
 static void release(void *object) { note(sim_live().pending_operations == 0 ? '-' : '!', object); }
 
 static void capture_with(const char *letters) {
-    static const hr_attachment_kind kind = {before, after, retain, release};
+    static const hr_attachment_kind kind = {
+        .before_launch = before, .after_launch = after, .retain = retain, .release = release};
 
     trace[0] = '\0';
     assert_ok(hr_capture_begin(stream));
