@@ -12,3 +12,8 @@ target_link_libraries(bench_copies PRIVATE ${CMAKE_DL_LIBS})
 target_link_options(bench_slow_reads PRIVATE LINKER:--wrap=preadv)
 target_include_directories(bench_launch PRIVATE ${PROJECT_SOURCE_DIR}/src/driver/vendor)
 target_link_libraries(bench_launch PRIVATE ${CMAKE_DL_LIBS})
+
+# matmul.py loads it from beside the library.
+add_library(bench_matmul MODULE matmul_loop.c)
+target_link_libraries(bench_matmul PRIVATE headrace_shared)
+set_target_properties(bench_matmul PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

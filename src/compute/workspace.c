@@ -39,6 +39,7 @@ hr_status hr_workspace_bind(hr_stream *stream, void *handle) {
     hr_status status;
 
     if (!stream || !handle) return hr_fail_null(!stream ? "stream" : "handle");
+    HR_TRY(hr_blas_of(stream->device->info.kind)->find_classic());
     HR_ON_DEVICE(status, stream->device, lend(stream, handle, HR_WORKSPACE_BLAS, true, &workspace));
     return status;
 }

@@ -26,8 +26,8 @@ typedef struct hr_gemm {
 
 static inline size_t hr_gemm_element_size(hr_dtype dtype) { return dtype == HR_DTYPE_F32 ? 4 : 2; }
 
-/* Every entry is required, runs between enter() and leave(), and has the failures of hr_driver. A session is the
- * vendor's handle with the choices made for it, and serves one thread and one stream at a time. */
+/* Every entry that can be reached is required, runs between enter() and leave(), and has the failures of hr_driver. A
+ * session is the vendor's handle with the choices made for it, and serves one thread and one stream at a time. */
 typedef struct hr_blas {
     /* Why `open` may not run while a stream of the process is capturing, or NULL if it may. */
     const char *objection_to_captures;
@@ -38,7 +38,8 @@ typedef struct hr_blas {
     void (*close)(void *session);
     hr_status (*multiply)(void *session, const hr_gemm *gemm);
 
-    /* Sets the stream and the workspace of the caller's classic handle. */
+    /* For the caller's classic handle: the first finds its library, and the second sets its stream and workspace. */
+    hr_status (*find_classic)(void);
     hr_status (*bind)(void *handle, void *stream, hr_span workspace);
 } hr_blas;
 

@@ -30,15 +30,15 @@ hr_status hr_blas_library_open(hr_blas_library *library, const hr_library_search
 
 void *hr_blas_portable_stream(void *stream) { return hr_is_legacy_stream(stream) ? NULL : stream; }
 
+hr_status hr_classic_find(hr_blas_library *library, const hr_library_search *search) {
+    if (library->is_open || hr_library_find_loaded(search->loaded_prefix)) return hr_blas_library_open(library, search);
+    return hr_fail(HR_UNSUPPORTED, "this process has not loaded %s; %s", search->loaded_prefix, library->advice);
+}
+
 /* Setting cuBLAS's stream drops its workspace, so the stream comes first. */
-hr_status hr_blas_library_bind(hr_blas_library *library, const hr_library_search *search, void *handle, void *stream,
-                               hr_span workspace) {
+hr_status hr_classic_bind(const hr_blas_library *library, void *handle, void *stream, hr_span workspace) {
     const hr_classic_functions *call = library->functions;
 
-    if (!library->is_open && !hr_library_find_loaded(search->loaded_prefix)) {
-        return hr_fail(HR_UNSUPPORTED, "this process has not loaded %s; %s", search->loaded_prefix, library->advice);
-    }
-    HR_TRY(hr_blas_library_open(library, search));
     int code = call->set_stream(handle, hr_blas_portable_stream(stream));
     if (code != 0) return hr_fail(HR_INVALID_ARGUMENT, "%s failed with status %d", library->names[0], code);
     code = call->set_workspace(handle, workspace.address, workspace.size);

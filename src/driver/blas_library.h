@@ -28,10 +28,10 @@ typedef struct hr_classic_functions {
     HR_BLAS_FUNCTIONS(HR_FUNCTION_MEMBER, set_stream, set_workspace)
 } hr_classic_functions;
 
-/* The library's functions are an hr_classic_functions. Only the copy that made the handle may be given it, so one that
+/* The library's functions are an hr_classic_functions. Only the copy that made a handle may be given it, so one that
  * is not loaded is not sought. */
-hr_status hr_blas_library_bind(hr_blas_library *library, const hr_library_search *search, void *handle, void *stream,
-                               hr_span workspace);
+hr_status hr_classic_find(hr_blas_library *library, const hr_library_search *search);
+hr_status hr_classic_bind(const hr_blas_library *library, void *handle, void *stream, hr_span workspace);
 
 /* The legacy stream's other handle is new in HIP. */
 void *hr_blas_portable_stream(void *stream);

@@ -19,13 +19,19 @@ typedef struct session {
     hr_lt_plan *plans[1 << SET_BITS][WAYS]; /* owned; in each set the latest used comes first */
 } session;
 
+/* The library is opened after the driver, so at exit it ends before the driver is seen to. */
+static atomic_bool library_has_ended;
+static void note_end(void) { library_has_ended = true; }
+
 hr_status hr_blaslt_open(const hr_blaslt *lt, void **out) {
+    static atomic_flag watching = ATOMIC_FLAG_INIT;
     session *opened = calloc(1, sizeof *opened);
 
     if (!opened) return hr_fail_memory("a BLAS handle");
     opened->lt = lt;
     hr_status status = HR_LT_CALL(lt, Create, &opened->handle);
     if (status == HR_OK) {
+        if (!atomic_flag_test_and_set(&watching)) (void)atexit(note_end);
         *out = opened;
     } else {
         free(opened);
@@ -36,6 +42,7 @@ hr_status hr_blaslt_open(const hr_blaslt *lt, void **out) {
 void hr_blaslt_close(void *opened) {
     session *closing = opened;
 
+    if (library_has_ended) return;
     for (size_t set = 0; set < HR_COUNT(closing->plans); set++) {
         for (size_t way = 0; way < WAYS; way++) hr_lt_plan_destroy(closing->lt, closing->plans[set][way]);
     }

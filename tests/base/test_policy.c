@@ -95,8 +95,24 @@ static void no_upload_may_bounce(void **state) {
     assert_non_null(hr_policy_objection(&policy, &(hr_copy_facts){.direction = HR_UPLOAD}, HR_ROUTE_BOUNCE));
 }
 
+static void the_workspace_suits_the_architecture(void **state) {
+    static const struct {
+        const char *architecture;
+        size_t mebibytes;
+    } cases[] = {{"sm_89", 4},    {"sm_90", 32},   {"sm_121", 32}, {"gfx942:sramecc+:xnack-", 128},
+                 {"gfx950", 128}, {"gfx1151", 76}, {"x86_64", 4}};
+    hr_policy policy;
+
+    (void)state;
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        assert_ok(hr_policy_make(&(hr_traits){0}, cases[i].architecture, 1, &(hr_settings){0}, &policy));
+        assert_int_equal(policy.workspace_size, cases[i].mebibytes * MIB);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_workspace_suits_the_architecture),
         cmocka_unit_test(every_route_that_is_chosen_or_allowed_keeps_both_invariants),
         cmocka_unit_test(threads_follow_the_cpus_and_slots_stay_within_128_mib),
         cmocka_unit_test(the_page_cache_is_kept_only_with_ram_to_spare),

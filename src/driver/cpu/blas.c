@@ -152,9 +152,7 @@ static hr_status multiply(void *session, const hr_gemm *gemm) {
     return hr_cpu_submit(gemm->stream, run, gemm, sizeof *gemm);
 }
 
-static hr_status bind_handle(void *handle, void *stream, hr_span workspace) {
-    (void)handle, (void)stream, (void)workspace;
-    return hr_fail(HR_UNSUPPORTED, "the CPU device has no BLAS handles to bind");
-}
+static hr_status find_classic(void) { return hr_fail(HR_UNSUPPORTED, "the CPU device has no BLAS handles to bind"); }
 
-const hr_blas hr_cpu_blas = {.open = open_session, .close = close_session, .multiply = multiply, .bind = bind_handle};
+const hr_blas hr_cpu_blas = {
+    .open = open_session, .close = close_session, .multiply = multiply, .find_classic = find_classic};

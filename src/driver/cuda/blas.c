@@ -74,18 +74,26 @@ static hr_status open_session(void **session) {
     return hr_blaslt_open(&cublaslt, session);
 }
 
-static hr_status bind_handle(void *handle, void *stream, hr_span workspace) {
+static hr_classic_functions classic_functions;
+static hr_blas_library classic = {
+    .advice = "if you link cuBLAS statically, give what hr_workspace_get() returns to cublasSetWorkspace()",
+    .functions = &classic_functions,
+    .names = {HR_CUBLAS_FUNCTIONS(HR_FUNCTION_NAME)},
+};
+
+static hr_status find_classic(void) {
     static const hr_library_search search = {
         .title = "cuBLAS", .loaded_prefix = "libcublas.so", .names = {"libcublas.so.13"}};
-    static hr_classic_functions classic;
-    static hr_blas_library library = {
-        .advice = "if you link cuBLAS statically, give what hr_workspace_get() returns to cublasSetWorkspace()",
-        .functions = &classic,
-        .names = {HR_CUBLAS_FUNCTIONS(HR_FUNCTION_NAME)},
-    };
 
-    return hr_blas_library_bind(&library, &search, handle, stream, workspace);
+    return hr_classic_find(&classic, &search);
 }
 
-const hr_blas hr_cuda_blas = {
-    .open = open_session, .close = hr_blaslt_close, .multiply = hr_blaslt_multiply, .bind = bind_handle};
+static hr_status bind_handle(void *handle, void *stream, hr_span workspace) {
+    return hr_classic_bind(&classic, handle, stream, workspace);
+}
+
+const hr_blas hr_cuda_blas = {.open = open_session,
+                              .close = hr_blaslt_close,
+                              .multiply = hr_blaslt_multiply,
+                              .find_classic = find_classic,
+                              .bind = bind_handle};

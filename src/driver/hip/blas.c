@@ -74,21 +74,27 @@ static hr_status open_session(void **session) {
     return hr_blaslt_open(&hipblaslt, session);
 }
 
-static hr_status bind_handle(void *handle, void *stream, hr_span workspace) {
+static hr_classic_functions classic_functions;
+static hr_blas_library classic = {
+    .advice = "if you link rocBLAS statically, give what hr_workspace_get() returns to rocblas_set_workspace()",
+    .functions = &classic_functions,
+    .names = {HR_ROCBLAS_FUNCTIONS(HR_FUNCTION_NAME)},
+};
+
+static hr_status find_classic(void) {
     static const hr_library_search search = {
         .title = "rocBLAS", .loaded_prefix = "librocblas.so", .names = {"librocblas.so.5"}};
-    static hr_classic_functions classic;
-    static hr_blas_library library = {
-        .advice = "if you link rocBLAS statically, give what hr_workspace_get() returns to rocblas_set_workspace()",
-        .functions = &classic,
-        .names = {HR_ROCBLAS_FUNCTIONS(HR_FUNCTION_NAME)},
-    };
 
-    return hr_blas_library_bind(&library, &search, handle, stream, workspace);
+    return hr_classic_find(&classic, &search);
+}
+
+static hr_status bind_handle(void *handle, void *stream, hr_span workspace) {
+    return hr_classic_bind(&classic, handle, stream, workspace);
 }
 
 const hr_blas hr_hip_blas = {.objection_to_captures = OBJECTION,
                              .open = open_session,
                              .close = hr_blaslt_close,
                              .multiply = hr_blaslt_multiply,
+                             .find_classic = find_classic,
                              .bind = bind_handle};

@@ -1,0 +1,34 @@
+hr_add_test_program(matmul SOURCES main.c problem.c products.c refusals.c workspaces.c LIBRARIES hr_test_graph_rig)
+hr_add_test_program(matmul_simulated SOURCES simulated.c problem.c LIBRARIES hr_test_graph_rig headrace_sim)
+hr_add_test_program(matmul_handle_in_capture SOURCES handle_in_capture.c LIBRARIES headrace_static)
+add_dependencies(test_matmul_handle_in_capture headrace_sim_hip)
+foreach(target test_matmul test_matmul_simulated test_matmul_handle_in_capture)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/src)
+endforeach()
+
+# The hazard's naive half allocates 200 workspaces. ThreadSanitizer cannot follow OpenBLAS's own threads.
+set(small LABELS matmul hazard-3 ENVIRONMENT HEADRACE_WORKSPACE_SIZE=256K OPENBLAS_NUM_THREADS=1)
+hr_add_test(matmul.cpu ${small} COMMAND test_matmul cpu)
+hr_add_test(matmul.h100 PROFILE h100 ${small} COMMAND test_matmul cuda:0)
+hr_add_test(matmul.gb10 PROFILE gb10 ${small} COMMAND test_matmul cuda:0)
+hr_add_test(matmul.mi300 PROFILE mi300 ${small} COMMAND test_matmul hip:0)
+hr_add_test(matmul.simulated.h100 PROFILE h100 ${small} COMMAND test_matmul_simulated cuda:0)
+hr_add_test(matmul.simulated.mi300 PROFILE mi300 ${small} COMMAND test_matmul_simulated hip:0)
+hr_add_test(matmul.handle_in_capture PROFILE mi300 ${small} COMMAND test_matmul_handle_in_capture)
+set_tests_properties(matmul.handle_in_capture PROPERTIES PASS_REGULAR_EXPRESSION "hipblasLtCreate: .* the process ends"
+                                                         FAIL_REGULAR_EXPRESSION survived)
+
+find_package(CUDAToolkit 12 QUIET)
+if(CUDAToolkit_NVCC_EXECUTABLE AND TARGET CUDA::cublasLt AND NOT HEADRACE_SANITIZE)
+  set(engine ${CMAKE_CURRENT_BINARY_DIR}/test_matmul_engine)
+  add_custom_command(
+    OUTPUT ${engine} DEPENDS engine.cu headrace_shared VERBATIM
+    COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -O1 -std=c++17 -cudart shared -I${PROJECT_SOURCE_DIR}/include
+            ${CMAKE_CURRENT_SOURCE_DIR}/engine.cu -o ${engine} -L${PROJECT_BINARY_DIR} -L${CUDAToolkit_LIBRARY_DIR}
+            -lheadrace -lcublas -lcublasLt -Xlinker -rpath=${PROJECT_BINARY_DIR}:${CUDAToolkit_LIBRARY_DIR})
+  add_custom_target(matmul_engine ALL DEPENDS ${engine})
+  hr_add_test(matmul.engine LABELS matmul hazard-3 COMMAND ${engine})
+else()
+  hr_add_test(matmul.engine LABELS matmul hazard-3
+              COMMAND sh -c "echo 'skipped: it needs nvcc and cuBLAS, and a build with no sanitizer' && exit 77")
+endif()
