@@ -1,6 +1,7 @@
 # The front door. Each target sets up what it needs.
 #   make          builds the library and build/headrace
 #   make run      loads a small real model, or your own with MODEL=PATH
+#   make ask      answers PROMPT='...' with the example engine; it takes MODEL=FOLDER and DEVICE=NAME too
 #   make test     runs lint, test-release, test-asan, test-tsan, test-vendor and test-python
 #   make format   rewrites the code as lint wants it
 #   make fuzz     runs each fuzzer for FUZZ_SECONDS
@@ -14,7 +15,7 @@ MAKEFLAGS += --no-print-directory
 # Older sanitizer runtimes crash under the wide address randomisation of newer kernels.
 FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 
-.PHONY: all run test lint format fuzz test-release test-asan test-tsan test-vendor test-python test-tools venv clean
+.PHONY: all run ask test lint format fuzz test-release test-asan test-tsan test-vendor test-python test-tools venv clean
 .NOTPARALLEL:
 
 all:
@@ -24,6 +25,12 @@ all:
 
 run: all
 	@scripts/run-model "$(COMMAND)"
+
+# The prompt is free text, so neither make nor the shell may expand it.
+unexport PROMPT
+ask: export QUESTION := $(or $(value PROMPT),What is the capital of France?)
+ask: all
+	@examples/llm/ask.sh build/ask-venv --model="$${MODEL:-}" --device="$${DEVICE:-auto}" -- "$$QUESTION"
 
 test: lint test-release test-asan test-tsan test-vendor test-python
 

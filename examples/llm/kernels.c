@@ -42,8 +42,9 @@ HR_KERNEL(rotate, (float *, vectors), (const token_row *, rows), (hr_u64, heads)
     HR_FOR_EACH(i, count) {
         hr_u64 head = i / (HEAD_SIZE / 2);
         hr_u64 pair = i % (HEAD_SIZE / 2);
+        int position = rows[head / heads].position;
         float frequency = 1 / hr_powf(sizes.rope_theta, (float)(2 * pair) / HEAD_SIZE);
-        float angle = (float)rows[head / heads].position * frequency;
+        float angle = (float)position * frequency;
         float *first = vectors + head * HEAD_SIZE + pair;
         float x = first[0];
         float y = first[HEAD_SIZE / 2];

@@ -9,7 +9,8 @@ struct step_feed {
     hr_stream *stream;
     buffer_list *memory;
     hr_span input, result;
-    char *kept; /* FEED_DEPTH results, in pageable memory, until they are received */
+    prediction *kept; /* FEED_DEPTH results, in pageable memory, until they are received */
+    size_t room;      /* predictions for each */
     size_t sizes[FEED_DEPTH];
     size_t sent, received;
 };
@@ -19,7 +20,7 @@ static hr_status create(const forward_pass *pass, engine_limits limits, hr_devic
     step_feed *feed = *out = malloc(sizeof *feed);
 
     if (!feed) return REFUSE("out of memory");
-    *feed = (step_feed){.pass = pass, .stream = stream};
+    *feed = (step_feed){.pass = pass, .stream = stream, .room = limits.micro_batch};
     feed->kept = calloc(FEED_DEPTH, limits.micro_batch * sizeof(prediction));
     if (!feed->kept) return REFUSE("out of memory");
     TRY(allocate(&feed->memory, device, limits.micro_batch, sizeof(token_row), &feed->input));
@@ -49,13 +50,13 @@ static hr_status send(step_feed *feed, const token_row *rows, step_shape shape, 
     TRY(forward_queue(feed->pass, shape, feed->input, feed->result, feed->stream));
     TRY(hr_stream_synchronize(feed->stream));
     feed->sizes[place] = shape.outputs * sizeof(prediction);
-    return download(feed, feed->kept + place * feed->result.size, feed->sizes[place]);
+    return download(feed, feed->kept + place * feed->room, feed->sizes[place]);
 }
 
 static hr_status receive(step_feed *feed, prediction *out) {
     size_t place = feed->received++ % FEED_DEPTH;
 
-    memcpy(out, feed->kept + place * feed->result.size, feed->sizes[place]);
+    memcpy(out, feed->kept + place * feed->room, feed->sizes[place]);
     return HR_OK;
 }
 
