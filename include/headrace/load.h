@@ -90,7 +90,8 @@ HR_API hr_status hr_load_into(const hr_checkpoint *checkpoint, hr_device *device
 
 /** Like hr_load_into(), but asks `place` for each chosen tensor's span, once and in order, while earlier tensors are
  *  already moving, so that your allocator's time is hidden. A span is not written until the work queued on the
- *  options' stream before `place` returned it has finished, which suits a stream-ordered allocator. */
+ *  options' stream before `place` returned it has finished, which suits a stream-ordered allocator.
+ *  The spans must not overlap, and here that is not checked. */
 HR_API hr_status hr_load_placed(const hr_checkpoint *checkpoint, hr_device *device, hr_place_fn place, void *user,
                                 const hr_load_options *options);
 

@@ -200,6 +200,20 @@ def test_a_tensor_larger_than_memory_is_a_memory_error(path, framework):
     assert f"{path}: tensor 'huge' cannot be loaded" in run_python(script, path, framework)
 
 
+@pytest.mark.parametrize("framework", ["torch", "numpy"])
+def test_a_model_larger_than_memory_is_refused_before_any_byte_moves(path, framework):
+    with open("/proc/sys/vm/overcommit_memory") as setting:
+        if setting.read().strip() == "1":
+            pytest.skip("this kernel grants every allocation")
+
+    def moved(done, total):
+        pytest.fail("the load began, and the kernel would have ended it")
+
+    write(path, {f"t{i}": ("U8", [1 << 30]) for i in range(1 << 13)}, sparse=True)
+    with pytest.raises(MemoryError, match=rf"{path.name}: tensor 't\d+' cannot be loaded: the tensors need {1 << 43} "):
+        headrace.load(path, "cpu", framework, progress=moved)
+
+
 def test_a_bad_setting_is_named(path):
     script = """
         import sys, headrace.numpy
