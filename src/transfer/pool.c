@@ -264,7 +264,7 @@ static hr_status take(hr_pool *pool, const void *thread, hr_slot **out) {
 hr_slot *hr_pool_lease_staging(hr_pool *pool) {
     const hr_policy *policy = &pool->device->policy;
     /* A load can hold its slots for as long as storage stalls, and a download must not wait for that. */
-    size_t kept_for_bounces = policy->traits.integrated ? 1 : 0;
+    size_t kept_for_bounces = policy->traits.integrated || policy->most_slots > 2 ? 1 : 0;
     hr_slot *slot = NULL;
     hr_message message;
 
