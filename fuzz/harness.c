@@ -9,7 +9,6 @@
 #include <unistd.h>
 
 #include "base/checked.h"
-#include "format/dtype.h"
 
 static char folder[PATH_MAX / 2];
 
@@ -43,6 +42,10 @@ static void write_file(const char *name, size_t prefix_size, const void *data, u
 
 void write_bytes(const char *name, const void *data, size_t size) { write_file(name, 0, data, size, 0); }
 
+void write_padded(const char *name, const void *data, size_t size, size_t zeros) {
+    write_file(name, 0, data, size, zeros);
+}
+
 void write_tensors(const char *name, const void *header, size_t size, size_t data_size) {
     write_file(name, sizeof(uint64_t), header, size, data_size);
 }
@@ -54,17 +57,38 @@ static void check_printable(const char *message) {
 static void check_tensor(const hr_checkpoint *checkpoint, size_t index) {
     const hr_tensor_info *tensor = hr_checkpoint_tensor(checkpoint, index);
     const hr_tensor_info *next = hr_checkpoint_tensor(checkpoint, index + 1);
+    size_t block = hr_dtype_block_size(tensor->dtype);
     uint64_t elements = 1;
-    uint64_t bits;
+    uint64_t bytes;
     size_t found;
 
     REQUIRE(tensor->name.data[tensor->name.size] == '\0');
     REQUIRE(hr_checkpoint_find(checkpoint, tensor->name.data, tensor->name.size, &found) == HR_OK && found == index);
     for (size_t i = 0; i < tensor->rank; i++) REQUIRE(hr_multiply(elements, tensor->shape[i], &elements));
-    REQUIRE(hr_multiply(elements, hr_dtype_bits(tensor->dtype), &bits) && bits == tensor->size * 8);
+    REQUIRE(elements % block == 0 && hr_multiply(elements / block, hr_dtype_block_bytes(tensor->dtype), &bytes));
+    REQUIRE(bytes == tensor->size && tensor->offset % hr_checkpoint_file(checkpoint, tensor->file)->alignment == 0);
+    REQUIRE(!hr_dtype_is_quantized(tensor->dtype) || tensor->shape[tensor->rank - 1] % block == 0);
     REQUIRE(hr_fits(tensor->offset, tensor->size, hr_checkpoint_file(checkpoint, tensor->file)->size));
     REQUIRE(!next || next->file > tensor->file ||
             (next->file == tensor->file && next->offset >= tensor->offset + tensor->size));
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): the reader bounds the depth. */
+static void check_value(const hr_metadata_value *value) {
+    REQUIRE(hr_metadata_type_name(value->type) && (value->is_array || value->count == 1));
+    for (size_t i = 0; i < value->count; i++) {
+        if (value->type == HR_METADATA_ARRAY) check_value(&value->items.array[i]);
+        if (value->type == HR_METADATA_STRING) REQUIRE(!value->items.string[i].data[value->items.string[i].size]);
+        if (value->type == HR_METADATA_BOOL) REQUIRE(value->items.u8[i] <= 1);
+    }
+}
+
+static void check_file(const hr_file_info *file) {
+    REQUIRE(strstr(file->path, folder) && !strstr(strstr(file->path, folder) + strlen(folder), "/../"));
+    for (size_t i = 0; i < file->metadata_count; i++) {
+        REQUIRE(file->metadata_values[i].data[file->metadata_values[i].size] == '\0');
+        check_value(&file->metadata_typed[i]);
+    }
 }
 
 void open_and_check(const char *name) {
@@ -76,11 +100,7 @@ void open_and_check(const char *name) {
         return;
     }
     for (size_t i = 0; i < hr_checkpoint_tensor_count(checkpoint); i++) check_tensor(checkpoint, i);
-    for (size_t i = 0; i < hr_checkpoint_file_count(checkpoint); i++) {
-        const char *path = hr_checkpoint_file(checkpoint, i)->path;
-
-        REQUIRE(strstr(path, folder) && !strstr(strstr(path, folder) + strlen(folder), "/../"));
-    }
+    for (size_t i = 0; i < hr_checkpoint_file_count(checkpoint); i++) check_file(hr_checkpoint_file(checkpoint, i));
     for (size_t i = 0; hr_checkpoint_warning(checkpoint, i); i++) check_printable(hr_checkpoint_warning(checkpoint, i));
     hr_checkpoint_close(checkpoint);
 }

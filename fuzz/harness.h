@@ -15,6 +15,8 @@ const char *scratch_path(const char *name);
 
 void write_bytes(const char *name, const void *data, size_t size);
 
+void write_padded(const char *name, const void *data, size_t size, size_t zeros);
+
 /* A safetensors file: the header's length, the header, and `data_size` zeros. */
 void write_tensors(const char *name, const void *header, size_t size, size_t data_size);
 

@@ -36,16 +36,17 @@ static hr_status fail_limit(const hr_cursor *cursor) {
 
 hr_status hr_cursor_expect(const hr_cursor *cursor, uint64_t count, size_t size, const char *things) {
     uint64_t offset = hr_cursor_offset(cursor);
-    uint64_t left = cursor->source->identity.size - offset;
+    uint64_t size_of_file = cursor->source->identity.size;
+    uint64_t left = size_of_file - hr_min(offset + cursor->promised, size_of_file);
     uint64_t needed;
 
     if (!hr_multiply(count, size, &needed) || needed > left) {
         return hr_fail(HR_BAD_FILE,
                        "%s: it is truncated or damaged: at byte %" PRIu64 " its header announces %" PRIu64
-                       " %s, and only %" PRIu64 " bytes follow",
+                       " %s, and only %" PRIu64 " bytes are left for them",
                        cursor->source->path, offset, count, things, left);
     }
-    return hr_fits(offset, needed, limit_of(cursor)) ? HR_OK : fail_limit(cursor);
+    return hr_fits(offset + cursor->promised, needed, limit_of(cursor)) ? HR_OK : fail_limit(cursor);
 }
 
 static hr_status slide(hr_cursor *cursor) {

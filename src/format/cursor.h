@@ -9,6 +9,7 @@ typedef struct hr_cursor {
     const char *at;          /* the bytes from `at` to `end` are read from the file and not yet taken */
     const char *end;
     uint64_t end_offset; /* where `end` is in the file */
+    uint64_t promised;   /* bytes that later items of the enclosing arrays need, which no other claim may count on */
     char *window;        /* owned */
 } hr_cursor;
 

@@ -152,7 +152,11 @@ static hr_status read_items(value_reader *reader, const struct value_type *type,
     if (type->type == HR_METADATA_STRING) return read_strings(reader, items, value->count);
     if (type->type == HR_METADATA_BOOL) return read_bools(reader->cursor, items, value->count);
     if (type->type != HR_METADATA_ARRAY) return hr_cursor_read(reader->cursor, items, value->count * type->stored);
-    for (size_t i = 0; i < value->count; i++) HR_TRY(read_array(reader, depth + 1, (hr_metadata_value *)items + i));
+    reader->cursor->promised += value->count * type->stored;
+    for (size_t i = 0; i < value->count; i++) {
+        reader->cursor->promised -= type->stored;
+        HR_TRY(read_array(reader, depth + 1, (hr_metadata_value *)items + i));
+    }
     return HR_OK;
 }
 
