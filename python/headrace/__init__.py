@@ -9,18 +9,22 @@ from __future__ import annotations
 import importlib as _importlib
 import typing as _typing
 
-from headrace import _loading, _native
+from headrace import _choices, _loading, _native, _spread
 from headrace._loading import CheckpointWarning
 from headrace._native import HeadraceError
 
 if _typing.TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Callable, Iterable, Mapping
     from typing import Any, Literal
 
     from torch import Tensor
+    from torch.nn import Module
 
+    from headrace._choices import Slices
     from headrace._numpy import Array
     from headrace._torch import Device
+
+    Devices = Mapping[str, Device] | Callable[[str], Device]
 else:
 
     def __getattr__(name: str) -> object:
@@ -29,7 +33,7 @@ else:
         raise AttributeError(f"module 'headrace' has no attribute {name!r}")
 
 
-__all__ = ["CheckpointWarning", "HeadraceError", "load", "memory_usage", "trim"]
+__all__ = ["CheckpointWarning", "HeadraceError", "load", "load_into", "memory_usage", "trim"]
 __version__: str = _native.version
 
 
@@ -53,39 +57,51 @@ def _framework(name: str, device: Device) -> _loading.Framework[Any]:
 @_typing.overload
 def load(
     path: _loading.Path,
-    device: Device = ...,
+    device: Device | Devices = ...,
     framework: Literal["torch", "pt", "pytorch"] = ...,
     *,
     names: Iterable[str] | None = ...,
+    slices: Slices | None = ...,
+    dtype: object = ...,
+    revision: str | None = ...,
     include_unlisted: bool = ...,
     progress: _loading.Progress | None = ...,
 ) -> dict[str, Tensor]: ...
 @_typing.overload
 def load(
     path: _loading.Path,
-    device: Device = ...,
+    device: Device | Devices = ...,
     *,
     framework: Literal["numpy", "np"],
     names: Iterable[str] | None = ...,
+    slices: Slices | None = ...,
+    dtype: object = ...,
+    revision: str | None = ...,
     include_unlisted: bool = ...,
     progress: _loading.Progress | None = ...,
 ) -> dict[str, Array]: ...
 @_typing.overload
 def load(
     path: _loading.Path,
-    device: Device = ...,
+    device: Device | Devices = ...,
     framework: str = ...,
     *,
     names: Iterable[str] | None = ...,
+    slices: Slices | None = ...,
+    dtype: object = ...,
+    revision: str | None = ...,
     include_unlisted: bool = ...,
     progress: _loading.Progress | None = ...,
 ) -> dict[str, Any]: ...
 def load(
     path: _loading.Path,
-    device: Device = "auto",
+    device: Device | Devices = "auto",
     framework: str = "torch",
     *,
     names: Iterable[str] | None = None,
+    slices: Slices | None = None,
+    dtype: object = None,
+    revision: str | None = None,
     include_unlisted: bool = False,
     progress: _loading.Progress | None = None,
 ) -> dict[str, Any]:
@@ -94,23 +110,65 @@ def load(
     The GIL is released while data moves, and Ctrl-C stops the load. After a failure no tensor stays allocated.
 
     Args:
-        path: A safetensors file, a shard index or a model folder.
+        path: A safetensors or GGUF file, a shard index, a model folder or a Hugging Face repo id.
         device: As `headrace.torch.load_file` takes it, or "auto": PyTorch's current GPU if it has one, and else the
-            CPU. NumPy has the CPU alone.
+            CPU. NumPy has the CPU alone. Or one for each tensor: a function of its name, or a mapping in which the
+            longest dotted prefix of its name counts, "" being the shortest.
         framework: "torch" (also "pt" and "pytorch") or "numpy" (also "np").
         names: Load only these tensors, whether the index lists them or not.
+        slices: Load only `tensor[index]`: a mapping from names to indices, or a function of a name and a shape that
+            gives an index or None. An index is made of integers, slices with positive steps, None and `...`.
+        dtype: Cast every float tensor to float64, float32, float16 or bfloat16: the framework's type, or its name.
+        revision: The branch, tag or commit of a repo id.
         include_unlisted: Without `names`, also load the tensors that a shard holds and the index does not list.
         progress: Called on this thread with the bytes done and the total, about 20 times a second and at the end.
             An exception that it raises stops the load and reaches the caller.
     """
-    return _loading.load_checkpoint(
-        path,
-        _framework(framework, device),
-        single_file=False,
-        names=names,
-        include_unlisted=include_unlisted,
-        progress=progress,
+    if slices is None and dtype is None and not _choices.is_per_tensor(device):
+        return _loading.load_checkpoint(
+            path,
+            _framework(framework, _typing.cast("Device", device)),
+            single_file=False,
+            names=names,
+            include_unlisted=include_unlisted,
+            progress=progress,
+            revision=revision,
+        )
+    _loading.check_progress(progress)
+    _framework(framework, "cpu" if _choices.is_per_tensor(device) else _typing.cast("Device", device))
+    catalogue = _loading.Catalogue(path, revision=revision)
+    groups = _choices.group_by_device(
+        catalogue, lambda one: _framework(framework, one), device, names, include_unlisted, slices, dtype
     )
+    return _spread.load_groups(catalogue, groups, progress)
+
+
+def load_into(
+    model: Module | Mapping[str, Tensor],
+    path: _loading.Path,
+    *,
+    strict: bool = True,
+    slices: Slices | None = None,
+    revision: str | None = None,
+    progress: _loading.Progress | None = None,
+) -> _loading.Mismatch:
+    """Fills a PyTorch model's parameters and buffers where they are, each cast to its own type.
+
+    Names, shapes and types are checked before any byte moves. No tensor is written before the work queued on its
+    device's current stream has finished, and all hold their data on return.
+
+    Args:
+        model: A module, or a mapping from names to tensors.
+        path: As `load` takes it, like `slices`, `revision` and `progress`.
+        strict: Refuse a checkpoint whose names are not the model's. One name is enough for tied tensors.
+
+    Returns:
+        A named tuple of the `missing` and the `unexpected` names.
+    """
+    from headrace import _filling
+
+    _loading.check_progress(progress)
+    return _filling.fill(model, _loading.Catalogue(path, revision=revision), strict, slices, progress)
 
 
 def memory_usage() -> dict[str, dict[str, int]]:

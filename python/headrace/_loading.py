@@ -2,18 +2,23 @@
 
 import atexit
 import errno
+import math
 import os
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
-from typing import Generic, TypeAlias, TypeVar
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
-from headrace import _native
+from headrace import _hub, _native
 from headrace._native import HeadraceError
+from headrace._parts import DTYPES, Row, make_row
+from headrace._parts import Entry as Entry
+from headrace._parts import Part as Part
+from headrace._parts import Shape as Shape
 
 Tensor = TypeVar("Tensor")
 Path: TypeAlias = str | os.PathLike[str]
-Shape: TypeAlias = tuple[int, ...]
 Progress: TypeAlias = Callable[[int, int], object]
 
 # PyTorch, NumPy and ml_dtypes agree on the names of the types that they have.
@@ -39,6 +44,7 @@ DTYPE_NAMES = {
     "I64": "int64",
     "U64": "uint64",
 }
+_NAMED_DTYPES = {name: dtype for dtype, name in DTYPE_NAMES.items()}
 
 atexit.register(_native.close_devices)
 
@@ -47,6 +53,21 @@ class CheckpointWarning(UserWarning):
     """Something odd in a checkpoint that does not stop its load, such as a tensor that the index does not list."""
 
     __module__ = "headrace"
+
+
+class Mismatch(NamedTuple):
+    """The names that a model and a checkpoint do not share."""
+
+    missing: list[str]
+    """In the model alone, and left as they were."""
+    unexpected: list[str]
+    """In the checkpoint alone, and not read."""
+
+
+class File(NamedTuple):
+    path: str
+    size: int
+    metadata: dict[str, str] | None
 
 
 class Framework(ABC, Generic[Tensor]):
@@ -62,6 +83,19 @@ class Framework(ABC, Generic[Tensor]):
     def stream(self) -> int | None:
         """The native stream that the allocator orders its memory on."""
         return None
+
+    def follower(self) -> Callable[[], None]:
+        """What a new thread calls to allocate on the stream that the calling thread has now."""
+        return lambda: None
+
+    def dtype_name(self, dtype: object) -> str | None:
+        """The safetensors name of one of the framework's types, which may be given as "float16" or "F16" too."""
+        name = str(dtype).removeprefix("torch.")
+        return name if name in DTYPE_NAMES else _NAMED_DTYPES.get(name)
+
+    def check_destination(self, tensor: Tensor) -> None:
+        """Raises ValueError unless the tensor is one piece of writable memory on this device."""
+        return
 
     @abstractmethod
     def allocator(self, dtype: str) -> Callable[[Shape], Tensor]:
@@ -93,7 +127,7 @@ def check_file_arguments(filename: Path, backend: str) -> None:
         )
 
 
-def _name_tuple(names: Iterable[str]) -> tuple[str, ...]:
+def name_tuple(names: Iterable[str]) -> tuple[str, ...]:
     if isinstance(names, str | bytes):
         raise TypeError("names must be a collection of names, not one string")
     result = tuple(names)
@@ -101,6 +135,80 @@ def _name_tuple(names: Iterable[str]) -> tuple[str, ...]:
         if not isinstance(name, str):
             raise TypeError(f"a tensor's name must be a str, not {type(name).__name__}")
     return result
+
+
+def check_progress(progress: Progress | None) -> None:
+    if progress is not None and not callable(progress):
+        raise TypeError(f"progress must be callable, not {type(progress).__name__}")
+
+
+class Catalogue:
+    """A checkpoint whose headers have been read. It holds no descriptor, never changes, and any thread may use it."""
+
+    def __init__(self, path: Path, single_file: bool = False, revision: str | None = None, stacklevel: int = 2) -> None:
+        """`stacklevel` places the checkpoint's warnings as if the caller gave them."""
+        if b"\0" in os.fsencode(path):
+            raise FileNotFoundError(errno.ENOENT, "A path cannot hold a NUL", os.fspath(path))
+        self.path = _hub.resolve(path, revision, single_file)
+        self.handle = _native.open_checkpoint(os.fsencode(self.path), single_file)
+        for warning in _native.checkpoint_warnings(self.handle):
+            warnings.warn(warning, CheckpointWarning, stacklevel=stacklevel + 1)
+
+    @cached_property
+    def tensors(self) -> dict[str, Entry]:
+        """In the order of their bytes, the unlisted ones too."""
+        return {name: Entry._make(row) for name, row in _native.list_tensors(self.handle)}
+
+    @cached_property
+    def files(self) -> list[File]:
+        return [File._make(row) for row in _native.list_files(self.handle)]
+
+    def entry(self, name: str) -> Entry:
+        if name not in self.tensors:
+            raise HeadraceError(f"{self.path} has no tensor {name!r}")
+        return self.tensors[name]
+
+    def describe(self, name: str) -> str:
+        return f"{self.files[self.entry(name).file].path}: tensor {name!r}"
+
+    def _row(self, name: str, part: Part, framework: Framework[Any] | None = None) -> Row:
+        entry = self.entry(name)
+        try:
+            if framework is not None and part.into is not None:
+                framework.check_destination(part.into)
+            return make_row(entry, part)
+        except (HeadraceError, IndexError, TypeError, ValueError) as error:
+            error.args = (f"{self.describe(name)}: {error}",)
+            raise
+
+    def shape_of(self, name: str, part: Part) -> Shape:
+        return self._row(name, part)[4]
+
+    def size_of(self, name: str, part: Part) -> int:
+        """The bytes that a part takes on the device."""
+        dtype = "U8" if part.as_bytes else part.dtype or self.entry(name).dtype
+        count = math.prod(self.shape_of(name, part))
+        _, size, width, quantized = DTYPES[dtype]
+        return count if quantized or dtype == "F4" else count * width // size
+
+    def load(
+        self,
+        framework: Framework[Tensor],
+        names: Iterable[str] | None = None,
+        *,
+        parts: Mapping[str, Part] | None = None,
+        include_unlisted: bool = False,
+        progress: Progress | None = None,
+    ) -> dict[str, Tensor]:
+        """Loads the named tensors, or all. One that has no entry in `parts` arrives whole, in new memory."""
+        check_progress(progress)
+        chosen = None if names is None else name_tuple(names)
+        wanted = () if not parts else parts if chosen is None else [name for name in chosen if name in parts]
+        rows = tuple(self._row(name, parts[name], framework) for name in dict.fromkeys(wanted)) if parts else ()
+        # No variable may hold the result: a KeyboardInterrupt's traceback would keep the tensors alive through it.
+        return _native.load(
+            self.handle, framework, framework.device, framework.stream(), chosen, include_unlisted, progress, rows
+        )
 
 
 def load_checkpoint(
@@ -111,17 +219,10 @@ def load_checkpoint(
     names: Iterable[str] | None = None,
     include_unlisted: bool = False,
     progress: Progress | None = None,
+    revision: str | None = None,
 ) -> dict[str, Tensor]:
     """Loads `path`. Only a public function may call this, so that warnings point at that function's caller."""
-    if progress is not None and not callable(progress):
-        raise TypeError(f"progress must be callable, not {type(progress).__name__}")
-    chosen = None if names is None else _name_tuple(names)
-    encoded = os.fsencode(path)
-    if b"\0" in encoded:
-        raise FileNotFoundError(errno.ENOENT, "A path cannot hold a NUL", os.fspath(path))
-
-    checkpoint = _native.open_checkpoint(encoded, single_file)
-    for warning in _native.checkpoint_warnings(checkpoint):
-        warnings.warn(warning, CheckpointWarning, stacklevel=3)
-    # No variable may hold the result: a KeyboardInterrupt's traceback would keep the tensors alive through it.
-    return _native.load(checkpoint, framework, framework.device, framework.stream(), chosen, include_unlisted, progress)
+    check_progress(progress)
+    chosen = None if names is None else name_tuple(names)
+    catalogue = Catalogue(path, single_file, revision, stacklevel=3)
+    return catalogue.load(framework, chosen, include_unlisted=include_unlisted, progress=progress)

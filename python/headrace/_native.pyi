@@ -2,6 +2,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from headrace._loading import Framework
+from headrace._parts import Row
 
 _Tensor = TypeVar("_Tensor")
 
@@ -11,6 +12,14 @@ class HeadraceError(Exception): ...
 
 def open_checkpoint(path: bytes, single_file: bool, /) -> object: ...
 def checkpoint_warnings(checkpoint: object, /) -> list[str]: ...
+def list_tensors(
+    checkpoint: object, /
+) -> list[tuple[str, tuple[int, str, tuple[int, ...], int, int, int, bool, tuple[int, ...]]]]: ...
+def list_files(checkpoint: object, /) -> list[tuple[str, int, dict[str, str] | None]]: ...
+def dtypes() -> dict[str, tuple[int, int, int, bool]]: ...
+
+# How strided slices are read, for tests and benchmarks: "best", "windows", "reads" or "mapped".
+def force_gather(method: str, /) -> None: ...
 def load(
     checkpoint: object,
     framework: Framework[_Tensor],
@@ -19,6 +28,7 @@ def load(
     names: tuple[str, ...] | None,
     include_unlisted: bool,
     progress: Callable[[int, int], object] | None,
+    parts: tuple[Row, ...] = ...,
     /,
 ) -> dict[str, _Tensor]: ...
 

@@ -27,6 +27,15 @@ class NumPy(Framework[Array]):
     device = "cpu"
     max_rank = 32 if np.__version__.startswith("1.") else 64
 
+    def dtype_name(self, dtype: object) -> str | None:
+        if isinstance(dtype, type):
+            dtype = np.dtype(dtype)
+        return super().dtype_name(dtype)
+
+    def check_destination(self, tensor: Array) -> None:
+        if not (tensor.flags.c_contiguous and tensor.flags.writeable) or tensor.dtype.hasobject:
+            raise ValueError("its destination must be a contiguous, writable array of numbers")
+
     def allocator(self, dtype: str) -> Callable[[Shape], Array]:
         if dtype == "F4" or dtype not in DTYPE_NAMES:
             raise HeadraceError(f"NumPy has no type for {dtype}, whose values share bytes")

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import TypeAlias
 
 import torch
@@ -46,6 +47,7 @@ class Torch(Framework[torch.Tensor]):
 
     def __init__(self, device: Device) -> None:
         kind, index = _parse(device)
+        self._prototypes: dict[str, torch.Tensor] = {}
         if kind == "cpu":
             self.device = "cpu"
             self._target = torch.device("cpu")
@@ -60,13 +62,29 @@ class Torch(Framework[torch.Tensor]):
     def stream(self) -> int | None:
         return None if self.device == "cpu" else torch.cuda.current_stream(self._target).cuda_stream
 
+    def synchronize(self) -> None:
+        if self.device != "cpu":
+            torch.cuda.current_stream(self._target).synchronize()
+
+    def follower(self) -> Callable[[], None]:
+        if self.device == "cpu":
+            return super().follower()
+        return partial(torch.cuda.set_stream, torch.cuda.current_stream(self._target))
+
+    def check_destination(self, tensor: torch.Tensor) -> None:
+        if tensor.device != self._target or not tensor.is_contiguous():
+            raise ValueError(f"its destination must be a contiguous tensor on {self._target}")
+
     def _prototype(self, dtype: str) -> torch.Tensor:
+        if dtype in self._prototypes:
+            return self._prototypes[dtype]
         torch_dtype = getattr(torch, DTYPE_NAMES.get(dtype, ""), None)
         if torch_dtype is None:
             raise HeadraceError(f"PyTorch {torch.__version__} has no type for {dtype}")
         prototype = torch.empty(0, dtype=torch.uint8, device=self._target).view(torch_dtype)
         if prototype.device != self._target:
             raise RuntimeError(f"torch.empty was asked for {self._target} and gave a tensor on {prototype.device}")
+        self._prototypes[dtype] = prototype
         return prototype
 
     def allocator(self, dtype: str) -> Callable[[Shape], torch.Tensor]:

@@ -10,6 +10,7 @@ enum { BATCH_NS = 500000 };
 
 typedef struct load_job {
     tensor_maker maker;
+    part_list parts;
     shared_device *device;
     PyObject *progress;    /**< Borrowed; None if there is none. */
     PyThreadState *thread; /**< Saved while the GIL is released. */
@@ -62,6 +63,12 @@ static bool make_batch(load_job *job) {
     return true;
 }
 
+static hr_span span_of(const load_job *job, size_t tensor) {
+    return (hr_span){.address = job->maker.addresses[tensor],
+                     .size = parts_find(&job->parts, job->maker.checkpoint, tensor).size,
+                     .device = job->device->handle};
+}
+
 static bool place(void *user, size_t tensor, hr_span *out) {
     load_job *job = user;
     const tensor_maker *maker = &job->maker;
@@ -69,9 +76,7 @@ static bool place(void *user, size_t tensor, hr_span *out) {
     while (maker->made < maker->chosen.count && maker->chosen.numbers[maker->made] <= tensor) {
         if (!with_gil(job, make_batch)) return false;
     }
-    *out = (hr_span){.address = maker->addresses[tensor],
-                     .size = hr_checkpoint_tensor(maker->checkpoint, tensor)->size,
-                     .device = job->device->handle};
+    *out = span_of(job, tensor);
     return true;
 }
 
@@ -102,37 +107,29 @@ static bool wrap_stream(const load_job *job, PyObject *handle, hr_stream **out) 
     return status == HR_OK;
 }
 
-/* The kernel grants each tensor on its own, and ends the process once they are filled. So a model larger than RAM is
- * first asked for whole, which touches no page and succeeds only if there is swap for it. */
-static bool check_host_room(const load_job *job) {
-    const hr_device_info *info = hr_device_describe(job->device->handle);
-    const tensor_maker *maker = &job->maker;
-    const hr_tensor_info *first_over = NULL;
-    hr_buffer *trial = NULL;
-    uint64_t total = 0;
-
-    for (size_t i = 0; info->traits->host_addressable && i < maker->chosen.count; i++) {
-        const hr_tensor_info *tensor = hr_checkpoint_tensor(maker->checkpoint, maker->chosen.numbers[i]);
-
-        if (__builtin_add_overflow(total, tensor->size, &total)) total = UINT64_MAX;
-        if (!first_over && total > info->total_memory) first_over = tensor;
+static bool fills_existing_memory(const load_job *job) {
+    for (size_t i = 0; i < job->parts.count; i++) {
+        if (job->parts.by_number[job->parts.views[i].tensor].into) return true;
     }
-    if (!first_over) return true;
-    hr_status status = hr_buffer_create(job->device->handle, total, &trial);
-    hr_buffer_destroy(trial);
-    if (status == HR_OK) return true;
-
-    PyObject *subject = describe_tensor(maker->checkpoint, first_over);
-    if (subject) {
-        PyErr_Format(PyExc_MemoryError,
-                     "%U cannot be loaded: the tensors need %llu bytes, and the host has %llu in all", subject,
-                     (unsigned long long)total, (unsigned long long)info->total_memory);
-    }
-    Py_XDECREF(subject);
     return false;
 }
 
-static bool run(load_job *job, hr_stream *stream) {
+/* A load that may spoil the caller's memory has all of its spans checked first. Free `*out` with PyMem_Free(). */
+static bool make_spans(load_job *job, hr_span **out) {
+    tensor_maker *maker = &job->maker;
+
+    *out = PyMem_Calloc(hr_checkpoint_tensor_count(maker->checkpoint), sizeof **out);
+    if (!*out) return PyErr_NoMemory() != NULL;
+    while (maker->made < maker->chosen.count) {
+        size_t number = maker->chosen.numbers[maker->made];
+
+        if (!maker_make_next(maker)) return false;
+        (*out)[number] = span_of(job, number);
+    }
+    return true;
+}
+
+static bool run(load_job *job, hr_stream *stream, const hr_span *spans) {
     hr_load_report report = {.struct_size = sizeof report};
     hr_load_options options = {.struct_size = sizeof options,
                                .stream = stream,
@@ -140,10 +137,13 @@ static bool run(load_job *job, hr_stream *stream) {
                                .user = job,
                                .report = &report,
                                .tensors = job->maker.chosen.numbers,
-                               .tensor_count = job->maker.chosen.count};
+                               .tensor_count = job->maker.chosen.count,
+                               .views = job->parts.views,
+                               .view_count = job->parts.count};
 
     job->thread = PyEval_SaveThread();
-    hr_status status = hr_load_placed(job->maker.checkpoint, job->device->handle, place, job, &options);
+    hr_status status = spans ? hr_load_into(job->maker.checkpoint, job->device->handle, spans, &options)
+                             : hr_load_placed(job->maker.checkpoint, job->device->handle, place, job, &options);
     PyEval_RestoreThread(job->thread);
 
     if (PyErr_Occurred()) return false; /* a callback's exception, which says more than the status */
@@ -163,23 +163,28 @@ PyObject *native_load(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *stream_handle = NULL;
     PyObject *names = NULL;
     int include_unlisted = 0;
+    PyObject *rows = NULL;
+    hr_span *spans = NULL;
     selection chosen = {0};
     hr_stream *stream = NULL;
     PyObject *tensors = NULL;
 
-    if (!PyArg_ParseTuple(args, "OOsOOpO", &capsule, &framework, &device_name, &stream_handle, &names,
-                          &include_unlisted, &job.progress)) {
+    if (!PyArg_ParseTuple(args, "OOsOOpO|O!", &capsule, &framework, &device_name, &stream_handle, &names,
+                          &include_unlisted, &job.progress, &PyTuple_Type, &rows)) {
         return NULL;
     }
     const hr_checkpoint *checkpoint = checkpoint_of(capsule);
     if (!checkpoint || !select_tensors(checkpoint, names, include_unlisted != 0, &chosen)) goto done;
+    if (!parts_parse(checkpoint, rows, &job.parts)) goto done;
     job.device = device_acquire(device_name);
     if (!job.device || !wrap_stream(&job, stream_handle, &stream)) goto done;
-    if (maker_start(&job.maker, checkpoint, framework, chosen) && check_host_room(&job) && run(&job, stream)) {
-        tensors = Py_NewRef(job.maker.tensors);
-    }
+    if (!maker_start(&job.maker, checkpoint, framework, chosen, &job.parts)) goto done;
+    if (fills_existing_memory(&job) && !make_spans(&job, &spans)) goto done;
+    if (run(&job, stream, spans)) tensors = Py_NewRef(job.maker.tensors);
 done:
+    PyMem_Free(spans);
     maker_clear(&job.maker);
+    parts_clear(&job.parts);
     hr_stream_destroy(stream);
     device_release(job.device);
     PyMem_Free(chosen.numbers);

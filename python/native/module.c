@@ -4,6 +4,10 @@
 static PyMethodDef functions[] = {
     {"open_checkpoint", native_open_checkpoint, METH_VARARGS, NULL},
     {"checkpoint_warnings", native_checkpoint_warnings, METH_O, NULL},
+    {"list_tensors", native_list_tensors, METH_O, NULL},
+    {"list_files", native_list_files, METH_O, NULL},
+    {"dtypes", native_dtypes, METH_NOARGS, NULL},
+    {"force_gather", native_force_gather, METH_O, NULL},
     {"load", native_load, METH_VARARGS, NULL},
     {"last_report", native_last_report, METH_NOARGS, NULL},
     {"open_device", native_open_device, METH_VARARGS, NULL},

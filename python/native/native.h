@@ -59,6 +59,40 @@ PyObject *describe_tensor(const hr_checkpoint *checkpoint, const hr_tensor_info 
 PyObject *native_open_checkpoint(PyObject *module, PyObject *args);
 PyObject *native_checkpoint_warnings(PyObject *module, PyObject *capsule);
 
+/* entries.c */
+
+/** A framework holds a quantized tensor as U8, and counts its last dimension, like that of F4, in bytes. */
+hr_dtype held_dtype(hr_dtype dtype);
+bool is_held_as_bytes(const hr_tensor_info *tensor);
+PyObject *held_shape(const hr_tensor_info *tensor);
+
+PyObject *native_list_tensors(PyObject *module, PyObject *capsule);
+PyObject *native_list_files(PyObject *module, PyObject *capsule);
+PyObject *native_dtypes(PyObject *module, PyObject *unused);
+
+/* parts.c */
+
+/** What a load makes of one tensor. */
+typedef struct tensor_part {
+    hr_dtype dtype; /**< As the framework holds it. */
+    uint64_t size;
+    PyObject *shape; /**< Borrowed; NULL for the whole tensor as it is stored. */
+    PyObject *into;  /**< Borrowed; NULL for new memory. */
+} tensor_part;
+
+typedef struct part_list {
+    hr_view *views;
+    size_t count;
+    tensor_part *by_number;
+} part_list;
+
+/** `rows` is NULL or a tuple, which must outlive `*out`: see Row in _parts.py. Call parts_clear() even on failure. */
+bool parts_parse(const hr_checkpoint *checkpoint, PyObject *rows, part_list *out);
+tensor_part parts_find(const part_list *parts, const hr_checkpoint *checkpoint, size_t number);
+void parts_clear(part_list *parts);
+
+PyObject *native_force_gather(PyObject *module, PyObject *name);
+
 /* tensors.c */
 
 enum { DTYPE_SLOTS = 64 };
@@ -68,6 +102,7 @@ typedef struct tensor_maker {
     const hr_checkpoint *checkpoint; /**< Borrowed. */
     PyObject *framework;             /**< Borrowed. */
     selection chosen;                /**< Borrowed. */
+    const part_list *parts;          /**< Borrowed. */
     size_t made;                     /**< How many of `chosen` exist. */
     void **addresses;                /**< By tensor number. */
     PyObject *tensors;               /**< The dict of results, and the only reference to each. */
@@ -76,8 +111,10 @@ typedef struct tensor_maker {
     PyObject *nbytes_name;
 } tensor_maker;
 
-/** Checks that the framework can hold every chosen tensor, and allocates none. Call maker_clear() even on failure. */
-bool maker_start(tensor_maker *maker, const hr_checkpoint *checkpoint, PyObject *framework, selection chosen);
+/** Checks that the framework can hold every chosen tensor, and that existing memory suits, and allocates nothing.
+ *  Call maker_clear() even on failure. */
+bool maker_start(tensor_maker *maker, const hr_checkpoint *checkpoint, PyObject *framework, selection chosen,
+                 const part_list *parts);
 bool maker_make_next(tensor_maker *maker);
 void maker_clear(tensor_maker *maker);
 

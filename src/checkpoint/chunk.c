@@ -4,6 +4,7 @@
 #include "base/checked.h"
 #include "base/error.h"
 #include "base/os_memory.h"
+#include "checkpoint/gather.h"
 #include "checkpoint/loader.h"
 
 typedef struct piece {
@@ -19,7 +20,8 @@ typedef struct chunk_move {
     const hr_chunk *chunk;
     const hr_source *source;
     char *slot;
-    bool in_slot; /* false if the read went straight to the device's memory */
+    bool in_slot;  /* false if the read went straight to the device's memory */
+    bool resident; /* known to be cached, so a sleep was for a lock on our mappings and more threads would not help */
     uint64_t bytes;
     size_t count;
     piece pieces[HR_MOST_PIECES];
@@ -105,6 +107,19 @@ static hr_status read_chunk(chunk_move *move) {
     return HR_OK;
 }
 
+static hr_status gather_chunk(chunk_move *move, const hr_item *item, hr_lane *lane) {
+    piece *only = move->pieces;
+
+    move->in_slot = !move->loader->device->policy.traits.host_addressable;
+    only->host = move->in_slot ? move->slot : only->device;
+    hr_gather gather = {
+        .source = move->source, .item = item, .begin = move->chunk->begin, .size = only->size, .out = only->host};
+    HR_TRY(hr_lane_scratch(lane, &gather.scratch));
+    HR_TRY(hr_gather_run(&gather, &move->resident));
+    if (move->source->spares_cache && !move->resident) move->loader->past_cache += move->bytes;
+    return HR_OK;
+}
+
 static hr_status send_chunk(const chunk_move *move, hr_lane *lane) {
     for (size_t i = 0; i < move->count; i++) {
         const piece *first = &move->pieces[i];
@@ -126,14 +141,16 @@ hr_status hr_loader_move_chunk(void *loader, size_t chunk, hr_lane *lane, char *
     move.loader = loader;
     move.chunk = &move.loader->chunks[chunk];
     move.slot = slot;
+    move.resident = false;
     hr_source *source = &move.loader->sources[move.chunk->source];
     move.source = source;
     list_pieces(&move);
 
     HR_TRY(hr_source_begin_chunk(source, move.loader->spare_cache));
     uint64_t sleeps = hr_thread_sleeps();
-    HR_TRY(read_chunk(&move));
-    hr_lane_report(lane, hr_thread_sleeps() != sleeps);
+    const hr_item *first = &move.loader->items[move.chunk->first_item];
+    HR_TRY(first->pattern ? gather_chunk(&move, first, lane) : read_chunk(&move));
+    hr_lane_report(lane, !move.resident && hr_thread_sleeps() != sleeps);
     HR_TRY(hr_source_end_chunk(source));
 
     hr_status status = move.in_slot ? send_chunk(&move, lane) : HR_OK;

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/os_limits.h"
 #include "base/sized.h"
+#include "checkpoint/gather.h"
 #include "device/capture.h"
 
 hr_status hr_loader_init(hr_loader *loader, hr_device *device, const hr_load_options *options) {
@@ -29,6 +30,7 @@ hr_status hr_loader_reserve(hr_loader *loader, size_t sources, size_t items) {
 
 void hr_loader_destroy(hr_loader *loader) {
     for (size_t i = 0; i < loader->source_count; i++) hr_source_destroy(&loader->sources[i]);
+    for (size_t i = 0; i < loader->item_count; i++) free(loader->items[i].pattern);
     free(loader->sources);
     free(loader->items);
     free(loader->chunks);
@@ -128,15 +130,20 @@ static hr_status tick(void *context) {
 /* `*may_read_direct` says whether any source can be read past the page cache. */
 static hr_status plan(hr_loader *loader, bool *may_read_direct) {
     const hr_policy *policy = &loader->device->policy;
+    uint64_t footprint = 0; /* in the page cache or on the device, whichever is more */
 
     for (size_t i = 0; i < loader->item_count; i++) {
-        if (!hr_add(loader->total, loader->items[i].size, &loader->total)) {
+        const hr_item *item = &loader->items[i];
+
+        if (!hr_add(footprint, hr_max(item->size, item->pattern ? hr_gather_footprint(item->pattern) : 0),
+                    &footprint)) {
             return hr_fail(HR_INVALID_ARGUMENT, "the load's sizes overflow");
         }
+        loader->total += item->size;
     }
     /* Asking how much RAM there is would take longer than a small load does. */
-    uint64_t available_ram = loader->total > 64 * HR_MIB ? hr_available_ram("") : UINT64_MAX;
-    loader->spare_cache = !hr_policy_keeps_cache(policy, loader->total, available_ram);
+    uint64_t available_ram = footprint > 64 * HR_MIB ? hr_available_ram("") : UINT64_MAX;
+    loader->spare_cache = !hr_policy_keeps_cache(policy, footprint, available_ram);
     *may_read_direct = loader->spare_cache;
     for (size_t i = 0; i < loader->source_count; i++) {
         if (loader->sources[i].borrowed >= 0 && hr_file_is_direct(loader->sources[i].borrowed)) *may_read_direct = true;

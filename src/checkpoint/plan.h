@@ -3,18 +3,21 @@
 #define HR_CHECKPOINT_PLAN_H
 
 #include "base/os_file.h"
+#include "checkpoint/view.h"
 
 /* A tensor or a caller's range. */
 typedef struct hr_item {
     size_t source;
     uint64_t offset;
-    uint64_t size;
+    uint64_t size;        /* on the device */
+    hr_pattern *pattern;  /* owned; NULL if it is the `size` bytes at `offset` */
     char *address;        /* on the device */
     uintptr_t allocation; /* that `address` lies in, or 0 if unknown; one copy cannot span two */
     size_t number;        /* the caller's, for the tensor or range */
 } hr_item;
 
-/* Bytes `begin` to `end` of one source, and the items that have bytes there, which do not overlap. */
+/* Bytes `begin` to `end` of one source, and the items that have bytes there, which do not overlap. An item with a
+ * pattern has chunks to itself, in which `begin` and `end` count its bytes on the device. */
 typedef struct hr_chunk {
     size_t source;
     uint64_t begin;
@@ -34,7 +37,7 @@ enum {
  * each piece padded to HR_ALIGNMENT. Free `*chunks` with free(). */
 hr_status hr_plan_chunks(const hr_item *items, size_t count, size_t capacity, hr_chunk **chunks, size_t *chunk_count);
 
-/* The part of `item` within `chunk`, which may be empty. */
+/* The part of `item` within `chunk`, which may be empty. With a pattern, `offset` stays that of the whole. */
 hr_item hr_chunk_piece(const hr_chunk *chunk, const hr_item *item);
 
 #endif

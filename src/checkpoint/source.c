@@ -54,7 +54,7 @@ static hr_status open_source(hr_source *source, bool spare_cache) {
     HR_TRY(open_plain(source, &now));
     HR_TRY(check_unchanged(source, &now));
     bool given_direct = hr_file_is_direct(source->cached);
-    hr_storage storage = hr_file_storage(source->cached);
+    hr_storage storage = source->storage = hr_file_storage(source->cached);
     source->spares_cache = given_direct || (spare_cache && storage != HR_STORAGE_MEMORY);
     source->cold = !source->spares_cache && storage == HR_STORAGE_DISK && source->chunks_left > 1 &&
                    hr_file_residence(source->cached, 0, now.size) == HR_NOT_CACHED;

@@ -15,6 +15,7 @@ typedef struct hr_source {
     hr_mutex lock;
     size_t chunks_left;
     bool is_open;
+    hr_storage storage;
     bool spares_cache; /* what is not cached yet is not to be */
     bool cold;         /* on a local disk, to be cached, and not all cached yet */
     int cached;        /* for reads through the page cache; owned unless it is `borrowed` */

@@ -5,6 +5,7 @@
 #include "base/checked.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "checkpoint/cast.h"
 #include "checkpoint/loader.h"
 #include "format/catalogue.h"
 
@@ -14,22 +15,92 @@ struct hr_weights {
     hr_span spans[]; /* by tensor number; with no device if it was not loaded */
 };
 
-static hr_status mark_chosen(const hr_checkpoint *checkpoint, const hr_load_options *options, bool *chosen) {
+/* What the options say of one tensor. */
+typedef struct wish {
+    bool chosen;
+    const hr_view *view;
+} wish;
+
+static hr_status fail_for_tensor(hr_status status, const hr_checkpoint *checkpoint, size_t number, const char *cause) {
+    const hr_tensor_info *tensor = hr_checkpoint_tensor(checkpoint, number);
+
+    return hr_fail(status, "%s: tensor '%s': %s", hr_checkpoint_file(checkpoint, tensor->file)->path,
+                   hr_shorten(tensor->name.data, tensor->name.size).text, cause);
+}
+
+static hr_status check_number(const hr_checkpoint *checkpoint, size_t number) {
+    size_t count = hr_checkpoint_tensor_count(checkpoint);
+
+    if (number < count) return HR_OK;
+    return hr_fail(HR_INVALID_ARGUMENT, "%s has %zu tensors, so none has the number %zu",
+                   hr_checkpoint_path(checkpoint), count, number);
+}
+
+static hr_status mark_chosen(const hr_checkpoint *checkpoint, const hr_load_options *options, wish *wishes) {
     size_t count = hr_checkpoint_tensor_count(checkpoint);
 
     if (!options->tensors) {
         if (options->tensor_count > 0) return hr_fail_null("hr_load_options.tensors");
         for (size_t i = 0; i < count; i++) {
-            chosen[i] = options->include_unlisted || !hr_checkpoint_tensor(checkpoint, i)->unlisted;
+            wishes[i].chosen = options->include_unlisted || !hr_checkpoint_tensor(checkpoint, i)->unlisted;
         }
         return HR_OK;
     }
     for (size_t i = 0; i < options->tensor_count; i++) {
-        if (options->tensors[i] >= count) {
-            return hr_fail(HR_INVALID_ARGUMENT, "%s has %zu tensors, so none has the number %zu",
-                           hr_checkpoint_path(checkpoint), count, options->tensors[i]);
-        }
-        chosen[options->tensors[i]] = true;
+        HR_TRY(check_number(checkpoint, options->tensors[i]));
+        wishes[options->tensors[i]].chosen = true;
+    }
+    return HR_OK;
+}
+
+static hr_status mark_views(const hr_checkpoint *checkpoint, const hr_load_options *options, wish *wishes) {
+    if (options->float_dtype && !hr_cast_writes(options->float_dtype)) {
+        return hr_fail(HR_INVALID_ARGUMENT, "hr_load_options.float_dtype must be F64, F32, F16, BF16 or 0");
+    }
+    if (!options->views && options->view_count > 0) return hr_fail_null("hr_load_options.views");
+    for (size_t i = 0; i < options->view_count; i++) {
+        size_t number = options->views[i].tensor;
+
+        HR_TRY(check_number(checkpoint, number));
+        if (wishes[number].view) return fail_for_tensor(HR_INVALID_ARGUMENT, checkpoint, number, "it has two views");
+        wishes[number].view = &options->views[i];
+    }
+    return HR_OK;
+}
+
+static hr_status resolve(const hr_checkpoint *checkpoint, size_t number, const hr_view *view, hr_dtype float_dtype,
+                         hr_share *out) {
+    hr_status status = hr_view_resolve(hr_checkpoint_tensor(checkpoint, number), view, float_dtype, out);
+
+    return status == HR_OK ? HR_OK : fail_for_tensor(status, checkpoint, number, hr_last_error());
+}
+
+hr_status hr_view_size(const hr_checkpoint *checkpoint, const hr_view *view, uint64_t *out) {
+    hr_share share;
+
+    if (out) *out = 0;
+    if (!checkpoint || !view || !out) return hr_fail_null(!checkpoint ? "checkpoint" : !view ? "view" : "out");
+    HR_TRY(check_number(checkpoint, view->tensor));
+    HR_TRY(resolve(checkpoint, view->tensor, view, 0, &share));
+    free(share.pattern);
+    *out = share.size;
+    return HR_OK;
+}
+
+static hr_status add_items(hr_loader *loader, const hr_checkpoint *checkpoint, wish *wishes) {
+    size_t count = hr_checkpoint_tensor_count(checkpoint);
+    hr_share share;
+
+    HR_TRY(mark_chosen(checkpoint, &loader->options, wishes));
+    HR_TRY(mark_views(checkpoint, &loader->options, wishes));
+    for (size_t i = 0; i < count; i++) {
+        if (!wishes[i].chosen) continue;
+        HR_TRY(resolve(checkpoint, i, wishes[i].view, loader->options.float_dtype, &share));
+        loader->items[loader->item_count++] = (hr_item){.source = hr_checkpoint_tensor(checkpoint, i)->file,
+                                                        .offset = share.offset,
+                                                        .size = share.size,
+                                                        .pattern = share.pattern,
+                                                        .number = i};
     }
     return HR_OK;
 }
@@ -46,17 +117,10 @@ static hr_status begin(hr_loader *loader, const hr_checkpoint *checkpoint, hr_de
         loader->sources[i].identity = *hr_checkpoint_identity(checkpoint, i);
     }
 
-    bool *chosen = calloc(hr_max(count, 1), sizeof *chosen);
-    if (!chosen) return hr_fail_memory("the plan of a load");
-    hr_status status = mark_chosen(checkpoint, &loader->options, chosen);
-    for (size_t i = 0; i < count; i++) {
-        const hr_tensor_info *tensor = hr_checkpoint_tensor(checkpoint, i);
-
-        if (!chosen[i]) continue;
-        loader->items[loader->item_count++] =
-            (hr_item){.source = tensor->file, .offset = tensor->offset, .size = tensor->size, .number = i};
-    }
-    free(chosen);
+    wish *wishes = calloc(hr_max(count, 1), sizeof *wishes);
+    if (!wishes) return hr_fail_memory("the plan of a load");
+    hr_status status = add_items(loader, checkpoint, wishes);
+    free(wishes);
     return status;
 }
 
@@ -93,7 +157,7 @@ static hr_status create_weights(hr_loader *loader, const hr_checkpoint *checkpoi
     size_t size = 0;
 
     for (size_t i = 0; i < loader->item_count; i++) {
-        /* An item is no larger than its file, so rounding it up cannot overflow. */
+        /* An item has less than 2^63 bytes, so rounding it up cannot overflow. */
         if (!hr_add(size, hr_round_up(loader->items[i].size, HR_ALIGNMENT), &size)) {
             return hr_fail(HR_OUT_OF_MEMORY, "%s: its tensors' sizes overflow", hr_checkpoint_path(checkpoint));
         }
@@ -144,13 +208,6 @@ void hr_weights_destroy(hr_weights *weights) {
     if (!weights) return;
     hr_buffer_destroy(weights->buffer);
     free(weights);
-}
-
-static hr_status fail_for_tensor(hr_status status, const hr_checkpoint *checkpoint, size_t number, const char *cause) {
-    const hr_tensor_info *tensor = hr_checkpoint_tensor(checkpoint, number);
-
-    return hr_fail(status, "%s: tensor '%s': %s", hr_checkpoint_file(checkpoint, tensor->file)->path,
-                   hr_shorten(tensor->name.data, tensor->name.size).text, cause);
 }
 
 static hr_status set_span(const hr_loader *loader, const hr_checkpoint *checkpoint, hr_item *item, hr_span span) {

@@ -44,6 +44,10 @@ hr_status hr_pipeline_run(const hr_job *job, hr_job_outcome *outcome);
 /* For `start`: queues a copy between the current slot, where `tile->host` lies, and the device. */
 hr_status hr_lane_copy(hr_lane *lane, hr_direction direction, const hr_tile *tile);
 
+/* For `start`: HR_SCRATCH_SIZE bytes of ordinary memory that are this thread's until the job ends. */
+enum { HR_SCRATCH_SIZE = 512 * 1024 };
+hr_status hr_lane_scratch(hr_lane *lane, char **out);
+
 /* For `start`: says whether it slept for its data. If it keeps doing so, the CPUs are not the limit and more
  * threads join. */
 void hr_lane_report(hr_lane *lane, bool slept);

@@ -1,0 +1,146 @@
+"""Hugging Face repo ids: telling one from a path, and fetching just the files of its checkpoint."""
+
+import errno
+import glob
+import json
+import os
+import posixpath
+import re
+from fnmatch import fnmatchcase
+from typing import Any
+
+from headrace._native import HeadraceError
+
+_SCHEME = "hf://"
+_NAME = re.compile(r"\w([\w.-]{0,94}\w)?", re.ASCII)
+_SUFFIXES = (".safetensors", ".gguf", ".json", ".bin", ".pt", ".pth", ".ckpt")
+_INDEXES = ("*.safetensors.index.json", "*.safetensors.index.*.json")
+_GGUF_PART = re.compile(r"-\d{5}(-of-\d{5}\.gguf)$")
+
+
+def _split(path: str) -> tuple[str, str] | None:
+    """The repo id and the path within it, or None if `path` can only be a local one."""
+    if path.startswith(_SCHEME):
+        parts = path.removeprefix(_SCHEME).rstrip("/").split("/")
+    else:
+        parts = path.split("/")
+        if os.path.lexists(parts[0]) or any(part.endswith(_SUFFIXES) for part in parts[:2]):
+            return None
+    if not all(_NAME.fullmatch(part) for part in parts[:2]) or any(part in ("", ".", "..") for part in parts):
+        return None
+    return "/".join(parts[:2]), "/".join(parts[2:])
+
+
+def _is_index(name: str) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in _INDEXES)
+
+
+def _read_json(path: str, key: str) -> Any:
+    """A field of a JSON file, or None. The library says what is wrong with a bad one when it opens it."""
+    try:
+        with open(path, "rb") as file:
+            return json.load(file).get(key)
+    except (ValueError, AttributeError, RecursionError):
+        return None
+
+
+class _Repo:
+    def __init__(self, hub: Any, repo: str, revision: str | None) -> None:
+        self._hub, self._repo, self._revision = hub, repo, revision
+        self.files: list[str] = hub.list_repo_files(repo, revision=revision)
+
+    def fetch(self, name: str) -> str:
+        return str(self._hub.hf_hub_download(self._repo, name, revision=self._revision))
+
+    def choose(self, folder: str) -> str:
+        """The checkpoint in a folder, by the rules for a local one."""
+        here = [name for name in self.files if posixpath.dirname(name) == folder]
+        config = posixpath.join(folder, "config.json")
+        named = _read_json(self.fetch(config), "transformers_weights") if config in here else None
+        for name in (named, "model.safetensors", "model.safetensors.index.json"):
+            if isinstance(name, str) and posixpath.join(folder, name) in self.files:
+                return posixpath.join(folder, name)
+        choices = (
+            [name for name in here if _is_index(name)]
+            or [name for name in here if name.endswith(".safetensors")]
+            or sorted({_GGUF_PART.sub(r"-00001\1", name) for name in here if name.endswith(".gguf")})
+        )
+        where = posixpath.join(self._repo, folder).rstrip("/")
+        if len(choices) > 1:
+            raise HeadraceError(f"{where} holds several checkpoints, so add one of these to {self._repo}/: {choices}")
+        if not choices:
+            raise FileNotFoundError(
+                errno.ENOENT, "The repo has no safetensors file, shard index or GGUF file at", where
+            )
+        return choices[0]
+
+    def companions(self, name: str) -> list[str]:
+        """The other files that a checkpoint is made of."""
+        if _is_index(name):
+            shards = _read_json(self.fetch(name), "weight_map")
+            listed = {str(shard) for shard in shards.values()} if isinstance(shards, dict) else set()
+            wanted = {posixpath.normpath(posixpath.join(posixpath.dirname(name), shard)) for shard in listed}
+            return [file for file in self.files if file in wanted]
+        model = _GGUF_PART.sub(r"\1", name)
+        return [file for file in self.files if file != name and _GGUF_PART.sub(r"\1", file) == model]
+
+    def download(self, within: str, single_file: bool) -> str:
+        name = within if within in self.files else self.choose(within)
+        if single_file and (_is_index(name) or name.endswith(".gguf")):
+            raise HeadraceError(f"{self._repo}/{name} is not one safetensors file: headrace.load takes it")
+        others = self.companions(name)
+        if not others:
+            return self.fetch(name)
+        patterns = [glob.escape(file) for file in (name, *others)]
+        return os.path.join(
+            self._hub.snapshot_download(self._repo, revision=self._revision, allow_patterns=patterns), name
+        )
+
+
+class _CachedRepo(_Repo):
+    """What earlier downloads left, for when the hub cannot be asked."""
+
+    def __init__(self, hub: Any, repo: str, revision: str | None) -> None:
+        self._repo = repo
+        self._root: str = hub.snapshot_download(repo, revision=revision, local_files_only=True, allow_patterns=[])
+        self.files = sorted(glob.glob("**/*.*", root_dir=self._root, recursive=True))
+
+    def fetch(self, name: str) -> str:
+        return os.path.join(self._root, name)
+
+    def companions(self, name: str) -> list[str]:
+        return []
+
+
+def _absent(path: str, cause: str) -> FileNotFoundError:
+    return FileNotFoundError(errno.ENOENT, f"No such file or folder, and as a Hugging Face repo id {cause}", path)
+
+
+def _open_repo(path: str, repo: str, revision: str | None) -> _Repo:
+    try:
+        import huggingface_hub as hub
+    except ImportError:
+        raise _absent(path, 'it needs "pip install huggingface_hub"') from None
+    try:
+        return _Repo(hub, repo, revision)
+    except Exception as error:  # which kinds, depends on the HTTP client of the installed version
+        failure = error
+    if isinstance(failure, hub.errors.RevisionNotFoundError):
+        raise _absent(path, f"it has no revision {revision!r}") from failure
+    try:
+        return _CachedRepo(hub, repo, revision)
+    except (OSError, ValueError):
+        refused = getattr(getattr(failure, "response", None), "status_code", None) in (401, 403, 404)
+        cause = "it is unknown, or needs a login" if refused else "it is not cached, and the hub was not reached"
+        raise _absent(path, cause) from failure
+
+
+def resolve(path: str | os.PathLike[str], revision: str | None = None, single_file: bool = False) -> str:
+    """A local path for `path`, which is downloaded if it is a string that names a repo and nothing here."""
+    if revision is not None and not isinstance(revision, str):
+        raise TypeError(f"revision must be a str, not {type(revision).__name__}")
+    place = _split(path) if isinstance(path, str) and not os.path.lexists(path) else None
+    if place is None:
+        return os.fspath(path)
+    repo, within = place
+    return _open_repo(os.fspath(path), repo, revision).download(within, single_file)
