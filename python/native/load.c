@@ -129,6 +129,37 @@ static bool make_spans(load_job *job, hr_span **out) {
     return true;
 }
 
+/* The kernel grants each tensor on its own, and ends the process once they are filled. So a model larger than RAM is
+ * first asked for whole, which touches no page and succeeds only if there is swap for it. */
+static bool check_host_room(const load_job *job) {
+    const hr_device_info *info = hr_device_describe(job->device->handle);
+    const tensor_maker *maker = &job->maker;
+    const hr_tensor_info *first_over = NULL;
+    hr_buffer *trial = NULL;
+    uint64_t total = 0;
+
+    for (size_t i = 0; info->traits->host_addressable && i < maker->chosen.count; i++) {
+        const hr_tensor_info *tensor = hr_checkpoint_tensor(maker->checkpoint, maker->chosen.numbers[i]);
+        tensor_part part = parts_find(&job->parts, maker->checkpoint, maker->chosen.numbers[i]);
+
+        if (__builtin_add_overflow(total, part.into ? 0 : part.size, &total)) total = UINT64_MAX;
+        if (!first_over && total > info->total_memory) first_over = tensor;
+    }
+    if (!first_over) return true;
+    hr_status status = hr_buffer_create(job->device->handle, total, &trial);
+    hr_buffer_destroy(trial);
+    if (status == HR_OK) return true;
+
+    PyObject *subject = describe_tensor(maker->checkpoint, first_over);
+    if (subject) {
+        PyErr_Format(PyExc_MemoryError,
+                     "%U cannot be loaded: the tensors need %llu bytes, and the host has %llu in all", subject,
+                     (unsigned long long)total, (unsigned long long)info->total_memory);
+    }
+    Py_XDECREF(subject);
+    return false;
+}
+
 static bool run(load_job *job, hr_stream *stream, const hr_span *spans) {
     hr_load_report report = {.struct_size = sizeof report};
     hr_load_options options = {.struct_size = sizeof options,
@@ -178,7 +209,7 @@ PyObject *native_load(PyObject *Py_UNUSED(module), PyObject *args) {
     if (!parts_parse(checkpoint, rows, &job.parts)) goto done;
     job.device = device_acquire(device_name);
     if (!job.device || !wrap_stream(&job, stream_handle, &stream)) goto done;
-    if (!maker_start(&job.maker, checkpoint, framework, chosen, &job.parts)) goto done;
+    if (!maker_start(&job.maker, checkpoint, framework, chosen, &job.parts) || !check_host_room(&job)) goto done;
     if (fills_existing_memory(&job) && !make_spans(&job, &spans)) goto done;
     if (run(&job, stream, spans)) tensors = Py_NewRef(job.maker.tensors);
 done:
