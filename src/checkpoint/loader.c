@@ -108,11 +108,12 @@ static uint64_t bytes_of(const hr_loader *loader, const hr_chunk *chunk) {
     return bytes;
 }
 
-static void finish(void *context, size_t chunk, const char *slot) {
+static hr_status finish(void *context, size_t chunk, const char *slot) {
     hr_loader *loader = context;
 
     (void)slot;
     loader->done += bytes_of(loader, &loader->chunks[chunk]);
+    return HR_OK;
 }
 
 static hr_status report_progress(const hr_loader *loader, uint64_t done) {

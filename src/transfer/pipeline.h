@@ -25,7 +25,7 @@ typedef struct hr_job {
     /* On any thread. `start` fills the slot, queues copies on it, or both; `finish`, which is optional, runs once those
      * copies are done. */
     hr_status (*start)(void *context, size_t chunk, hr_lane *lane, char *slot);
-    void (*finish)(void *context, size_t chunk, const char *slot);
+    hr_status (*finish)(void *context, size_t chunk, const char *slot);
 
     /* Optional, on the calling thread and outside the device. With either, that thread moves chunks only if no worker
      * can. `prepare` runs for each chunk in order, before it starts; `tick` about 20 times a second. */

@@ -95,10 +95,11 @@ static hr_status start_download(void *context, size_t chunk, hr_lane *lane, char
     return hr_lane_copy(lane, HR_DOWNLOAD, &packed);
 }
 
-static void finish_download(void *context, size_t chunk, const char *slot) {
+static hr_status finish_download(void *context, size_t chunk, const char *slot) {
     hr_tile tile = hr_tiling_at(context, chunk);
 
     hr_tile_unpack(&tile, slot);
+    return HR_OK;
 }
 
 hr_status hr_copy_by_staging(const hr_copy *copy, bool *moved) {
