@@ -10,6 +10,8 @@ import importlib as _importlib
 import typing as _typing
 
 from headrace import _choices, _loading, _native, _spread
+from headrace._inspect import CheckpointInfo, FileInfo, TensorInfo, inspect
+from headrace._iterate import iterate
 from headrace._loading import CheckpointWarning
 from headrace._native import HeadraceError
 
@@ -33,7 +35,19 @@ else:
         raise AttributeError(f"module 'headrace' has no attribute {name!r}")
 
 
-__all__ = ["CheckpointWarning", "HeadraceError", "load", "load_into", "memory_usage", "trim"]
+__all__ = [
+    "CheckpointInfo",
+    "CheckpointWarning",
+    "FileInfo",
+    "HeadraceError",
+    "TensorInfo",
+    "inspect",
+    "iterate",
+    "load",
+    "load_into",
+    "memory_usage",
+    "trim",
+]
 __version__: str = _native.version
 
 

@@ -4,6 +4,7 @@
 static PyMethodDef functions[] = {
     {"open_checkpoint", native_open_checkpoint, METH_VARARGS, NULL},
     {"checkpoint_warnings", native_checkpoint_warnings, METH_O, NULL},
+    {"checkpoint_metadata", native_checkpoint_metadata, METH_O, NULL},
     {"list_tensors", native_list_tensors, METH_O, NULL},
     {"list_files", native_list_files, METH_O, NULL},
     {"dtypes", native_dtypes, METH_NOARGS, NULL},

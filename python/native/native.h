@@ -118,6 +118,10 @@ bool maker_start(tensor_maker *maker, const hr_checkpoint *checkpoint, PyObject 
 bool maker_make_next(tensor_maker *maker);
 void maker_clear(tensor_maker *maker);
 
+/* metadata.c */
+
+PyObject *native_checkpoint_metadata(PyObject *module, PyObject *capsule);
+
 /* load.c */
 
 PyObject *native_load(PyObject *module, PyObject *args);
