@@ -21,6 +21,7 @@
 #include "headrace/memory.h"
 #include "headrace/ops.h"
 #include "headrace/ring.h"
+#include "headrace/save.h"
 #include "headrace/settings.h"
 #include "headrace/status.h"
 #include "headrace/stream.h"

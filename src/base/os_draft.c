@@ -1,0 +1,200 @@
+/* Writing a file from many threads, and naming it once it is whole, on Linux. */
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/checked.h"
+#include "base/error.h"
+#include "base/os_memory.h"
+#include "base/os_output.h"
+
+/* MADV_POPULATE_WRITE, which headers from before Linux 5.14 lack. */
+enum { POPULATE_WRITE = 23 };
+
+/* The system zeroes new pages. This many are still in the CPU's cache when we fill them. */
+static const size_t populate_step = 256 * HR_KIB;
+static const size_t smallest_mapped_file = 8 * HR_MIB;
+
+typedef struct descriptor_path {
+    char text[32];
+} descriptor_path;
+
+static descriptor_path path_of(int descriptor) {
+    descriptor_path out;
+
+    (void)snprintf(out.text, sizeof out.text, "/proc/self/fd/%d", descriptor);
+    return out;
+}
+
+static hr_status fail(const hr_draft *draft, const char *action) {
+    return hr_fail_system(hr_output_path(draft->folder, draft->target).text, action);
+}
+
+static void choose_hidden_name(hr_draft *draft) {
+    (void)snprintf(draft->hidden, sizeof draft->hidden, ".headrace-%s.part", hr_token_make().text);
+}
+
+static hr_status create_file(hr_draft *draft) {
+    int folder = draft->folder->descriptor;
+
+    draft->descriptor = openat(folder, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0666);
+    /* Without /proc, a file with no name could never get one. */
+    if (draft->descriptor >= 0 && access(path_of(draft->descriptor).text, F_OK) == 0) return HR_OK;
+    hr_file_close(draft->descriptor);
+
+    choose_hidden_name(draft);
+    draft->descriptor = openat(folder, draft->hidden, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0666);
+    if (draft->descriptor >= 0) return HR_OK;
+    draft->hidden[0] = '\0';
+    return fail(draft, "create it");
+}
+
+/* Passing the limit would raise SIGXFSZ, which ends the process. */
+static hr_status check_size_limit(const hr_draft *draft) {
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || draft->size <= limit.rlim_cur) return HR_OK;
+    return hr_fail(HR_IO_ERROR, "%s: its %" PRIu64 " bytes are over the process's file size limit of %" PRIu64,
+                   hr_output_path(draft->folder, draft->target).text, draft->size, (uint64_t)limit.rlim_cur);
+}
+
+/* A disk then refuses at once what it has no room for, and lays the file out in order however the threads arrive. In
+ * memory it would allocate every page on this one thread. */
+static hr_status reserve(const hr_draft *draft) {
+    if (draft->in_memory || fallocate(draft->descriptor, 0, 0, (off_t)draft->size) == 0) return HR_OK;
+    return errno == ENOSPC || errno == EDQUOT || errno == EFBIG ? fail(draft, "write it") : HR_OK;
+}
+
+/* Only in memory: elsewhere writeback protects pages again, and the next fault on a full disk raises SIGBUS. */
+static void map(hr_draft *draft) {
+    const char *method = getenv("HEADRACE_PRIVATE_SAVE"); /* for the benchmark */
+
+    if (!draft->in_memory || draft->size < smallest_mapped_file || (method && strcmp(method, "write") == 0)) return;
+    if (ftruncate(draft->descriptor, (off_t)draft->size) != 0) return;
+    void *mapping = mmap(NULL, draft->size, PROT_READ | PROT_WRITE, MAP_SHARED, draft->descriptor, 0);
+    if (mapping == MAP_FAILED) return;
+    (void)madvise(mapping, draft->size, MADV_DONTFORK);
+    draft->mapping = mapping;
+    draft->writing = method && strcmp(method, "map") == 0;
+}
+
+static void unmap(hr_draft *draft) {
+    if (draft->mapping) (void)munmap(draft->mapping, draft->size);
+    draft->mapping = NULL;
+}
+
+hr_status hr_draft_create(const hr_output_folder *folder, const char *target, uint64_t size, hr_draft *out) {
+    *out = (hr_draft){.folder = folder, .target = target, .descriptor = -1, .size = size};
+    HR_TRY(check_size_limit(out));
+    HR_TRY(create_file(out));
+    out->in_memory = hr_file_storage(out->descriptor) == HR_STORAGE_MEMORY;
+    map(out);
+    return reserve(out);
+}
+
+static hr_status write_parts(const hr_draft *draft, uint64_t offset, hr_io_part *parts, size_t count) {
+    size_t put = 0;
+
+    for (;;) {
+        for (; count > 0 && parts->iov_len <= put; parts++, count--) put -= parts->iov_len;
+        if (count == 0) return HR_OK;
+        parts->iov_base = (char *)parts->iov_base + put;
+        parts->iov_len -= put;
+
+        ssize_t result = pwritev(draft->descriptor, parts, (int)count, (off_t)offset);
+        if (result == 0) errno = ENOSPC;
+        if (result <= 0 && errno != EINTR) return fail(draft, "write it");
+        put = result < 0 ? 0 : (size_t)result;
+        offset += put;
+    }
+}
+
+/* False if the pages cannot be had. Asking for them first makes that a result, where a store would raise SIGBUS. */
+static bool copy_to_mapping(const hr_draft *draft, uint64_t offset, size_t size, const hr_io_part *parts) {
+    uint64_t first = hr_round_down(offset, hr_page_size());
+    uint64_t end = offset + size;
+    uint64_t ready = first;
+    size_t taken = 0;
+
+    while (offset < end) {
+        if (offset >= ready) {
+            size_t step = hr_min(populate_step, end - ready);
+
+            if (madvise(draft->mapping + ready, step, POPULATE_WRITE) != 0) break;
+            ready += step;
+        }
+        for (; taken == parts->iov_len; parts++) taken = 0;
+        size_t piece = hr_min(parts->iov_len - taken, ready - offset);
+        memcpy(draft->mapping + offset, (const char *)parts->iov_base + taken, piece);
+        offset += piece;
+        taken += piece;
+    }
+    /* The pages stay in the file, and stop counting as the process's memory. */
+    (void)madvise(draft->mapping + first, end - first, MADV_DONTNEED);
+    return offset == end;
+}
+
+/* The write call is twice as fast as a mapping but holds the file's lock, so one thread uses it and the others map. */
+hr_status hr_draft_write(hr_draft *draft, uint64_t offset, hr_io_part *parts, size_t count) {
+    size_t size = 0;
+
+    for (size_t i = 0; i < count; i++) size += parts[i].iov_len;
+    bool busy = atomic_exchange(&draft->writing, true);
+    if (busy && draft->mapping && copy_to_mapping(draft, offset, size, parts)) return HR_OK;
+    hr_status status = write_parts(draft, offset, parts, count);
+    if (!busy) draft->writing = false;
+
+    /* The disk starts now, so that the sync, which cannot be cancelled, has little left to do. */
+    if (status == HR_OK && !draft->in_memory && size >= HR_MIB) {
+        (void)sync_file_range(draft->descriptor, (off_t)offset, (off_t)size, SYNC_FILE_RANGE_WRITE);
+    }
+    return status;
+}
+
+hr_status hr_draft_sync(hr_draft *draft) {
+    unmap(draft);
+    while (fsync(draft->descriptor) != 0) {
+        if (errno == EINVAL) break; /* the file system has no such thing */
+        if (errno != EINTR) return fail(draft, "sync it");
+    }
+    return HR_OK;
+}
+
+hr_status hr_draft_close(hr_draft *draft) {
+    int descriptor = draft->descriptor;
+
+    if (descriptor < 0) return HR_OK;
+    if (!draft->hidden[0]) {
+        choose_hidden_name(draft);
+        if (linkat(AT_FDCWD, path_of(descriptor).text, draft->folder->descriptor, draft->hidden, AT_SYMLINK_FOLLOW)) {
+            draft->hidden[0] = '\0';
+            return fail(draft, "create it");
+        }
+    }
+    draft->descriptor = -1;
+    /* Some network file systems store the file only now. */
+    return close(descriptor) == 0 || errno == EINTR ? HR_OK : fail(draft, "write it");
+}
+
+hr_status hr_draft_place(hr_draft *draft, const char *name) {
+    int folder = draft->folder->descriptor;
+
+    HR_TRY(hr_draft_close(draft));
+    if (renameat(folder, draft->hidden, folder, name) != 0) return fail(draft, "replace it");
+    draft->hidden[0] = '\0';
+    return HR_OK;
+}
+
+void hr_draft_discard(hr_draft *draft) {
+    if (!draft->folder) return;
+    unmap(draft);
+    hr_file_close(draft->descriptor);
+    if (draft->hidden[0]) (void)unlinkat(draft->folder->descriptor, draft->hidden, 0);
+    draft->folder = NULL;
+}

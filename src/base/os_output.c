@@ -1,0 +1,174 @@
+/* The folder of a save, on Linux. */
+#include "base/os_output.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/os_thread.h"
+
+enum { ABANDONED_SECONDS = 3600, PAUSE_NS = 20000000 };
+static const char lock_name[] = ".headrace.lock";
+
+static const char *shown(const hr_output_folder *folder) { return folder->path.text[0] ? folder->path.text : "."; }
+
+static int open_folder(const char *path) {
+    int descriptor = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    /* One may be allowed to write to a folder and not to list it. */
+    return descriptor < 0 && errno == EACCES ? open(path, O_PATH | O_DIRECTORY | O_CLOEXEC) : descriptor;
+}
+
+/* EINVAL: the file system cannot sync a folder. EBADF: we may not list it. */
+static bool sync_folder(int descriptor) { return fsync(descriptor) == 0 || errno == EINVAL || errno == EBADF; }
+
+static hr_status make_folder(const char *path) {
+    char above[sizeof(hr_path) + 4];
+
+    if (access(path, F_OK) == 0) return HR_OK;
+    if (mkdir(path, 0777) != 0) return errno == EEXIST ? HR_OK : hr_fail_system(path, "make the folder");
+    (void)snprintf(above, sizeof above, "%s/..", path);
+    int descriptor = open_folder(above);
+    hr_status status = descriptor >= 0 && sync_folder(descriptor) ? HR_OK : hr_fail_system(path, "sync the new folder");
+    hr_file_close(descriptor);
+    return status;
+}
+
+static hr_status make_folders(hr_path path) {
+    for (char *slash = path.text; *slash && (slash = strchr(slash + 1, '/')); *slash = '/') {
+        *slash = '\0';
+        HR_TRY(make_folder(path.text));
+    }
+    return HR_OK;
+}
+
+hr_status hr_output_open(const char *path, size_t size, bool create, hr_output_folder *out) {
+    *out = (hr_output_folder){.descriptor = -1, .lock = -1};
+    if (size + 2 > sizeof out->path.text) return hr_fail(HR_IO_ERROR, "a path is too long: %.200s...", path);
+    memcpy(out->path.text, path, size);
+    if (size > 0 && path[size - 1] != '/') out->path.text[size] = '/';
+    if (create) HR_TRY(make_folders(out->path));
+
+    out->descriptor = open_folder(shown(out));
+    if (out->descriptor >= 0) return HR_OK;
+    bool absent = errno == ENOENT;
+    hr_status status = hr_fail_system(shown(out), "open the folder");
+    return absent ? HR_NOT_FOUND : status;
+}
+
+void hr_output_close(hr_output_folder *folder) {
+    if (folder->lock >= 0) {
+        (void)unlinkat(folder->descriptor, lock_name, 0);
+        (void)flock(folder->lock, LOCK_UN); /* closing would leave it to a child that was forked meanwhile */
+    }
+    hr_file_close(folder->lock);
+    hr_file_close(folder->descriptor);
+}
+
+hr_path hr_output_path(const hr_output_folder *folder, const char *name) {
+    hr_path out;
+
+    (void)snprintf(out.text, sizeof out.text, "%.1000s%.500s", folder->path.text, name);
+    return out;
+}
+
+hr_path hr_output_route(const hr_output_folder *folder, const char *name) {
+    hr_path out;
+    size_t at = (size_t)snprintf(out.text, sizeof out.text, "/proc/self/fd/%d/", folder->descriptor);
+
+    if (access(out.text, F_OK) != 0) at = (size_t)snprintf(out.text, sizeof out.text, "%.4000s/", shown(folder));
+    (void)snprintf(out.text + at, sizeof out.text - at, "%s", name);
+    return out;
+}
+
+/* The lock is a file of our own, because the program that started us may hold one on the folder. */
+bool hr_output_try_lock(hr_output_folder *folder) {
+    const int flags = O_CREAT | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK;
+    struct stat held;
+    struct stat named;
+    int lock = openat(folder->descriptor, lock_name, O_RDWR | flags, 0666);
+
+    if (lock < 0 && errno == EACCES) lock = openat(folder->descriptor, lock_name, O_RDONLY | flags, 0666);
+    if (lock < 0) return true;
+
+    bool ours = flock(lock, LOCK_EX | LOCK_NB) == 0;
+    bool unsupported = !ours && errno != EWOULDBLOCK;
+    /* The last holder removes the file, which we may have opened just before. */
+    ours = ours && fstat(lock, &held) == 0 && fstatat(folder->descriptor, lock_name, &named, 0) == 0 &&
+           held.st_ino == named.st_ino;
+    if (ours || unsupported) {
+        folder->lock = lock;
+    } else {
+        close(lock);
+    }
+    return folder->lock >= 0;
+}
+
+void hr_output_pause(void) { (void)nanosleep(&(struct timespec){.tv_nsec = PAUSE_NS}, NULL); }
+
+hr_status hr_output_examine(const hr_output_folder *folder, const char *name, hr_path_kind *out) {
+    struct stat facts;
+
+    *out = HR_PATH_ABSENT;
+    if (fstatat(folder->descriptor, name, &facts, AT_SYMLINK_NOFOLLOW) != 0) {
+        return errno == ENOENT ? HR_OK : hr_fail_system(hr_output_path(folder, name).text, "examine it");
+    }
+    *out = S_ISREG(facts.st_mode) || S_ISLNK(facts.st_mode) ? HR_PATH_FILE
+           : S_ISDIR(facts.st_mode)                         ? HR_PATH_FOLDER
+                                                            : HR_PATH_SPECIAL;
+    return HR_OK;
+}
+
+hr_status hr_output_link(const hr_output_folder *folder, const char *from, const char *to, bool *linked) {
+    *linked = linkat(folder->descriptor, from, folder->descriptor, to, 0) == 0;
+    if (*linked || errno == EPERM || errno == EOPNOTSUPP || errno == ENOSYS || errno == EMLINK) return HR_OK;
+    return hr_fail_system(hr_output_path(folder, to).text, "create it");
+}
+
+hr_status hr_output_remove(const hr_output_folder *folder, const char *name) {
+    if (unlinkat(folder->descriptor, name, 0) == 0 || errno == ENOENT) return HR_OK;
+    return hr_fail_system(hr_output_path(folder, name).text, "remove it");
+}
+
+hr_status hr_output_sync(const hr_output_folder *folder) {
+    return sync_folder(folder->descriptor) ? HR_OK : hr_fail_system(shown(folder), "sync the folder");
+}
+
+/* Only its age can tell: its writer may be on another machine. Were that one alive, its save would fail cleanly. */
+static hr_status remove_if_abandoned(void *context, const char *name) {
+    const hr_output_folder *folder = context;
+    struct stat facts;
+
+    if (fnmatch(".headrace-????????????????.part", name, 0) == 0 &&
+        fstatat(folder->descriptor, name, &facts, AT_SYMLINK_NOFOLLOW) == 0 &&
+        time(NULL) - facts.st_mtime > ABANDONED_SECONDS) {
+        (void)unlinkat(folder->descriptor, name, 0);
+    }
+    return HR_OK;
+}
+
+void hr_output_sweep(const hr_output_folder *folder) {
+    hr_message message;
+
+    hr_message_save(&message);
+    (void)hr_folder_list(hr_output_route(folder, ".").text, remove_if_abandoned, (void *)folder);
+    hr_message_restore(&message);
+}
+
+hr_token hr_token_make(void) {
+    uint64_t value = 0;
+    hr_token out;
+
+    if (getrandom(&value, sizeof value, GRND_NONBLOCK) != sizeof value) value = hr_now_ns() ^ (uint64_t)getpid() << 42;
+    (void)snprintf(out.text, sizeof out.text, "%016" PRIx64, value);
+    return out;
+}

@@ -1,0 +1,86 @@
+/* Files that get their names only once they are whole and stored, and the folder that they go to. */
+#ifndef HR_BASE_OS_OUTPUT_H
+#define HR_BASE_OS_OUTPUT_H
+
+#include <stdatomic.h>
+
+#include "base/os_file.h"
+#include "base/os_private.h"
+
+/* Held open, so that a change of the working folder or a rename above it cannot part the files of one save. */
+typedef struct hr_output_folder {
+    int descriptor;
+    int lock;
+    hr_path path; /* for messages: "" or with a slash at its end */
+} hr_output_folder;
+
+/* Takes the first `size` bytes of `path`, where none means the working folder. Close it whatever this returns. */
+hr_status hr_output_open(const char *path, size_t size, bool create, hr_output_folder *out);
+void hr_output_close(hr_output_folder *folder);
+
+/* A path for messages, cut if it is too long. */
+hr_path hr_output_path(const hr_output_folder *folder, const char *name);
+
+/* A path by which the folder itself reaches `name`. */
+hr_path hr_output_route(const hr_output_folder *folder, const char *name);
+
+/* Keeps other saves, of any process, from changing names until the folder closes. False if one of them has the lock;
+ * true also where the file system has no locks. */
+bool hr_output_try_lock(hr_output_folder *folder);
+
+/* A link counts as a file, wherever it leads. */
+hr_status hr_output_examine(const hr_output_folder *folder, const char *name, hr_path_kind *out);
+
+/* Gives the file `from` the further name `to`. `*linked` is false where the file system has no hard links. */
+hr_status hr_output_link(const hr_output_folder *folder, const char *from, const char *to, bool *linked);
+
+/* It is no failure if there is no such file. */
+hr_status hr_output_remove(const hr_output_folder *folder, const char *name);
+
+/* Makes the changes of names so far survive a loss of power. */
+hr_status hr_output_sync(const hr_output_folder *folder);
+
+/* Removes the drafts that killed processes left long ago. It sets no message. */
+void hr_output_sweep(const hr_output_folder *folder);
+
+/* Sixteen hexadecimal digits that no other save will use. */
+typedef struct hr_token {
+    char text[17];
+} hr_token;
+
+hr_token hr_token_make(void);
+
+/* A file being written. It has no name where the file system allows, so that a killed process leaves nothing. */
+typedef struct hr_draft {
+    const hr_output_folder *folder; /* NULL in a draft that holds nothing */
+    const char *target;             /* borrowed: its name in messages */
+    int descriptor;
+    char hidden[40]; /* its name until it is placed, or "" */
+    uint64_t size;
+    char *mapping;
+    bool in_memory;
+    atomic_bool writing; /* a thread is in the system's write call */
+} hr_draft;
+
+/* Discard `out` whatever this returns. */
+hr_status hr_draft_create(const hr_output_folder *folder, const char *target, uint64_t size, hr_draft *out);
+
+/* Writes up to HR_IO_PARTS parts one after another, and uses `parts` up. Threads may write different ranges at once. */
+hr_status hr_draft_write(hr_draft *draft, uint64_t offset, hr_io_part *parts, size_t count);
+
+/* Ends the writing, and returns when the bytes are on storage. */
+hr_status hr_draft_sync(hr_draft *draft);
+
+/* Trades a synced draft's descriptor for a hidden name. */
+hr_status hr_draft_close(hr_draft *draft);
+
+/* Gives a synced draft the name `name`, in one step. */
+hr_status hr_draft_place(hr_draft *draft, const char *name);
+
+/* Frees the draft, and removes its file unless that was placed. It sets no message. */
+void hr_draft_discard(hr_draft *draft);
+
+/* Sleeps for a short while, between tries at a lock. */
+void hr_output_pause(void);
+
+#endif
