@@ -88,6 +88,17 @@ class Framework(ABC, Generic[Tensor]):
         """What a new thread calls to allocate on the stream that the calling thread has now."""
         return lambda: None
 
+    def adopt(self, tensor: Tensor) -> None:
+        """Keeps the memory of a tensor from another stream from being reused while this thread's stream needs it."""
+        return
+
+    def deliver(self, tensor: Tensor) -> Tensor:
+        """What the user gets for a tensor that has been loaded. It runs on the user's thread."""
+        return tensor
+
+    def deliver_all(self, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+        return tensors
+
     def dtype_name(self, dtype: object) -> str | None:
         """The safetensors name of one of the framework's types, which may be given as "float16" or "F16" too."""
         name = str(dtype).removeprefix("torch.")
@@ -225,4 +236,6 @@ def load_checkpoint(
     check_progress(progress)
     chosen = None if names is None else name_tuple(names)
     catalogue = Catalogue(path, single_file, revision, stacklevel=3)
-    return catalogue.load(framework, chosen, include_unlisted=include_unlisted, progress=progress)
+    return framework.deliver_all(
+        catalogue.load(framework, chosen, include_unlisted=include_unlisted, progress=progress)
+    )

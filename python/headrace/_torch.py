@@ -71,6 +71,9 @@ class Torch(Framework[torch.Tensor]):
             return super().follower()
         return partial(torch.cuda.set_stream, torch.cuda.current_stream(self._target))
 
+    def adopt(self, tensor: torch.Tensor) -> None:
+        tensor.record_stream(torch.cuda.current_stream(self._target))
+
     def check_destination(self, tensor: torch.Tensor) -> None:
         if tensor.device != self._target or not tensor.is_contiguous():
             raise ValueError(f"its destination must be a contiguous tensor on {self._target}")

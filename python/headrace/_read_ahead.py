@@ -1,0 +1,145 @@
+"""Loading a sequence of tensors in batches, on other threads, before the caller asks for them."""
+
+import bisect
+import contextlib
+import itertools
+import os
+import threading
+from collections import deque
+from collections.abc import Sequence
+from typing import Generic
+
+from headrace._loading import Catalogue, Framework, Tensor
+
+_BATCHES_IN_WINDOW = 4
+# The second keeps the link busy while the first starts or ends. More would only delay the first.
+_BATCHES_MOVING = 2
+
+
+class _CancelledError(Exception):
+    pass
+
+
+class _Batch(Generic[Tensor]):
+    """One load on its own thread. Its tensors belong to the stream that was current when it was made."""
+
+    def __init__(self, catalogue: Catalogue, framework: Framework[Tensor], names: Sequence[str], end: int) -> None:
+        self.end = end
+        self.tensors: dict[str, Tensor] = {}
+        self.cancelled = False
+        self.stream = framework.stream()
+        self._done = threading.Event()
+        self._catalogue, self._framework, self._names = catalogue, framework, names
+        self._follow = framework.follower()
+        self._process = os.getpid()
+        self._thread: threading.Thread | None = None
+
+    def start(self, after: "_Batch[Tensor] | None") -> None:
+        turn = after._done if after is not None and after._process == self._process else None
+        # No daemon, because PyTorch aborts the process if the interpreter ends under one of its calls.
+        thread = threading.Thread(target=self._run, args=(turn,), name="headrace-read-ahead", daemon=False)
+        try:
+            thread.start()
+        except RuntimeError:  # no more threads, or the interpreter is exiting
+            self._done.set()
+        else:
+            self._thread = thread
+
+    def wait(self) -> None:
+        """Returns once the thread is gone. `tensors` is empty if it failed, or was left behind by a fork."""
+        if self._thread is not None and self._process == os.getpid():
+            self._done.wait()  # before Python 3.13, a join that Ctrl-C interrupts takes the thread for ended
+            self._thread.join()
+        self._thread = None
+
+    def _check(self, *_progress: int) -> None:
+        if self.cancelled:
+            raise _CancelledError
+
+    def _run(self, after: threading.Event | None) -> None:
+        try:
+            # The caller loads again what is missing, and so meets an error at the tensor that has it.
+            with contextlib.suppress(Exception):
+                if after is not None:
+                    after.wait()
+                self._check()
+                self._follow()
+                self.tensors = self._catalogue.load(self._framework, self._names, progress=self._check)
+        finally:
+            self._done.set()
+
+
+class ReadAhead(Generic[Tensor]):
+    """Gives the tensors of `names`, which has no repeats, by position. For one thread at a time."""
+
+    def __init__(self, catalogue: Catalogue, framework: Framework[Tensor], names: Sequence[str]) -> None:
+        self.names = names
+        self._catalogue, self._framework = catalogue, framework
+        self._starts = [0, *itertools.accumulate(catalogue.entry(name).size for name in names)]
+        self._batches: deque[_Batch[Tensor]] = deque()
+        self._cursor = 0  # the batches cover the positions from here
+        self._planned = 0  # up to here
+        self._failed = range(0)  # the last batch that failed, whose tensors are loaded one at a time
+
+    def covers(self, position: int) -> bool:
+        return self._cursor <= position < self._planned
+
+    def bytes_between(self, begin: int, end: int) -> int:
+        return self._starts[end] - self._starts[begin]
+
+    def take(self, position: int, window: int) -> Tensor:
+        """A fresh tensor. At most `window` bytes of those that follow it are then loaded or loading."""
+        if not self.covers(position):
+            self._restart(position)
+            self._plan(window)
+        tensor = None
+        while self.covers(position):
+            tensor = self._claim()
+        if tensor is None:
+            name = self.names[position]
+            tensor = self._catalogue.load(self._framework, (name,))[name]
+            self._restart(position + 1)
+        self._plan(window)
+        return tensor
+
+    def clear(self) -> None:
+        """Stops the threads and frees what was not taken."""
+        self._planned = self._cursor
+        batches, self._batches = self._batches, deque()
+        for batch in batches:
+            batch.cancelled = True
+        for batch in batches:
+            batch.wait()
+            batch.tensors.clear()
+
+    def _restart(self, position: int) -> None:
+        self.clear()
+        self._cursor = self._planned = position
+
+    def _plan(self, window: int) -> None:
+        while window > 0 and self._planned < len(self.names) and self._planned not in self._failed:
+            begin = self._planned
+            limit = self._starts[begin] + window // _BATCHES_IN_WINDOW
+            end = max(bisect.bisect_right(self._starts, limit) - 1, begin + 1)
+            if self.bytes_between(self._cursor, end) > window:
+                return
+            batch = _Batch(self._catalogue, self._framework, self.names[begin:end], end)
+            batch.start(self._batches[-_BATCHES_MOVING] if len(self._batches) >= _BATCHES_MOVING else None)
+            self._batches.append(batch)
+            self._planned = end
+
+    def _claim(self) -> Tensor | None:
+        """The tensor at the cursor, or None with everything cleared: a lack of memory may be why it is missing."""
+        batch = self._batches[0]
+        batch.wait()
+        tensor = batch.tensors.pop(self.names[self._cursor], None)
+        if tensor is None:
+            self._failed = range(self._cursor, batch.end)
+            self.clear()
+            return None
+        self._cursor += 1
+        if self._cursor == batch.end:
+            self._batches.popleft()
+        if self._framework.stream() != batch.stream:
+            self._framework.adopt(tensor)
+        return tensor
