@@ -4,6 +4,7 @@ find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 add_library(headrace_python MODULE native/catalogue.c native/devices.c native/errors.c native/load.c native/module.c
                                    native/tensors.c)
 target_sources(headrace_python PRIVATE native/entries.c native/parts.c)
+target_sources(headrace_python PRIVATE native/dlpack.c)
 target_sources(headrace_python PRIVATE native/metadata.c)
 target_include_directories(headrace_python PRIVATE ../src)
 target_compile_definitions(headrace_python PRIVATE Py_LIMITED_API=0x030B0000)

@@ -16,6 +16,8 @@ static PyMethodDef functions[] = {
     {"close_devices", native_close_devices, METH_NOARGS, NULL},
     {"trim", native_trim, METH_VARARGS, NULL},
     {"usage", native_usage, METH_VARARGS, NULL},
+    {"create_buffer", native_create_buffer, METH_VARARGS, NULL},
+    {"export_buffer", native_export_buffer, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };
 

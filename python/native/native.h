@@ -122,6 +122,11 @@ void maker_clear(tensor_maker *maker);
 
 PyObject *native_checkpoint_metadata(PyObject *module, PyObject *capsule);
 
+/* dlpack.c */
+
+PyObject *native_create_buffer(PyObject *module, PyObject *args);
+PyObject *native_export_buffer(PyObject *module, PyObject *args);
+
 /* load.c */
 
 PyObject *native_load(PyObject *module, PyObject *args);
