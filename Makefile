@@ -2,7 +2,8 @@
 #   make          builds the library and build/headrace
 #   make run      loads a small real model, or your own with MODEL=PATH
 #   make ask      answers PROMPT='...' with the example engine; it takes MODEL=FOLDER and DEVICE=NAME too
-#   make test     runs lint, test-release, test-asan, test-tsan, test-vendor and test-python
+#   make test     runs lint, test-release, test-asan, test-tsan, test-vendor, test-python and test-package
+#   make wheel    builds the sdist, and the wheel from it, in dist/
 #   make format   rewrites the code as lint wants it
 #   make fuzz     runs each fuzzer for FUZZ_SECONDS
 
@@ -16,6 +17,7 @@ MAKEFLAGS += --no-print-directory
 FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 
 .PHONY: all run ask test lint format fuzz test-release test-asan test-tsan test-vendor test-python test-tools venv clean
+.PHONY: wheel test-package
 .NOTPARALLEL:
 
 all:
@@ -32,7 +34,7 @@ ask: export QUESTION := $(or $(value PROMPT),What is the capital of France?)
 ask: all
 	@examples/llm/ask.sh build/ask-venv --model="$${MODEL:-}" --device="$${DEVICE:-auto}" -- "$$QUESTION"
 
-test: lint test-release test-asan test-tsan test-vendor test-python
+test: lint test-release test-asan test-tsan test-vendor test-python test-package
 
 lint: venv configure-release-tests
 	scripts/lint "$(VENV)" build/release-tests $(JOBS)
@@ -50,9 +52,17 @@ test-asan test-tsan: test-%: compile-%
 test-vendor: venv compile-release-tests
 	PYTHON="$(VENV)/bin/python" tests/vendor/run build/release-tests
 
-test-python: venv compile-release-tests
-	"$(VENV)/bin/python" -m pip install --quiet .
-	HEADRACE_BUILD="$(CURDIR)/build/release-tests" "$(VENV)/bin/python" -m pytest -ra tests
+wheel: venv
+	rm -rf dist
+	"$(VENV)/bin/python" -m build --quiet
+
+test-python: wheel compile-release-tests
+	"$(VENV)/bin/python" -m pip install --quiet --force-reinstall --no-deps dist/*.whl
+	HEADRACE_BUILD="$(CURDIR)/build/release-tests" "$(VENV)/bin/python" -m pytest -ra tests --ignore tests/package
+
+# Its install from a git URL builds the last commit, not the working tree.
+test-package: wheel
+	"$(VENV)/bin/python" -m pytest -ra tests/package
 
 fuzz:
 	@scripts/install-packages build fuzz
@@ -72,4 +82,4 @@ venv: test-tools
 	@scripts/make-venv "$(VENV)"
 
 clean:
-	rm -rf build
+	rm -rf build dist

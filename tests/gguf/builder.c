@@ -56,9 +56,7 @@ void put_data(size_t alignment, size_t size) {
 
 size_t file_size(void) { return used; }
 
-test_path save(const char *name) { return save_start(name, used); }
-
-test_path save_start(const char *name, size_t size) { return write_scratch(name, bytes, size); }
+test_path save(const char *name) { return write_scratch(name, bytes, used); }
 
 test_path save_part(const char *name, part what) {
     unsigned padding = what.padded_to ? what.padded_to : what.alignment ? what.alignment : 32;

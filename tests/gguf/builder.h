@@ -25,7 +25,6 @@ void put_data(size_t alignment, size_t size);
 
 size_t file_size(void);
 test_path save(const char *name);
-test_path save_start(const char *name, size_t size);
 
 typedef struct part {
     unsigned number; /* from 0 */

@@ -1,5 +1,6 @@
 /* One GGUF file: what it gives, and the sentence for each thing that can be wrong with it. */
 #include <stdio.h>
+#include <unistd.h>
 
 #include "builder.h"
 
@@ -103,8 +104,9 @@ static void strings_of_every_length_cross_the_readers_window(void **state) {
 static void a_file_cut_anywhere_is_called_truncated(void **state) {
     (void)state;
     put_sample(3);
-    for (size_t size = 1; size < file_size(); size++) {
-        save_start("file", size);
+    test_path path = save("file");
+    for (size_t size = file_size() - 1; size > 0; size--) {
+        assert_int_equal(truncate(path.text, (off_t)size), 0);
         assert_refused("file", HR_BAD_FILE, "it is truncated");
     }
 }
