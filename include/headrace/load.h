@@ -32,8 +32,8 @@ typedef struct hr_view {
     size_t tensor;
     const hr_slice *slices; /**< At most one for each dimension, in any order. Other dimensions stay whole. */
     size_t slice_count;
-    /** F64, F32, F16 or BF16, from any of those or an F8 type, with the bits that PyTorch's cast gives on the CPU. The
-     *  tensor's own type means no cast, and 0 means the options' `float_dtype`. */
+    /** F64, F32, F16 or BF16, from any of those or an F8 type, rounded once to the nearest even value. The tensor's own
+     *  type means no cast, and 0 means the options' `float_dtype`. */
     hr_dtype dtype;
     bool as_bytes; /**< Take the tensor as one dimension of U8. */
 } hr_view;
@@ -66,8 +66,7 @@ typedef struct hr_load_options {
     /* What of them. hr_load_ranges() ignores these too. */
     const hr_view *views; /**< At most one for each tensor, in any order. A view does not choose its tensor. */
     size_t view_count;
-    hr_dtype
-        float_dtype; /**< If set, every F64, F32, F16, BF16 and F8 tensor is cast to it. Others stay as they are. */
+    hr_dtype float_dtype; /**< If set, every F64, F32, F16, BF16 and F8 tensor is cast to it, and no other. */
 } hr_load_options;
 
 /** Loads tensors into one new allocation, each at a multiple of HR_ALIGNMENT.

@@ -1,4 +1,4 @@
-/* The portable casts, and the choice between them and the vector ones. As in PyTorch, every cast goes through F32. */
+/* The portable casts, and the choice between them and the vector ones. Every cast goes through F32. */
 #include "checkpoint/cast.h"
 
 #include <fenv.h>
@@ -76,11 +76,20 @@ static uint16_t to_f16(uint32_t bits) { return (uint16_t)((bits & SIGN) >> 16 | 
 
 typedef union batch {
     double f64[BATCH];
+    uint64_t longs[BATCH];
     float f32[BATCH];
     uint32_t bits[BATCH];
     uint16_t halves[BATCH];
     uint8_t bytes[BATCH];
 } batch;
+
+static void fold_sticky_bits(batch *values, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        uint64_t bits = values->longs[i];
+
+        values->longs[i] = (bits | ((bits & HR_STICKY_BITS) + HR_STICKY_BITS)) & ~HR_STICKY_BITS;
+    }
+}
 
 static void decode(hr_dtype from, const uint32_t *table, const batch *in, batch *out, size_t count) {
     if (is_f8(from)) {
@@ -125,6 +134,7 @@ void hr_cast_portable(hr_cast cast) {
         hr_cast part = part_of(cast, first, BATCH);
 
         memcpy(&stored, part.in, part.count * hr_dtype_block_bytes(cast.from));
+        if (cast.from == HR_DTYPE_F64 && hr_dtype_block_bytes(cast.to) == 2) fold_sticky_bits(&stored, part.count);
         decode(cast.from, table, &stored, &singles, part.count);
         encode(cast.to, &singles, &stored, part.count);
         memcpy(part.out, &stored, part.count * hr_dtype_block_bytes(cast.to));

@@ -30,4 +30,8 @@ void hr_cast_table(hr_dtype dtype, uint32_t out[256]);
 /* Every NaN narrows to this BF16. PyTorch's vector loops give 0xffff in its place, depending on the processor. */
 enum { HR_BF16_NAN = 0x7fc0 };
 
+/* An F64 bound for 16 bits first has these bits folded into the one above them. F32 then holds it exactly, wherever
+ * that matters, and so it is rounded only once. */
+#define HR_STICKY_BITS ((UINT64_C(1) << 39) - 1)
+
 #endif

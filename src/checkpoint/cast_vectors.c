@@ -12,11 +12,17 @@
 
 enum { STEP = 16 };
 
-KERNEL __m256 load_eight(hr_dtype from, const char *in, size_t at, const uint32_t *table) {
+KERNEL __m128 load_doubles(hr_dtype to, const char *in) {
+    __m256i bits = _mm256_loadu_si256((const void *)in);
+    __m256i sticky = _mm256_set1_epi64x(to == HR_DTYPE_F32 ? 0 : (long long)HR_STICKY_BITS);
+    __m256i carried = _mm256_or_si256(bits, _mm256_add_epi64(_mm256_and_si256(bits, sticky), sticky));
+
+    return _mm256_cvtpd_ps(_mm256_castsi256_pd(_mm256_andnot_si256(sticky, carried)));
+}
+
+KERNEL __m256 load_eight(hr_dtype from, hr_dtype to, const char *in, size_t at, const uint32_t *table) {
     switch (from) {
-    case HR_DTYPE_F64:
-        return _mm256_set_m128(_mm256_cvtpd_ps(_mm256_loadu_pd((const void *)(in + at * 8 + 32))),
-                               _mm256_cvtpd_ps(_mm256_loadu_pd((const void *)(in + at * 8))));
+    case HR_DTYPE_F64: return _mm256_set_m128(load_doubles(to, in + at * 8 + 32), load_doubles(to, in + at * 8));
     case HR_DTYPE_F32: return _mm256_loadu_ps((const void *)(in + at * 4));
     case HR_DTYPE_F16: return _mm256_cvtph_ps(_mm_loadu_si128((const void *)(in + at * 2)));
     case HR_DTYPE_BF16:
@@ -61,7 +67,8 @@ KERNEL void store_sixteen(hr_dtype to, char *out, size_t at, __m256 low, __m256 
 
 KERNEL void cast_pair(hr_dtype from, hr_dtype to, hr_cast cast, const uint32_t *table) {
     for (size_t at = 0; at < cast.count; at += STEP) {
-        store_sixteen(to, cast.out, at, load_eight(from, cast.in, at, table), load_eight(from, cast.in, at + 8, table));
+        store_sixteen(to, cast.out, at, load_eight(from, to, cast.in, at, table),
+                      load_eight(from, to, cast.in, at + 8, table));
     }
 }
 
