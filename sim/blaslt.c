@@ -93,11 +93,10 @@ static sim_result set_in_description(description *of, int attribute, const void 
 }
 
 static sim_result set_in_preference(preference *of, int attribute, const void *value, size_t size) {
-    unsigned matrix = (unsigned)attribute - HR_CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES;
-
     if (attribute == LT_CONSTANT(MATMUL_PREF_MAX_WORKSPACE_BYTES)) return TAKE(of->most_workspace);
     if (ON_HIP) return SIM_INVALID_VALUE;
     if (attribute == HR_CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK) return TAKE(of->reductions);
+    unsigned matrix = (unsigned)attribute - HR_CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES;
     return matrix < MATRICES ? TAKE(of->alignments[matrix]) : SIM_INVALID_VALUE;
 }
 

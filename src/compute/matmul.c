@@ -57,7 +57,7 @@ static hr_status cut(hr_span *span, size_t bytes, const hr_gemm *gemm, const hr_
 
     if (bytes > 0) {
         HR_TRY(hr_span_check(*span, bytes));
-        if (span->device->driver != device->driver || span->device->info.index != device->info.index)
+        if (span->device && (span->device->driver != device->driver || span->device->info.index != device->info.index))
             return hr_fail(HR_INVALID_ARGUMENT, "the span belongs to %s", span->device->name);
         if ((uintptr_t)span->address % element != 0)
             return hr_fail(HR_INVALID_ARGUMENT, "its address, %p, is no multiple of %zu", span->address, element);

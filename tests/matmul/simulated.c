@@ -118,7 +118,9 @@ TEST(a_graph_outlives_the_callers_stream_and_follows_its_work) {
     assert_ok(hr_matmul_prepare(wrapped));
     hr_graph *graph = capture_solving(captured, 1, wrapped);
     assert_ok(solve(eager, wrapped));
+    sim_reset();
     hr_stream_destroy(wrapped);
+    assert_int_equal(event_calls(), 2); /* the mark moves, as HIP's event would point to the dead stream */
     destroy_native(device->driver->stream_destroy, native);
     assert_ok(hr_graph_launch(graph, stream));
     hr_graph_destroy(graph);

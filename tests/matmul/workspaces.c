@@ -2,6 +2,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "conformance/engine.h"
 #include "device/memory.h"
 #include "driver/blas.h"
 #include "problem.h"
@@ -211,7 +212,7 @@ TEST(eight_threads_on_one_stream_agree_with_one) {
 TEST(eight_threads_on_their_default_streams_agree_with_one) {
     hr_stream *per_thread = NULL;
 
-    assert_ok(hr_stream_wrap(device, (void *)HR_PER_THREAD_STREAM, &per_thread));
+    assert_ok(hr_stream_wrap(device, ENGINE_PER_THREAD_STREAM, &per_thread));
     threads_agree_with_one(per_thread);
     hr_stream_destroy(per_thread);
 }
