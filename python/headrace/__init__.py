@@ -14,6 +14,7 @@ from headrace._inspect import CheckpointInfo, FileInfo, TensorInfo, inspect
 from headrace._iterate import iterate
 from headrace._loading import CheckpointWarning
 from headrace._native import HeadraceError
+from headrace._safe_open import safe_open
 
 if _typing.TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Mapping
@@ -40,15 +41,19 @@ __all__ = [
     "CheckpointWarning",
     "FileInfo",
     "HeadraceError",
+    "SafetensorError",
     "TensorInfo",
     "inspect",
     "iterate",
     "load",
     "load_into",
     "memory_usage",
+    "safe_open",
     "trim",
 ]
 __version__: str = _native.version
+
+SafetensorError = HeadraceError  # for code that was written for safetensors
 
 
 def _framework(name: str, device: Device) -> _loading.Framework[Any]:
@@ -65,7 +70,11 @@ def _framework(name: str, device: Device) -> _loading.Framework[Any]:
         if device is not None and str(device) not in ("auto", "cpu"):
             raise HeadraceError(f"device {device!r} is invalid: NumPy's arrays are always on the CPU")
         return _numpy.NumPy()
-    raise HeadraceError(f'framework {name!r} is invalid: use "torch" or "numpy"')
+    if name in ("jax", "flax", "cupy"):
+        from headrace import _dlpack
+
+        return _dlpack.CuPy(device) if name == "cupy" else _dlpack.Jax(device)
+    raise HeadraceError(f'framework {name!r} is invalid: use "torch", "numpy", "jax" or "cupy"')
 
 
 @_typing.overload
@@ -128,7 +137,7 @@ def load(
         device: As `headrace.torch.load_file` takes it, or "auto": PyTorch's current GPU if it has one, and else the
             CPU. NumPy has the CPU alone. Or one for each tensor: a function of its name, or a mapping in which the
             longest dotted prefix of its name counts, "" being the shortest.
-        framework: "torch" (also "pt" and "pytorch") or "numpy" (also "np").
+        framework: "torch" (also "pt" and "pytorch"), "numpy" (also "np"), "jax" (also "flax") or "cupy".
         names: Load only these tensors, whether the index lists them or not.
         slices: Load only `tensor[index]`: a mapping from names to indices, or a function of a name and a shape that
             gives an index or None. An index is made of integers, slices with positive steps, None and `...`.
@@ -149,7 +158,7 @@ def load(
             revision=revision,
         )
     _loading.check_progress(progress)
-    _framework(framework, "cpu" if _choices.is_per_tensor(device) else _typing.cast("Device", device))
+    _framework(framework, None if _choices.is_per_tensor(device) else _typing.cast("Device", device))
     catalogue = _loading.Catalogue(path, revision=revision)
     groups = _choices.group_by_device(
         catalogue, lambda one: _framework(framework, one), device, names, include_unlisted, slices, dtype

@@ -56,7 +56,7 @@ def group_by_device(
     if names is None:
         names = [name for name, entry in catalogue.tensors.items() if include_unlisted or not entry.unlisted]
     index_of = indexer(catalogue, slices)
-    target = None if dtype is None else _cast_target(make_framework("cpu"), dtype)
+    target = None if dtype is None else _cast_target(make_framework(None), dtype)
     by_spelling: dict[Any, Framework[Any]] = {}
     by_device: dict[str, Framework[Any]] = {}
     groups: dict[Framework[Any], dict[str, Part]] = {}

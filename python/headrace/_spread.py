@@ -79,13 +79,15 @@ def load_groups(
     """Loads each group's parts through its framework. Signals and `progress` stay with the calling thread."""
     if len(groups) == 1:
         ((framework, parts),) = groups.items()
-        return catalogue.load(framework, parts, parts=parts, progress=progress)
+        return framework.deliver_all(catalogue.load(framework, parts, parts=parts, progress=progress))
     stop = threading.Event()
     loads = [_Load(catalogue, framework, parts, stop) for framework, parts in groups.items()]
     try:
         for load in loads:
             load.thread.start()
         _watch(loads, progress)
+        for framework, load in zip(groups, loads, strict=True):
+            load.tensors = framework.deliver_all(load.tensors)
         owners = {name: load for load in loads for name in load.tensors}
         return {name: owners[name].tensors[name] for name in catalogue.tensors if name in owners}
     finally:

@@ -5,9 +5,9 @@ import os
 import threading
 
 import pytest
+from open_support import KIB, Ledger, common, helpers, settle
 
 import headrace
-from open_support import KIB, Ledger, common, helpers, settle
 
 SIZE, COUNT = 4 * KIB, 40
 

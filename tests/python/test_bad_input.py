@@ -100,7 +100,7 @@ def test_an_absent_gpu_is_an_error_and_never_the_cpu(path, device):
 @pytest.mark.parametrize(
     ("options", "kind", "message"),
     [
-        ({"framework": "jax"}, HeadraceError, "framework 'jax'"),
+        ({"framework": "mlx"}, HeadraceError, "framework 'mlx'"),
         ({"framework": "numpy", "device": "cuda:0"}, HeadraceError, "always on the CPU"),
         ({"names": ["t0", "absent"]}, HeadraceError, "absent"),
         ({"names": "t0"}, TypeError, "not one string"),
