@@ -119,7 +119,7 @@ def _must(result: dict[str, Any]) -> dict[str, Any]:
 
 
 def _print_table(figures: dict[str, list[dict[str, Any]]], size: int, link: list[float]) -> None:
-    print("| format | loads | ms, median (least to most) | GB/s | share of the link | opening alone, ms |")
+    print("| format | loads | ms, median (least to most) | GB/s | share of the link | opening again, ms |")
     print("|---|---|---|---|---|---|")
     for name, results in figures.items():
         times = [result["seconds"] * 1e3 for result in results]

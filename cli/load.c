@@ -73,7 +73,8 @@ static void choose_all(const load_request *request, load_run *run) {
 
 static int open_checkpoint(const load_request *request, load_run *run) {
     double started = now();
-    hr_status status = hr_checkpoint_open(request->path, NULL, &run->checkpoint);
+    hr_checkpoint_options options = {.struct_size = sizeof options, .skip_arrays = true};
+    hr_status status = hr_checkpoint_open(request->path, &options, &run->checkpoint);
     if (status != HR_OK) return fail_status(status);
 
     size_t most = request->only_count ? request->only_count : hr_checkpoint_tensor_count(run->checkpoint);

@@ -91,10 +91,24 @@ static void check_file(const hr_file_info *file) {
     }
 }
 
+static void check_skipping_agrees(const char *name, const hr_checkpoint *full) {
+    hr_checkpoint_options options = {.struct_size = sizeof options, .skip_arrays = true};
+    hr_checkpoint *skipped;
+
+    REQUIRE((hr_checkpoint_open(scratch_path(name), &options, &skipped) == HR_OK) == (full != NULL));
+    REQUIRE(hr_checkpoint_tensor_count(skipped) == hr_checkpoint_tensor_count(full));
+    for (size_t i = 0; i < hr_checkpoint_tensor_count(full); i++) {
+        REQUIRE(hr_checkpoint_tensor(skipped, i)->offset == hr_checkpoint_tensor(full, i)->offset);
+    }
+    hr_checkpoint_close(skipped);
+}
+
 void open_and_check(const char *name) {
     hr_checkpoint *checkpoint;
+    hr_status status = hr_checkpoint_open(scratch_path(name), NULL, &checkpoint);
 
-    if (hr_checkpoint_open(scratch_path(name), NULL, &checkpoint) != HR_OK) {
+    check_skipping_agrees(name, checkpoint);
+    if (status != HR_OK) {
         REQUIRE(!checkpoint);
         check_printable(hr_last_error());
         return;

@@ -145,6 +145,9 @@ typedef struct hr_file_info {
 typedef struct hr_checkpoint_options {
     size_t struct_size;
     bool single_file; /**< Take one safetensors file only, and refuse a folder, an index or GGUF. */
+    /** Check the arrays in GGUF's metadata and keep their type and count, but leave their items NULL. A vocabulary
+     *  then costs no memory, which suits a caller that only loads tensors. */
+    bool skip_arrays;
 } hr_checkpoint_options;
 
 /** Reads and validates every header of a safetensors file, a shard index, a GGUF file with any other parts that it

@@ -64,7 +64,7 @@ def inspect(path: _loading.Path, *, revision: str | None = None) -> CheckpointIn
 
     `path` and `revision` are as for `headrace.load`.
     """
-    catalogue = _loading.Catalogue(path, single_file=False, revision=revision, stacklevel=2)
+    catalogue = _loading.Catalogue(path, revision=revision, arrays=True)
     metadata = _native.checkpoint_metadata(catalogue.handle)
     files = [
         FileInfo(file.path, file.size, values, types)

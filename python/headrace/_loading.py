@@ -156,12 +156,19 @@ def check_progress(progress: Progress | None) -> None:
 class Catalogue:
     """A checkpoint whose headers have been read. It holds no descriptor, never changes, and any thread may use it."""
 
-    def __init__(self, path: Path, single_file: bool = False, revision: str | None = None, stacklevel: int = 2) -> None:
-        """`stacklevel` places the checkpoint's warnings as if the caller gave them."""
+    def __init__(
+        self,
+        path: Path,
+        single_file: bool = False,
+        revision: str | None = None,
+        stacklevel: int = 2,
+        arrays: bool = False,
+    ) -> None:
+        """`stacklevel` places the checkpoint's warnings as if the caller gave them. `arrays` keeps GGUF's arrays."""
         if b"\0" in os.fsencode(path):
             raise FileNotFoundError(errno.ENOENT, "A path cannot hold a NUL", os.fspath(path))
         self.path = _hub.resolve(path, revision, single_file)
-        self.handle = _native.open_checkpoint(os.fsencode(self.path), single_file)
+        self.handle = _native.open_checkpoint(os.fsencode(self.path), single_file, arrays)
         for warning in _native.checkpoint_warnings(self.handle):
             warnings.warn(warning, CheckpointWarning, stacklevel=stacklevel + 1)
 

@@ -12,9 +12,11 @@ const hr_checkpoint *checkpoint_of(PyObject *capsule) { return PyCapsule_GetPoin
 PyObject *native_open_checkpoint(PyObject *Py_UNUSED(module), PyObject *args) {
     const char *path = NULL;
     int single_file = 0;
-    if (!PyArg_ParseTuple(args, "yp", &path, &single_file)) return NULL;
+    int arrays = 0;
+    if (!PyArg_ParseTuple(args, "yp|p", &path, &single_file, &arrays)) return NULL;
 
-    hr_checkpoint_options options = {.struct_size = sizeof options, .single_file = single_file != 0};
+    hr_checkpoint_options options = {
+        .struct_size = sizeof options, .single_file = single_file != 0, .skip_arrays = !arrays};
     hr_checkpoint *checkpoint = NULL;
     PyThreadState *thread = PyEval_SaveThread();
     hr_status status = hr_checkpoint_open(path, &options, &checkpoint);

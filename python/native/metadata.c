@@ -9,8 +9,9 @@ static PyObject *string_of(hr_text text) {
 typedef PyObject *item_maker(const hr_metadata_value *value, size_t i);
 
 static PyObject *list_of(const hr_metadata_value *value, item_maker *make) {
-    PyObject *list = PyList_New((Py_ssize_t)value->count);
+    if (!value->items.any) return PyErr_Format(PyExc_ValueError, "the checkpoint was opened without its arrays");
 
+    PyObject *list = PyList_New((Py_ssize_t)value->count);
     for (size_t i = 0; list && i < value->count; i++) {
         PyObject *item = make(value, i);
         if (!item || PyList_SetItem(list, (Py_ssize_t)i, item) < 0) Py_CLEAR(list);

@@ -23,6 +23,7 @@ struct hr_checkpoint {
     hr_list tensors;  /* of hr_tensor_info */
     hr_list warnings; /* of hr_text */
     hr_names names;   /* of the tensors */
+    bool skip_arrays;
     size_t tensors_read;
     size_t metadata_read;
 };

@@ -75,3 +75,10 @@ hr_status hr_cursor_read(hr_cursor *cursor, void *to, size_t size) {
     }
     return HR_OK;
 }
+
+void hr_cursor_skip(hr_cursor *cursor, size_t size) {
+    size_t in_window = hr_min(size, (size_t)(cursor->end - cursor->at));
+
+    cursor->at += in_window;
+    cursor->end_offset += size - in_window;
+}

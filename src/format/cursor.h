@@ -27,4 +27,7 @@ hr_status hr_cursor_expect(const hr_cursor *cursor, uint64_t count, size_t size,
 
 hr_status hr_cursor_read(hr_cursor *cursor, void *to, size_t size);
 
+/* Passes over bytes that hr_cursor_expect() has vouched for. */
+void hr_cursor_skip(hr_cursor *cursor, size_t size);
+
 #endif

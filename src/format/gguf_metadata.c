@@ -7,9 +7,12 @@
 #include "format/gguf.h"
 #include "format/metadata_text.h"
 
+enum { SMALLEST_ENTRY = 13, SMALLEST_ARRAY = 12, SHORT_STRING = 32 };
+
 typedef struct value_reader {
     hr_cursor *cursor;
     hr_arena *arena;
+    bool skip_arrays;
     hr_text key; /* of the entry being read */
     char *spare; /* arena memory that short strings are packed into */
     size_t spare_size;
@@ -30,13 +33,11 @@ static const struct value_type {
     {HR_METADATA_F32, 4, 4},
     {HR_METADATA_BOOL, 1, sizeof(bool)},
     {HR_METADATA_STRING, 8, sizeof(hr_text)},
-    {HR_METADATA_ARRAY, 12, sizeof(hr_metadata_value)},
+    {HR_METADATA_ARRAY, SMALLEST_ARRAY, sizeof(hr_metadata_value)},
     {HR_METADATA_U64, 8, 8},
     {HR_METADATA_I64, 8, 8},
     {HR_METADATA_F64, 8, 8},
 };
-
-enum { SMALLEST_ENTRY = 13, SHORT_STRING = 32 };
 
 static hr_short_text shorten(hr_text text) { return hr_shorten(text.data, text.size); }
 
@@ -120,6 +121,32 @@ static hr_status read_strings(value_reader *reader, hr_text *strings, size_t cou
     return HR_OK;
 }
 
+/* Returns how many strings it passed, all of which lay whole in the window. */
+static size_t pass_whole_strings(hr_cursor *cursor, size_t count) {
+    const char *at = cursor->at;
+    size_t passed = 0;
+    uint64_t size;
+
+    for (; passed < count && (size_t)(cursor->end - at) >= sizeof size; passed++) {
+        memcpy(&size, at, sizeof size);
+        if (size > (size_t)(cursor->end - at) - sizeof size) break;
+        at += sizeof size + size;
+    }
+    cursor->at = at;
+    return passed;
+}
+
+static hr_status skip_strings(hr_cursor *cursor, size_t count) {
+    uint64_t size;
+
+    while ((count -= pass_whole_strings(cursor, count)) > 0) {
+        HR_TRY(read_size(cursor, &size));
+        hr_cursor_skip(cursor, size);
+        count--;
+    }
+    return HR_OK;
+}
+
 /* Any byte but 0 is true, as in ggml, and a C bool may hold only 0 or 1. */
 static hr_status read_bools(hr_cursor *cursor, uint8_t *bytes, size_t count) {
     HR_TRY(hr_cursor_read(cursor, bytes, count));
@@ -141,23 +168,37 @@ static hr_status read_type(value_reader *reader, const struct value_type **out) 
 
 static hr_status read_array(value_reader *reader, unsigned depth, hr_metadata_value *out);
 
-/* NOLINTNEXTLINE(misc-no-recursion): read_array() bounds the depth. */
+/* `arrays` may be NULL, to keep none. NOLINTNEXTLINE(misc-no-recursion): read_array() bounds the depth. */
+static hr_status read_arrays(value_reader *reader, unsigned depth, hr_metadata_value *arrays, size_t count) {
+    hr_metadata_value dropped;
+
+    reader->cursor->promised += count * SMALLEST_ARRAY;
+    for (size_t i = 0; i < count; i++) {
+        reader->cursor->promised -= SMALLEST_ARRAY;
+        HR_TRY(read_array(reader, depth + 1, arrays ? &arrays[i] : &dropped));
+    }
+    return HR_OK;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion) */
+static hr_status skip_items(value_reader *reader, const struct value_type *type, unsigned depth, size_t count) {
+    if (type->type == HR_METADATA_STRING) return skip_strings(reader->cursor, count);
+    if (type->type == HR_METADATA_ARRAY) return read_arrays(reader, depth, NULL, count);
+    hr_cursor_skip(reader->cursor, count * type->stored);
+    return HR_OK;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion) */
 static hr_status read_items(value_reader *reader, const struct value_type *type, unsigned depth,
                             hr_metadata_value *value) {
     void *items = hr_arena_allocate(reader->arena, value->count * type->held);
 
     if (!items) return hr_fail_memory(reader->cursor->source->path);
-    value->type = type->type;
     value->items.any = items;
     if (type->type == HR_METADATA_STRING) return read_strings(reader, items, value->count);
     if (type->type == HR_METADATA_BOOL) return read_bools(reader->cursor, items, value->count);
-    if (type->type != HR_METADATA_ARRAY) return hr_cursor_read(reader->cursor, items, value->count * type->stored);
-    reader->cursor->promised += value->count * type->stored;
-    for (size_t i = 0; i < value->count; i++) {
-        reader->cursor->promised -= type->stored;
-        HR_TRY(read_array(reader, depth + 1, (hr_metadata_value *)items + i));
-    }
-    return HR_OK;
+    if (type->type == HR_METADATA_ARRAY) return read_arrays(reader, depth, items, value->count);
+    return hr_cursor_read(reader->cursor, items, value->count * type->stored);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion) */
@@ -172,8 +213,8 @@ static hr_status read_array(value_reader *reader, unsigned depth, hr_metadata_va
     HR_TRY(read_type(reader, &type));
     HR_TRY(hr_cursor_read(reader->cursor, &count, sizeof count));
     HR_TRY(hr_cursor_expect(reader->cursor, count, type->stored, "items of an array"));
-    *out = (hr_metadata_value){.is_array = true, .count = count};
-    return read_items(reader, type, depth, out);
+    *out = (hr_metadata_value){.type = type->type, .is_array = true, .count = count};
+    return reader->skip_arrays ? skip_items(reader, type, depth, count) : read_items(reader, type, depth, out);
 }
 
 static hr_status read_value(value_reader *reader, hr_metadata_value *out) {
@@ -181,7 +222,7 @@ static hr_status read_value(value_reader *reader, hr_metadata_value *out) {
 
     HR_TRY(read_type(reader, &type));
     if (type->type == HR_METADATA_ARRAY) return read_array(reader, 1, out);
-    *out = (hr_metadata_value){.count = 1};
+    *out = (hr_metadata_value){.type = type->type, .count = 1};
     return read_items(reader, type, 0, out);
 }
 
@@ -196,7 +237,7 @@ static hr_status check_unique(const char *path, hr_text *keys, size_t count) {
 }
 
 hr_status hr_gguf_read_metadata(hr_checkpoint *checkpoint, hr_cursor *cursor, uint64_t count) {
-    value_reader reader = {.cursor = cursor, .arena = &checkpoint->arena};
+    value_reader reader = {.cursor = cursor, .arena = &checkpoint->arena, .skip_arrays = checkpoint->skip_arrays};
     hr_file_info *file = hr_catalogue_newest_file(checkpoint);
 
     HR_TRY(hr_cursor_expect(cursor, count, SMALLEST_ENTRY, "metadata entries"));

@@ -52,6 +52,7 @@ hr_status hr_checkpoint_open(const char *path, const hr_checkpoint_options *opti
     if (path[0] == '\0') return hr_fail(HR_NOT_FOUND, "the path of the checkpoint is empty");
     HR_TRY(hr_path_examine(path, &kind));
     HR_TRY(hr_catalogue_create(path, &checkpoint));
+    checkpoint->skip_arrays = chosen.skip_arrays;
 
     hr_status status = kind == HR_PATH_FOLDER && !chosen.single_file ? read_folder(checkpoint, path)
                                                                      : read_file(checkpoint, path, !chosen.single_file);

@@ -4,6 +4,7 @@ import math
 import random
 import struct
 import tempfile
+import warnings
 from pathlib import Path
 
 import gguf
@@ -22,7 +23,6 @@ import headrace
 import headrace.numpy
 import headrace.torch
 
-pytestmark = pytest.mark.filterwarnings("error::headrace.CheckpointWarning")
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=120)
 
 # The package gives Q8_1 40 bytes, where ggml's struct has 36.
@@ -73,7 +73,8 @@ def write(path, described, metadata=None, alignment=None, **options):
 
 
 def assert_tensors_agree(path, files):
-    info, loaded = headrace.inspect(path), headrace.load(path, framework="numpy")
+    with warnings.catch_warnings(action="error"):
+        info, loaded = headrace.inspect(path), headrace.load(path, framework="numpy")
     theirs = [(number, tensor) for number, file in enumerate(files) for tensor in gguf.GGUFReader(file).tensors]
     assert [file.path for file in info.files] == [str(file) for file in files]
     assert sorted(info.tensors) == sorted(loaded) == sorted(tensor.name for _, tensor in theirs)
@@ -120,6 +121,7 @@ def test_metadata_agrees(drawn):
         write(path, {}, {key: arguments for key, (arguments, _) in drawn.items()})
         info, fields = headrace.inspect(path), gguf.GGUFReader(path).fields
         theirs = {key: field.contents() for key, field in fields.items() if not key.startswith("GGUF.")}
+        assert headrace.load(path, framework="numpy") == {}
         assert repr(info.metadata) == repr(theirs)  # which tells NaN, -0.0 and True from their equals
         assert info.metadata_types == {"general.architecture": "STRING"} | {k: name for k, (_, name) in drawn.items()}
 
@@ -151,7 +153,7 @@ def test_split_models_agree_by_any_part_or_the_folder(described, most, small_fir
         assert headrace.inspect(path).metadata["general.architecture"] == "test"
 
 
-@pytest.mark.filterwarnings("ignore::headrace.CheckpointWarning")
+@pytest.mark.filterwarnings("ignore:.*belong to no tensor")
 @pytest.mark.parametrize("alignment", [1, 8, 16, 64, 1024])
 def test_the_packages_split_files_with_a_custom_alignment_never_give_wrong_bytes(tmp_path, alignment):
     refusals = 0

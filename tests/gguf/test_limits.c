@@ -122,6 +122,40 @@ static void nesting_names_rank_and_parts_are_limited(void **state) {
     refused_cheaply(0, "one of 65536 parts, over the limit of 65535");
 }
 
+static void skipped_arrays_cost_no_memory_and_are_still_checked(void **state) {
+    enum { ITEMS = 100000 };
+    hr_checkpoint_options options = {.struct_size = sizeof options, .skip_arrays = true};
+    hr_checkpoint *checkpoint;
+    (void)state;
+
+    begin_file(3, 1, 3);
+    put_key("tokens", ARRAY);
+    put_array(STRING, ITEMS);
+    for (int i = 0; i < ITEMS; i++) put_string(&"a few letters"[i % 14]);
+    put_key("nested", ARRAY);
+    put_array(ARRAY, 1);
+    put_array(U64, ITEMS);
+    for (int i = 0; i < ITEMS; i++) put(UINT64_MAX, 8);
+    put_number("after", U16, 7, 2);
+    put_tensor("t", BYTES, 1, 1, 0);
+    put_data(32, 1);
+    test_path path = save("file");
+
+    bytes_asked_for = 0;
+    assert_ok(hr_checkpoint_open(path.text, &options, &checkpoint));
+    assert_in_range(bytes_asked_for, 1, 256 * KIB);
+    const hr_metadata_value *values = hr_checkpoint_file(checkpoint, 0)->metadata_typed;
+    assert_true(values[0].type == HR_METADATA_STRING && values[0].count == ITEMS && !values[0].items.any);
+    assert_int_equal(*values[2].items.u16, 7);
+    assert_int_equal(tensor_named(checkpoint, "t")->offset, file_size() - 1);
+    hr_checkpoint_close(checkpoint);
+
+    for (off_t size = (off_t)file_size() - 1; size > 0; size -= 100003) {
+        assert_int_equal(truncate(path.text, size), 0);
+        assert_fails(hr_checkpoint_open(path.text, &options, &checkpoint), HR_BAD_FILE, "it is truncated");
+    }
+}
+
 static void any_allocation_may_fail(void **state) {
     test_path path = save_part("m-00002-of-00002", (part){.number = 1, .count = 2, .total = 1, .tensor = "a"});
     hr_checkpoint *checkpoint;
@@ -154,6 +188,7 @@ int main(void) {
         cmocka_unit_test(the_claims_of_nested_arrays_cannot_all_count_on_the_same_bytes),
         cmocka_unit_test(a_large_file_is_held_to_the_limits),
         cmocka_unit_test(nesting_names_rank_and_parts_are_limited),
+        cmocka_unit_test(skipped_arrays_cost_no_memory_and_are_still_checked),
         cmocka_unit_test(any_allocation_may_fail),
     };
 
