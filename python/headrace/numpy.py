@@ -1,8 +1,8 @@
-"""Loading for NumPy, in place of `safetensors.numpy`."""
+"""Loading and saving for NumPy, in place of `safetensors.numpy`."""
 
-from headrace import _loading, _numpy
+from headrace import _from_bytes, _loading, _numpy, _save_numpy, _saving
 
-__all__ = ["load_file"]
+__all__ = ["load", "load_file", "save", "save_file"]
 
 
 def load_file(filename: _loading.Path, *, backend: str = "mmap") -> dict[str, _numpy.Array]:
@@ -16,3 +16,26 @@ def load_file(filename: _loading.Path, *, backend: str = "mmap") -> dict[str, _n
     """
     _loading.check_file_arguments(filename, backend)
     return _loading.load_checkpoint(filename, _numpy.NumPy(), single_file=True)
+
+
+def load(data: bytes) -> dict[str, _numpy.Array]:
+    """Loads the bytes of a safetensors file, and returns its arrays by name in the order of their bytes."""
+    return _from_bytes.load_bytes(data, _numpy.NumPy())
+
+
+def save(tensor_dict: dict[str, _numpy.Array], metadata: _saving.Metadata = None) -> bytes:
+    """The bytes of the file that `save_file` would write."""
+    return _saving.to_bytes(_save_numpy.sources(tensor_dict), metadata)
+
+
+def save_file(tensor_dict: dict[str, _numpy.Array], filename: _loading.Path, metadata: _saving.Metadata = None) -> None:
+    """Saves arrays as one safetensors file.
+
+    The GIL is released, and Ctrl-C cancels. A failure or a crash leaves the old file whole.
+
+    Args:
+        tensor_dict: The arrays by name. One that is not C-contiguous and little-endian is copied first.
+        filename: The file, whose folder must exist.
+        metadata: Text for the header.
+    """
+    _saving.to_file(_save_numpy.sources(tensor_dict), metadata, filename)

@@ -132,4 +132,8 @@ PyObject *native_export_buffer(PyObject *module, PyObject *args);
 PyObject *native_load(PyObject *module, PyObject *args);
 PyObject *native_last_report(PyObject *module, PyObject *unused);
 
+/* save.c */
+
+PyObject *native_save(PyObject *module, PyObject *args);
+
 #endif
