@@ -1,0 +1,108 @@
+"""Times transformers' `from_pretrained` with and without headrace. Each figure is the first load of a fresh process.
+
+Imports and the GPU's context come before the clock, which stops when the model is ready and the device is
+synchronized. Every weight is then checked against the checkpoint's checksums, and all runs must give the same logits.
+"""
+
+import argparse
+import gc
+import hashlib
+import os
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from loading import checkpoints, checksums, figure, machine, processes
+from loading.checkpoints import Checkpoint
+
+import headrace.transformers
+
+NAMES = {True: "from_pretrained through headrace", False: "from_pretrained"}
+
+
+def import_model_class() -> Any:
+    # Otherwise a look for a GPU during these imports would start the driver, which no forked child could then use.
+    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
+    import transformers
+
+    model_class = transformers.LlamaForCausalLM
+    del os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"]
+    transformers.logging.disable_progress_bar()
+    return model_class
+
+
+def measure(model_class: Any, hooked: bool, checkpoint: Checkpoint, device: str) -> dict[str, Any]:
+    if device != "cpu":
+        figure._make_context(device)
+    if hooked and not headrace.transformers.enable():
+        raise RuntimeError("headrace does not fit this version of transformers")
+    start = time.perf_counter()
+    model = model_class.from_pretrained(checkpoint.folder, device_map=device)
+    figure._finish(model.state_dict() if device == "cpu" else {}, device)
+    seconds = time.perf_counter() - start
+
+    peak = torch.cuda.max_memory_reserved(device) if device != "cpu" else 0
+    if hooked != (headrace._native.last_report() is not None):
+        raise RuntimeError("the wrong loader ran")
+    checksums.check(model.state_dict(), checkpoint.checksums, device)
+    with torch.no_grad():
+        logits = model(torch.arange(16, device=device)[None]).logits
+    digest = hashlib.sha256(logits.cpu().float().numpy().tobytes()).hexdigest()
+    return {"seconds": seconds, "peak": peak, "logits": digest}
+
+
+def must(job: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    result = processes.isolated(job, 60)
+    if "error" in result:
+        sys.exit(f"{result.get('output', '')}\nerror: {result['error']}".strip())
+    return result
+
+
+def print_table(runs: dict[bool, list[dict[str, Any]]], size: int) -> None:
+    seconds = {hooked: [run["seconds"] for run in runs[hooked]] for hooked in runs}
+    print("| loader | median s | range | runs | GB/s | speed-up | device peak GiB |\n|---|--:|--:|--:|--:|--:|--:|")
+    for hooked, times in seconds.items():
+        median = statistics.median(times)
+        print(
+            f"| {NAMES[hooked]} | {median:.3f} | {min(times):.3f} to {max(times):.3f} | {len(times)} "
+            f"| {size / median / 1e9:.1f} | {statistics.median(seconds[False]) / median:.2f} "
+            f"| {max(run['peak'] for run in runs[hooked]) / 2**30:.2f} |"
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model", type=Path, required=True, help="a folder that bench/load.py --make-only wrote")
+    parser.add_argument("--scratch", type=Path, help="unused: nothing is written")
+    parser.add_argument("--device", default="cuda:0", help="cuda:N or cpu (default: %(default)s)")
+    parser.add_argument("--rounds", type=int, default=1, help="A B B A is one (default: %(default)s)")
+    options = parser.parse_args()
+    device = "cuda:0" if options.device == "cuda" else options.device
+    checkpoint = checkpoints.read(options.model)
+
+    runs: dict[bool, list[dict[str, Any]]] = {True: [], False: []}
+    with processes.helper(partial(machine.hold_open, device)):
+        model_class = import_model_class()
+        gc.freeze()  # or a collection in a child would copy every page of PyTorch's objects, on the clock
+        where = "the CPU" if device == "cpu" else must(lambda: {"gpu": torch.cuda.get_device_name(device)})["gpu"]
+        for hooked in [True, False, False, True] * options.rounds:
+            runs[hooked].append(must(partial(measure, model_class, hooked, checkpoint, device)))
+            print(f"{runs[hooked][-1]['seconds']:.3f} s {NAMES[hooked]}", file=sys.stderr, flush=True)
+    gc.unfreeze()
+
+    host = machine.describe()
+    print(f"{checkpoint.tensor_bytes / 1e9:.2f} GB from the page cache to {where}; {host['cores']} of {host['cpu']}")
+    print(f"transformers {host['versions']['transformers']}, PyTorch {host['versions']['torch']}\n")
+    print_table(runs, checkpoint.tensor_bytes)
+    if len({run["logits"] for hooked in runs for run in runs[hooked]}) != 1:
+        sys.exit("error: the logits differ")
+    print("\nThe logits of all runs are equal.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,139 @@
+"""Makes transformers' `from_pretrained` load through headrace.
+
+transformers still chooses the files and the tensors, and each tensor's device and type. Three of its private names are
+wrapped, so that headrace learns those choices and moves the bytes.
+"""
+
+from __future__ import annotations
+
+import contextvars as _contextvars
+import functools as _functools
+import importlib as _importlib
+import inspect as _inspect
+import threading as _threading
+import typing as _typing
+import warnings as _warnings
+
+from headrace import _pretrained
+
+if _typing.TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+__all__ = ["disable", "enable"]
+
+_current: _contextvars.ContextVar[_pretrained.ModelLoad | None] = _contextvars.ContextVar("load", default=None)
+
+
+class _Hook:
+    """Installs the wrappers, or raises and changes nothing if transformers is not as they expect."""
+
+    def __init__(self) -> None:
+        modeling = _importlib.import_module("transformers.modeling_utils")
+        core = _importlib.import_module("transformers.core_model_loading")
+        self._load_model = modeling.PreTrainedModel._load_pretrained_model
+        self._safe_open = modeling.safe_open
+        self._spawn = core.spawn_materialize
+        self._load_signature = _inspect.signature(self._load_model)
+        self._check_signatures()
+
+        self._removed = False
+        self._patches: list[tuple[object, str, object, object]] = []
+        self._wrap(modeling.PreTrainedModel, "_load_pretrained_model", self._on_load_model)
+        self._wrap(modeling, "safe_open", self._on_safe_open)
+        self._wrap(core, "spawn_materialize", self._on_spawn)
+
+    def _check_signatures(self) -> None:
+        if not {"state_dict", "checkpoint_files", "load_config"} <= self._load_signature.parameters.keys():
+            raise TypeError(f"_load_pretrained_model takes {list(self._load_signature.parameters)}")
+        # An argument that we do not know could change what the tensor should hold.
+        names = list(_inspect.signature(self._spawn).parameters)
+        if names[:4] != ["thread_pool", "tensor", "device", "dtype"] or set(names[4:]) - {"sharding_op", "tensor_idx"}:
+            raise TypeError(f"spawn_materialize takes {names}")
+
+    def _wrap(self, owner: object, name: str, handler: Callable[..., Any]) -> None:
+        stock = getattr(owner, name)
+
+        @_functools.wraps(stock, updated=())
+        def wrapper(*args: Any, **kwargs: Any) -> Any:
+            return (stock if self._removed else handler)(*args, **kwargs)
+
+        installed = staticmethod(wrapper) if isinstance(owner, type) else wrapper
+        self._patches.append((owner, name, _inspect.getattr_static(owner, name), installed))
+        setattr(owner, name, installed)
+
+    def remove(self) -> None:
+        """A wrapper that another library has wrapped in turn stays where it is, and passes every call on."""
+        self._removed = True
+        for owner, name, original, installed in self._patches:
+            if vars(owner).get(name) is installed:
+                setattr(owner, name, original)
+
+    def _on_load_model(self, *args: Any, **kwargs: Any) -> Any:
+        given = self._load_signature.bind(*args, **kwargs).arguments
+        load = None
+        if given.get("state_dict") is None and given.get("checkpoint_files"):
+            try:
+                load = _pretrained.ModelLoad(given["checkpoint_files"], given["load_config"])
+            except AttributeError as error:
+                _warn_of_version(error)
+        token = _current.set(load)
+        try:
+            result = self._load_model(*args, **kwargs)
+        finally:
+            _current.reset(token)
+            if load is not None:
+                load.close()
+        if load is not None and load.was_bypassed and not self._removed:
+            _warn_of_version("it read the tensors without spawn_materialize")
+        return result
+
+    def _on_safe_open(self, *args: Any, **kwargs: Any) -> Any:
+        file = self._safe_open(*args, **kwargs)
+        load = _current.get()
+        return file if load is None or not args else _pretrained.WatchedFile(file, args[0], load)
+
+    def _on_spawn(
+        self, thread_pool: Any, tensor: Any, device: Any = None, dtype: Any = None, *args: Any, **kwargs: Any
+    ) -> Any:
+        stock = _functools.partial(self._spawn, thread_pool, tensor, device, dtype, *args, **kwargs)
+        if (load := _current.get()) is None:
+            return stock()
+        sharded = bool(args) or kwargs.get("sharding_op") is not None
+        return load.request(tensor, device, dtype, stock, eager=thread_pool is not None, sharded=sharded)
+
+
+_lock = _threading.Lock()
+_hook: _Hook | None = None
+
+
+def _warn_of_version(cause: object) -> None:
+    version = _importlib.import_module("transformers").__version__
+    message = f"headrace does not fit transformers {version}, which keeps its own loader: {cause}"
+    _warnings.warn(message, RuntimeWarning, stacklevel=3)
+
+
+def enable() -> bool:
+    """Makes every later `from_pretrained` in this process load through headrace. Calling it again does nothing.
+
+    Returns False, with a RuntimeWarning, if this version of transformers loads in a way that headrace does not know.
+    transformers then works as it did.
+    """
+    global _hook
+    _importlib.import_module("transformers")  # its absence is an error, and no matter of versions
+    with _lock:
+        if _hook is None:
+            try:
+                _hook = _Hook()
+            except (ImportError, AttributeError, TypeError) as error:
+                _warn_of_version(error)
+        return _hook is not None
+
+
+def disable() -> None:
+    """Gives `from_pretrained` its own loader back. Models that are already loaded are not affected."""
+    global _hook
+    with _lock:
+        if _hook is not None:
+            _hook.remove()
+            _hook = None
