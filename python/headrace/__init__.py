@@ -31,7 +31,7 @@ if _typing.TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        if name in ("numpy", "torch", "transformers"):
+        if name in ("distributed", "numpy", "torch", "transformers"):
             return _importlib.import_module(f"headrace.{name}")
         raise AttributeError(f"module 'headrace' has no attribute {name!r}")
 
