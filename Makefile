@@ -3,11 +3,13 @@
 #   make run      loads a small real model, or your own with MODEL=PATH
 #   make ask      answers PROMPT='...' with the example engine; it takes MODEL=FOLDER and DEVICE=NAME too
 #   make test     runs lint, test-release, test-asan, test-tsan, test-vendor, test-python and test-package
+#   make test-vllm   tests the plug-in inside the real vLLM, a 9 GB install that make test leaves out
 #   make wheel    builds the sdist, and the wheel from it, in dist/
 #   make format   rewrites the code as lint wants it
 #   make fuzz     runs each fuzzer for FUZZ_SECONDS
 
 VENV ?= build/venv
+VLLM_VENV ?= build/vllm-venv
 JOBS ?= $(shell nproc)
 FUZZ_SECONDS ?= 30
 COMMAND = build/headrace
@@ -18,6 +20,7 @@ FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 
 .PHONY: all run ask test lint format fuzz test-release test-asan test-tsan test-vendor test-python test-tools venv clean
 .PHONY: wheel test-package
+.PHONY: test-vllm
 .NOTPARALLEL:
 
 all:
@@ -63,6 +66,9 @@ test-python: wheel compile-release-tests
 # Its install from a git URL builds the last commit, not the working tree.
 test-package: wheel
 	"$(VENV)/bin/python" -m pytest -ra tests/package
+
+test-vllm: test-tools
+	tests/vllm/run "$(VLLM_VENV)"
 
 fuzz:
 	@scripts/install-packages build fuzz
