@@ -45,6 +45,8 @@ def _read_json(path: str, key: str) -> Any:
 
 
 class _Repo:
+    _lack = "The repo has no safetensors file, shard index or GGUF file at"
+
     def __init__(self, hub: Any, repo: str, revision: str | None) -> None:
         self._hub, self._repo, self._revision = hub, repo, revision
         self.files: list[str] = hub.list_repo_files(repo, revision=revision)
@@ -69,9 +71,7 @@ class _Repo:
         if len(choices) > 1:
             raise HeadraceError(f"{where} holds several checkpoints, so add one of these to {self._repo}/: {choices}")
         if not choices:
-            raise FileNotFoundError(
-                errno.ENOENT, "The repo has no safetensors file, shard index or GGUF file at", where
-            )
+            raise FileNotFoundError(errno.ENOENT, self._lack, where)
         return choices[0]
 
     def companions(self, name: str) -> list[str]:
@@ -100,6 +100,8 @@ class _Repo:
 class _CachedRepo(_Repo):
     """What earlier downloads left, for when the hub cannot be asked."""
 
+    _lack = "The hub was not reached, and its cache has no safetensors file, shard index or GGUF file at"
+
     def __init__(self, hub: Any, repo: str, revision: str | None) -> None:
         self._repo = repo
         self._root: str = hub.snapshot_download(repo, revision=revision, local_files_only=True, allow_patterns=[])
@@ -125,13 +127,12 @@ def _open_repo(path: str, repo: str, revision: str | None) -> _Repo:
         return _Repo(hub, repo, revision)
     except Exception as error:  # which kinds, depends on the HTTP client of the installed version
         failure = error
-    if isinstance(failure, hub.errors.RevisionNotFoundError):
-        raise _absent(path, f"it has no revision {revision!r}") from failure
     try:
         return _CachedRepo(hub, repo, revision)
     except (OSError, ValueError):
         refused = getattr(getattr(failure, "response", None), "status_code", None) in (401, 403, 404)
-        cause = "it is unknown, or needs a login" if refused else "it is not cached, and the hub was not reached"
+        unknown = "it is unknown" if revision is None else f"it has no revision {revision!r}, is unknown"
+        cause = f"{unknown} or needs a login" if refused else "it is not cached, and the hub was not reached"
         raise _absent(path, cause) from failure
 
 

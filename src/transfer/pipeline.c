@@ -104,7 +104,7 @@ static hr_status retire(hr_lane *lane, turn *which) {
     which->pending = false;
     if (which->slot) HR_TRY(wait_for_slot(lane, which->slot));
     if (job->finish && !lane->pipeline->failed) {
-        job->finish(job->context, which->chunk, which->slot ? which->slot->host : NULL);
+        return job->finish(job->context, which->chunk, which->slot ? which->slot->host : NULL);
     }
     return HR_OK;
 }

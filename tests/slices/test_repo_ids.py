@@ -7,7 +7,6 @@ import sys
 import types
 
 import huggingface_hub
-import huggingface_hub.errors
 import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
@@ -21,8 +20,6 @@ REAL = "sentence-transformers/all-MiniLM-L6-v2"
 
 class Hub(types.ModuleType):
     """Serves the folder `remote` as the repo owner/name."""
-
-    errors = huggingface_hub.errors
 
     def __init__(self, root):
         super().__init__("huggingface_hub")

@@ -1,5 +1,7 @@
 """Slices, casts, a device for each tensor and filling in place, on a real GPU."""
 
+import math
+
 import numpy as np
 import pytest
 import torch
@@ -22,6 +24,8 @@ def saved(tmp_path_factory):
         "cube": random_bits((5, 33, 7), torch.bfloat16),
         "ids": random_bits((9, 9), torch.int64),
     }
+    for name in ("big", "cube"):  # the bits of PyTorch's NaNs depend on its release and its device
+        tensors[name].nan_to_num_(0, math.inf, -math.inf)
     save_file(tensors, path)
     return path, tensors
 
@@ -42,11 +46,9 @@ def test_slices_and_casts_arrive(saved, method, dtype):
 
 
 @pytest.mark.parametrize("dtype", TARGETS)
-def test_a_cast_equals_the_gpus_own_but_for_the_bits_of_nans(saved, dtype):
+def test_a_cast_equals_the_gpus_own(saved, dtype):
     path, tensors = saved
-    loaded, expected = headrace.load(path, DEVICE, dtype=dtype)["big"], tensors["big"].to(DEVICE).to(dtype)
-    assert torch.equal(loaded.isnan(), expected.isnan())
-    assert_same(loaded[~loaded.isnan()], expected[~loaded.isnan()])
+    assert_same(headrace.load(path, DEVICE, dtype=dtype)["big"], tensors["big"].to(DEVICE).to(dtype))
 
 
 def test_each_tensor_goes_to_its_device_and_belongs_to_the_current_stream(saved):
