@@ -13,6 +13,7 @@ from headrace._native import HeadraceError
 from headrace._numpy import NumPy
 
 _DEVICE_TYPES = {"cpu": 1, "cuda": 2, "hip": 10}
+_JAX_GPUS = ("gpu", "cuda", "rocm")
 # DLPack's code and bits.
 _TYPES = {
     **{f"I{bits}": (0, bits) for bits in (8, 16, 32, 64)},
@@ -117,7 +118,7 @@ class Jax(Consumer):
     def __init__(self, device: object) -> None:
         self._jax = _import("jax")
         self._target = target = self._find(device)
-        if target.platform not in ("cpu", "gpu"):
+        if target.platform not in ("cpu", *_JAX_GPUS):
             raise HeadraceError(f"JAX's device {target} is invalid: headrace loads onto the CPU and GPUs")
         super().__init__("cpu" if target.platform == "cpu" else f"{self._kind(target)}:{target.local_hardware_id}")
 
@@ -134,7 +135,7 @@ class Jax(Consumer):
         if device == "auto":
             default = jax.config.jax_default_device
             return default if isinstance(default, jax.Device) else jax.local_devices(backend=default)[0]
-        gpus = {gpu.local_hardware_id: gpu for gpu in jax.local_devices() if gpu.platform == "gpu"}
+        gpus = {gpu.local_hardware_id: gpu for gpu in jax.local_devices() if gpu.platform in _JAX_GPUS}
         index = _gpu_index(device, next(map(self._kind, gpus.values()), None), self.name)
         if index not in gpus:
             raise RuntimeError(f"device {device!r} is absent: JAX has no such GPU")

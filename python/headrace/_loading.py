@@ -88,6 +88,10 @@ class Framework(ABC, Generic[Tensor]):
         """What a new thread calls to allocate on the stream that the calling thread has now."""
         return lambda: None
 
+    def fence(self) -> Callable[[], None]:
+        """What any thread calls to wait for the work that is on the calling thread's stream now, and for no more."""
+        raise NotImplementedError
+
     def adopt(self, tensor: Tensor) -> None:
         """Keeps the memory of a tensor from another stream from being reused while this thread's stream needs it."""
         return
@@ -217,16 +221,16 @@ class Catalogue:
         parts: Mapping[str, Part] | None = None,
         include_unlisted: bool = False,
         progress: Progress | None = None,
+        after_stream: bool = True,
     ) -> dict[str, Tensor]:
         """Loads the named tensors, or all. One that has no entry in `parts` arrives whole, in new memory."""
         check_progress(progress)
         chosen = None if names is None else name_tuple(names)
         wanted = () if not parts else parts if chosen is None else [name for name in chosen if name in parts]
         rows = tuple(self._row(name, parts[name], framework) for name in dict.fromkeys(wanted)) if parts else ()
+        stream = framework.stream() if after_stream else None
         # No variable may hold the result: a KeyboardInterrupt's traceback would keep the tensors alive through it.
-        return _native.load(
-            self.handle, framework, framework.device, framework.stream(), chosen, include_unlisted, progress, rows
-        )
+        return _native.load(self.handle, framework, framework.device, stream, chosen, include_unlisted, progress, rows)
 
 
 def load_checkpoint(

@@ -6,14 +6,15 @@ import itertools
 import os
 import threading
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Generic
 
 from headrace._loading import Catalogue, Framework, Tensor
+from headrace._parts import DTYPES, Part
 
-_BATCHES_IN_WINDOW = 4
-# The second keeps the link busy while the first starts or ends. More would only delay the first.
-_BATCHES_MOVING = 2
+# One moves while the caller takes the other. A load has a tail of about 1 ms, so large batches suit the link, and two
+# loads at once would have to share the pinned slots.
+_BATCHES_IN_WINDOW = 2
 
 
 class _CancelledError(Exception):
@@ -30,17 +31,25 @@ class _Batch(Generic[Tensor]):
         self.stream = framework.stream()
         self._done = threading.Event()
         self._catalogue, self._framework, self._names = catalogue, framework, names
-        self._follow = framework.follower()
         self._process = os.getpid()
         self._thread: threading.Thread | None = None
 
     def start(self, after: "_Batch[Tensor] | None") -> None:
-        turn = after._done if after is not None and after._process == self._process else None
-        # No daemon, because PyTorch aborts the process if the interpreter ends under one of its calls.
-        thread = threading.Thread(target=self._run, args=(turn,), name="headrace-read-ahead", daemon=False)
+        """Fails quietly: the caller loads again what is missing, and so meets an error at the tensor that has it."""
+        steps: list[Callable[[], object]] = [self._framework.follower()]
+        if after is not None and after._process == self._process:
+            steps.append(after._done.wait)
         try:
+            parts = None
+            if self.stream is not None:
+                # Memory that is taken now is free once the work queued so far is done. Memory taken on the other
+                # thread would have to wait for the caller's later work too, and nothing would overlap.
+                parts = self._allocate()
+                steps.append(self._framework.fence())
+            # No daemon, because PyTorch aborts the process if the interpreter ends under one of its calls.
+            thread = threading.Thread(target=self._run, args=(steps, parts), name="headrace-read-ahead", daemon=False)
             thread.start()
-        except RuntimeError:  # no more threads, or the interpreter is exiting
+        except Exception:
             self._done.set()
         else:
             self._thread = thread
@@ -52,19 +61,29 @@ class _Batch(Generic[Tensor]):
             self._thread.join()
         self._thread = None
 
+    def _allocate(self) -> dict[str, Part]:
+        parts = {}
+        for name in self._names:
+            entry = self._catalogue.entry(name)
+            if entry.size > 0:
+                *_, quantized = DTYPES[entry.dtype]
+                allocate = self._framework.allocator("U8" if quantized else entry.dtype)
+                parts[name] = Part(into=allocate(entry.held_shape))
+        return parts
+
     def _check(self, *_progress: int) -> None:
         if self.cancelled:
             raise _CancelledError
 
-    def _run(self, after: threading.Event | None) -> None:
+    def _run(self, steps: list[Callable[[], object]], parts: dict[str, Part] | None) -> None:
         try:
-            # The caller loads again what is missing, and so meets an error at the tensor that has it.
             with contextlib.suppress(Exception):
-                if after is not None:
-                    after.wait()
-                self._check()
-                self._follow()
-                self.tensors = self._catalogue.load(self._framework, self._names, progress=self._check)
+                for step in steps:
+                    step()
+                    self._check()
+                self.tensors = self._catalogue.load(
+                    self._framework, self._names, parts=parts, progress=self._check, after_stream=False
+                )
         finally:
             self._done.set()
 
@@ -124,7 +143,7 @@ class ReadAhead(Generic[Tensor]):
             if self.bytes_between(self._cursor, end) > window:
                 return
             batch = _Batch(self._catalogue, self._framework, self.names[begin:end], end)
-            batch.start(self._batches[-_BATCHES_MOVING] if len(self._batches) >= _BATCHES_MOVING else None)
+            batch.start(self._batches[-1] if self._batches else None)
             self._batches.append(batch)
             self._planned = end
 

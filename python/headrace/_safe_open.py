@@ -15,7 +15,7 @@ from headrace._read_ahead import ReadAhead
 if TYPE_CHECKING:
     from headrace._torch import Device
 
-MAX_WINDOW = 512 << 20
+MAX_WINDOW = 1 << 30
 WINDOW_PER_BYTE_TAKEN = 4
 
 

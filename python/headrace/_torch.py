@@ -71,6 +71,10 @@ class Torch(Framework[torch.Tensor]):
             return super().follower()
         return partial(torch.cuda.set_stream, torch.cuda.current_stream(self._target))
 
+    def fence(self) -> Callable[[], None]:
+        event: torch.cuda.Event = torch.cuda.current_stream(self._target).record_event()
+        return event.synchronize
+
     def adopt(self, tensor: torch.Tensor) -> None:
         tensor.record_stream(torch.cuda.current_stream(self._target))
 

@@ -1,6 +1,7 @@
 """safe_open, the iterator and DLPack on a real GPU."""
 
 import gc
+import threading
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import torch
 from open_support import common, helpers, same, settle
 
 import headrace
+from headrace._loading import Catalogue
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch has no GPU")
 DEVICE = "cuda:0"
@@ -73,6 +75,26 @@ def test_a_dropped_tensor_is_not_overwritten_while_the_callers_stream_reads_it(p
     common.assert_same(copies, expected)
 
 
+def test_loading_ahead_does_not_wait_for_work_that_was_queued_later(path, monkeypatch):
+    headrace.load(path, DEVICE)  # pins the slots, which may wait for the whole device
+    queued, load = threading.Event(), Catalogue.load
+
+    def held_back(catalogue, framework, names, **options):
+        if "t0" not in names:
+            queued.wait(5)
+        return load(catalogue, framework, names, **options)
+
+    monkeypatch.setattr(Catalogue, "load", held_back)
+    pairs = headrace.iterate(path, DEVICE, budget=COUNT * SIZE)
+    held = [next(pairs)]  # both halves are now planned
+    torch.cuda._sleep(1_000_000_000)
+    later = torch.cuda.current_stream().record_event()
+    queued.set()
+    held += pairs
+    assert (len(held), later.query()) == (COUNT, False)
+    torch.cuda.synchronize()
+
+
 def check_consumer(path, framework, to_numpy):
     def held():
         return headrace.memory_usage().get(DEVICE, {"device": 0})["device"]
@@ -101,7 +123,7 @@ def test_cupy_takes_the_memory_over_and_gives_it_back(mixed):
 def test_jax_takes_the_memory_over(mixed, monkeypatch):
     monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     jax = pytest.importorskip("jax", reason="JAX is not installed")
-    if jax.default_backend() != "gpu":
+    if jax.default_backend() == "cpu":
         pytest.skip("JAX has no GPU")
 
     def to_numpy(array):

@@ -5,9 +5,10 @@ import os
 import threading
 
 import pytest
-from open_support import KIB, Ledger, common, helpers, settle
+from open_support import KIB, Ledger, common, count_loads, helpers, settle
 
 import headrace
+from headrace import _iterate, _loading, _numpy, _torch
 
 SIZE, COUNT = 4 * KIB, 40
 
@@ -39,6 +40,49 @@ def test_it_yields_what_load_returns_and_held_tensors_stay_valid(tmp_path, frame
     held = dict(headrace.iterate(path, "cpu", framework, budget=budget))
     common.assert_same(held, headrace.load(path, "cpu", framework))
     assert dict(contents(held.items())) == common.stored_bytes(path)
+
+
+class Streamed(_numpy.NumPy):
+    """Stands in for PyTorch on a GPU, as far as loading ahead can tell."""
+
+    def __init__(self):
+        self.current, self.adopted, self.queued_work = 0, 0, threading.Event()
+
+    def stream(self):
+        return self.current
+
+    def fence(self):
+        return self.queued_work.wait
+
+    def adopt(self, tensor):
+        self.adopted += 1
+
+
+def test_with_streams_the_caller_allocates_and_nothing_is_written_before_its_fence(path, ledger, monkeypatch):
+    framework, catalogue, loads = Streamed(), _loading.Catalogue(path), count_loads(monkeypatch)
+    early = []
+    timer = threading.Timer(0.1, lambda: (early.extend(loads), framework.queued_work.set()))
+    timer.start()
+    pairs = _iterate.iterate_catalogue(catalogue, framework, catalogue.tensors, 8 * SIZE)
+    first = [next(pairs) for _ in range(4)]
+    timer.join()
+    assert (early, framework.adopted) == ([], 0)
+
+    framework.current = 1
+    assert contents([*first, *pairs]) == list(common.stored_bytes(path).items())
+    assert (ledger.on_caller, len(loads), framework.adopted) == (COUNT, COUNT // 4, 8)
+
+
+def test_with_streams_every_type_and_shape_is_loaded_ahead(tmp_path, monkeypatch):
+    monkeypatch.setattr(_torch.Torch, "stream", lambda _: 0)
+    monkeypatch.setattr(_torch.Torch, "fence", lambda _: lambda: None)
+    layout = {f"{dtype}{shape}": (dtype, shape) for dtype in common.TORCH_DTYPES for shape in ([3, 4], [0, 2])}
+    path = common.write(tmp_path / "m.safetensors", layout | {"scalar": ("F32", [])})
+    loads = count_loads(monkeypatch)
+    held = dict(headrace.iterate(path, "cpu"))
+    monkeypatch.undo()
+    assert len(loads) == 1
+    common.assert_same(held, headrace.load(path, "cpu"))
 
 
 def test_names_come_once_each_in_the_order_given(path):
@@ -80,7 +124,7 @@ def test_it_loads_ahead_up_to_the_budget_and_no_further(path, ledger, tensors_ah
     for taken in range(1, COUNT + 1):
         next(pairs)
         settle()
-        assert min(tensors_ahead * 3 // 4, COUNT - taken) * SIZE <= ledger.alive <= tensors_ahead * SIZE
+        assert min((tensors_ahead + 1) // 2, COUNT - taken) * SIZE <= ledger.alive <= tensors_ahead * SIZE
     assert ledger.peak <= (tensors_ahead + 1) * SIZE
     assert ledger.allocated == COUNT * SIZE
 

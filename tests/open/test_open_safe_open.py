@@ -239,7 +239,7 @@ def test_loading_ahead_grows_with_what_was_taken_up_to_a_limit(path, ledger, mon
         file.get_tensor(name)
         settle()
         assert ledger.alive <= min(4 * taken, 32) * SIZE
-    assert ledger.alive >= 24 * SIZE
+    assert ledger.alive >= 16 * SIZE
 
 
 def test_a_caller_who_starts_to_skip_most_tensors_stops_paying_for_them(path, ledger):
