@@ -47,7 +47,7 @@ def _check_host_room(size: int) -> None:
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     try:
         if size > memory:
-            torch.UntypedStorage(size, device="cpu")
+            torch.UntypedStorage(size, device="cpu")  # type: ignore[no-untyped-call]
     except RuntimeError:
         raise MemoryError(f"the tensors need {size} bytes, and the host has {memory} in all") from None
 

@@ -12,11 +12,11 @@ import torch
 import torch.distributed as dist
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from ranks_support import MIB, TORCH_DTYPES, assert_same, counter, on_ranks, write, write_many
 
 import headrace
 from headrace import _loading, distributed
 from headrace._rounds import Rounds
-from ranks_support import MIB, TORCH_DTYPES, assert_same, counter, on_ranks, write, write_many
 
 
 def record_collectives(events):

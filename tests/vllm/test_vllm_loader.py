@@ -108,9 +108,7 @@ def test_torchao_checkpoints_go_to_the_stock_loader_with_a_warning(tmp_path):
 
 
 def test_a_file_that_only_the_stock_loader_accepts_goes_to_it_with_a_warning(tmp_path):
-    entry = b'"a":{"dtype":"U8","shape":[4],"data_offsets":[0,4]}'
-    header = b"{" + entry + b"," + entry + b"}"
-    (tmp_path / "1.safetensors").write_bytes(len(header).to_bytes(8, "little") + header + b"abcd")
+    save_file({"a": torch.ones(1).view([1] * 4097)}, tmp_path / "1.safetensors")  # more dimensions than we allow
     shard(tmp_path / "2.safetensors", "b")
     with pytest.warns(headrace.CheckpointWarning, match=r"1\.safetensors") as caught:
         assert assert_as_stock(tmp_path) == ["a", "b"]
