@@ -19,6 +19,7 @@ from loading import checkpoints, checksums, figure, machine, processes
 from loading.checkpoints import Checkpoint
 
 import headrace
+import headrace.torch  # imports stay off the clock
 
 Loader = Callable[[Checkpoint, str], dict[str, torch.Tensor]]
 
