@@ -111,9 +111,9 @@ static hr_status gather_chunk(chunk_move *move, const hr_item *item, hr_lane *la
     piece *only = move->pieces;
 
     move->in_slot = !move->loader->device->policy.traits.host_addressable;
-    only->host = move->in_slot ? move->slot : only->device;
+    only->host = move->in_slot ? move->slot : item->address + move->chunk->begin;
     hr_gather gather = {
-        .source = move->source, .item = item, .begin = move->chunk->begin, .size = only->size, .out = only->host};
+        .source = move->source, .item = item, .begin = move->chunk->begin, .size = move->bytes, .out = only->host};
     HR_TRY(hr_lane_scratch(lane, &gather.scratch));
     HR_TRY(hr_gather_run(&gather, &move->resident));
     if (move->source->spares_cache && !move->resident) move->loader->past_cache += move->bytes;

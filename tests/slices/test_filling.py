@@ -59,10 +59,10 @@ def test_one_name_is_enough_for_tied_tensors_and_the_last_wins(tmp_path, saved, 
 
 def test_views_that_overlap_are_filled_in_order_and_leave_the_rest_alone(tmp_path):
     base = torch.zeros(3, 6)
-    views = {"row": base[1], "columns": base[:, 1:3], "inner": base[1, 4:], "outer": base[2, 3:]}
+    views = {"columns": base[:, 1:3], "row": base[1], "inner": base[1, 4:], "outer": base[2, 3:]}
     path = write(tmp_path, {"row": torch.full((6,), 1.0), "columns": torch.full((3, 2), 2.0)})
     assert headrace.load_into(views, path, strict=False) == (["outer"], [])
-    assert base.tolist() == [[0, 2, 2, 0, 0, 0], [1, 2, 2, 1, 1, 1], [0, 2, 2, 0, 0, 0]]
+    assert base.tolist() == [[0, 2, 2, 0, 0, 0], [1, 1, 1, 1, 1, 1], [0, 2, 2, 0, 0, 0]]
 
 
 def test_odd_names_are_reported_or_refused_before_anything_is_written(saved):
