@@ -24,7 +24,7 @@ def load_file(
 
 
 def load(data: bytes) -> dict[str, torch.Tensor]:
-    """Loads the bytes of a safetensors file, and returns its tensors, on the CPU, by name in the order of their bytes."""
+    """Loads the bytes of a safetensors file, and returns its CPU tensors by name in the order of their bytes."""
     return _from_bytes.load_bytes(data, _torch.Torch("cpu"))
 
 

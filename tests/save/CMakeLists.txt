@@ -1,0 +1,10 @@
+hr_add_test_program(save SOURCES main.c contents.c crashes.c devices.c rig.c steps.c
+                    LIBRARIES headrace_static headrace_sim)
+foreach(call openat fallocate pwritev fsync linkat renameat unlinkat madvise)
+  target_link_options(test_save PRIVATE LINKER:--wrap=${call})
+endforeach()
+
+hr_add_test(save.cpu COMMAND test_save cpu)
+foreach(profile h100 gb10 strix-halo)
+  hr_add_test(save.${profile} PROFILE ${profile} ENVIRONMENT HEADRACE_SIM_DEVICES=2 COMMAND test_save auto)
+endforeach()

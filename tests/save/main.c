@@ -1,0 +1,7 @@
+/* Saving from the device that the argument names. Crashes are tried on the CPU device alone. */
+#include "rig.h"
+
+int main(int argc, char **argv) {
+    device_name = argv[argc - 1];
+    return run_content_tests() + (strcmp(device_name, "cpu") == 0 ? run_crash_tests() : run_device_tests()) > 0;
+}

@@ -1,0 +1,34 @@
+/* The system calls by which a save changes storage, counted as steps that a test can fail or watch. */
+#ifndef HR_TESTS_SAVE_STEPS_H
+#define HR_TESTS_SAVE_STEPS_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+typedef struct step_plan {
+    size_t failing; /* the step that finds the disk full, from 1; 0 for none */
+    bool lasting;   /* so do all later ones, but for removals */
+    size_t killing; /* the step before which the process is killed */
+    void (*before_each)(void);
+    bool no_unnamed_files;
+    bool no_links;
+    bool no_pages; /* for a mapping */
+    bool short_writes;
+
+    atomic_size_t taken;
+    atomic_size_t writes;
+    atomic_size_t populated;
+    atomic_bool removal_failed;
+    /* A file was named before it was synced, or a name changed while one that it relies on could still be lost. */
+    atomic_bool out_of_order;
+} step_plan;
+
+extern step_plan steps;
+
+void reset_steps(void);
+
+/* Whether the last change to what a reader finds has been synced. */
+bool switch_is_synced(void);
+
+#endif
