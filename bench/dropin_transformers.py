@@ -1,4 +1,4 @@
-"""Times transformers' `from_pretrained` with and without headrace. Each figure is the first load of a fresh process.
+"""Times transformers' `from_pretrained` with and without headrace. Each fresh process loads the model twice.
 
 Imports and the GPU's context come before the clock, which stops when the model is ready and the device is
 synchronized. Every weight is then checked against the checkpoint's checksums, and all runs must give the same logits.
@@ -22,6 +22,7 @@ from loading.checkpoints import Checkpoint
 
 import headrace.transformers
 
+TURNS = ("first", "second")
 NAMES = {True: "from_pretrained through headrace", False: "from_pretrained"}
 
 
@@ -36,24 +37,35 @@ def import_model_class() -> Any:
     return model_class
 
 
-def measure(model_class: Any, hooked: bool, checkpoint: Checkpoint, device: str) -> dict[str, Any]:
-    if device != "cpu":
-        figure._make_context(device)
-    if hooked and not headrace.transformers.enable():
-        raise RuntimeError("headrace does not fit this version of transformers")
+def load_once(model_class: Any, checkpoint: Checkpoint, device: str) -> dict[str, Any]:
     start = time.perf_counter()
     model = model_class.from_pretrained(checkpoint.folder, device_map=device)
     figure._finish(model.state_dict() if device == "cpu" else {}, device)
     seconds = time.perf_counter() - start
 
     peak = torch.cuda.max_memory_reserved(device) if device != "cpu" else 0
-    if hooked != (headrace._native.last_report() is not None):
-        raise RuntimeError("the wrong loader ran")
     checksums.check(model.state_dict(), checkpoint.checksums, device)
     with torch.no_grad():
         logits = model(torch.arange(16, device=device)[None]).logits
     digest = hashlib.sha256(logits.cpu().float().numpy().tobytes()).hexdigest()
     return {"seconds": seconds, "peak": peak, "logits": digest}
+
+
+def measure(model_class: Any, hooked: bool, checkpoint: Checkpoint, device: str) -> dict[str, Any]:
+    if device != "cpu":
+        figure._make_context(device)
+    if hooked and not headrace.transformers.enable():
+        raise RuntimeError("headrace does not fit this version of transformers")
+    loads = {}
+    for turn in TURNS:
+        loads[turn] = load_once(model_class, checkpoint, device)
+        gc.collect()
+        if device != "cpu":
+            torch.cuda.empty_cache()
+            torch.cuda.reset_peak_memory_stats(device)
+    if hooked != (headrace._native.last_report() is not None):
+        raise RuntimeError("the wrong loader ran")
+    return loads
 
 
 def must(job: Callable[[], dict[str, Any]]) -> dict[str, Any]:
@@ -63,15 +75,14 @@ def must(job: Callable[[], dict[str, Any]]) -> dict[str, Any]:
     return result
 
 
-def print_table(runs: dict[bool, list[dict[str, Any]]], size: int) -> None:
-    seconds = {hooked: [run["seconds"] for run in runs[hooked]] for hooked in runs}
-    print("| loader | median s | range | runs | GB/s | speed-up | device peak GiB |\n|---|--:|--:|--:|--:|--:|--:|")
+def print_rows(runs: dict[bool, list[dict[str, Any]]], turn: str, size: int) -> None:
+    seconds = {hooked: [run[turn]["seconds"] for run in runs[hooked]] for hooked in runs}
     for hooked, times in seconds.items():
         median = statistics.median(times)
         print(
-            f"| {NAMES[hooked]} | {median:.3f} | {min(times):.3f} to {max(times):.3f} | {len(times)} "
+            f"| {NAMES[hooked]}, {turn} load | {median:.3f} | {min(times):.3f} to {max(times):.3f} | {len(times)} "
             f"| {size / median / 1e9:.1f} | {statistics.median(seconds[False]) / median:.2f} "
-            f"| {max(run['peak'] for run in runs[hooked]) / 2**30:.2f} |"
+            f"| {max(run[turn]['peak'] for run in runs[hooked]) / 2**30:.2f} |"
         )
 
 
@@ -92,14 +103,16 @@ def main() -> None:
         where = "the CPU" if device == "cpu" else must(lambda: {"gpu": torch.cuda.get_device_name(device)})["gpu"]
         for hooked in [True, False, False, True] * options.rounds:
             runs[hooked].append(must(partial(measure, model_class, hooked, checkpoint, device)))
-            print(f"{runs[hooked][-1]['seconds']:.3f} s {NAMES[hooked]}", file=sys.stderr, flush=True)
+            print(f"{runs[hooked][-1]['first']['seconds']:.3f} s {NAMES[hooked]}", file=sys.stderr, flush=True)
     gc.unfreeze()
 
     host = machine.describe()
     print(f"{checkpoint.tensor_bytes / 1e9:.2f} GB from the page cache to {where}; {host['cores']} of {host['cpu']}")
     print(f"transformers {host['versions']['transformers']}, PyTorch {host['versions']['torch']}\n")
-    print_table(runs, checkpoint.tensor_bytes)
-    if len({run["logits"] for hooked in runs for run in runs[hooked]}) != 1:
+    print("| loader | median s | range | runs | GB/s | speed-up | device peak GiB |\n|---|--:|--:|--:|--:|--:|--:|")
+    for turn in TURNS:
+        print_rows(runs, turn, checkpoint.tensor_bytes)
+    if len({run[turn]["logits"] for hooked in runs for run in runs[hooked] for turn in TURNS}) != 1:
         sys.exit("error: the logits differ")
     print("\nThe logits of all runs are equal.")
 

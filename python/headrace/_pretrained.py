@@ -156,8 +156,10 @@ class ModelLoad:
     def close(self) -> None:
         """Waits for the batch in flight, and drops what was not delivered."""
         self._loader.shutdown(cancel_futures=True)
-        for held in (self._queue, self._origins, self._catalogues, self._groups, *self._groups.values()):
-            held.clear()
+        self._queue.clear()
+        self._origins.clear()
+        for group in self._groups.values():
+            group.clear()
 
     def _plan(self, lazy: Any, device: Any, dtype: Any) -> _Request | None:
         if id(lazy) not in self._origins or (target := self._target(device)) is None:
