@@ -1,5 +1,6 @@
 """A group of one rank on a real GPU: NCCL refuses two ranks on one."""
 
+import gc
 from datetime import timedelta
 
 import pytest
@@ -44,6 +45,7 @@ def test_every_backend_fills_every_device_bit_for_bit(groups, path, backend, dev
 
 
 def test_a_load_on_a_busy_stream_is_complete_on_return_and_keeps_to_its_budget(groups, path):
+    gc.collect()
     torch.cuda.synchronize()
     torch.cuda.reset_peak_memory_stats()
     with torch.cuda.stream(torch.cuda.Stream()):
