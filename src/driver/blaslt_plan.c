@@ -24,6 +24,14 @@ static uint32_t alignment_of(uintptr_t bits) {
     return alignment > WIDEST_LOAD && alignment < HR_ALIGNMENT ? WIDEST_LOAD : alignment;
 }
 
+/* A small product with one row is over sooner than cuBLASLt can queue its Hopper kernels. Told of less alignment it
+ * picks a plain matrix-vector kernel, which on an H100 is queued in 5.8 microseconds and not 7.6. */
+static uintptr_t alignment_cap(const hr_gemm *gemm) {
+    bool bound_by_launch = gemm->m == 1 && gemm->batch == 1 && !gemm->bias && gemm->n * gemm->k <= HR_MIB;
+
+    return bound_by_launch ? WIDEST_LOAD / 2 : 0;
+}
+
 /* `rows` and `columns` are those of the row-major matrix in the product. */
 static hr_lt_matrix matrix_of(const hr_gemm *gemm, const hr_operand *operand, size_t rows, size_t columns,
                               const void *aligned_with) {
@@ -35,7 +43,7 @@ static hr_lt_matrix matrix_of(const hr_gemm *gemm, const hr_operand *operand, si
                           .stride = stride,
                           .transposed = operand->transposed,
                           .alignment = alignment_of((uintptr_t)operand->address | (uintptr_t)aligned_with |
-                                                    stride * hr_gemm_element_size(gemm->dtype))};
+                                                    alignment_cap(gemm) | stride * hr_gemm_element_size(gemm->dtype))};
 }
 
 /* The bias has no preference of its own, and is read as widely as the output is written. */
