@@ -8,9 +8,7 @@ venv=$1
 shift
 
 if ! cmp -s "$here/requirements.txt" "$venv/requirements.txt"; then
-    if ! { "$scripts/find-python" && PATH=$PATH:/sbin ldconfig -p | grep libopenblas.so.0; } >/dev/null 2>&1; then
-        "$scripts/install-packages" test
-    fi
+    "$scripts/install-packages" ask
     echo "Installing the tokenizer in $venv" >&2
     python=$("$scripts/find-python")
     "$python" -m venv "$venv"

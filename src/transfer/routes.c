@@ -9,7 +9,7 @@
 static const size_t smallest_piece = 256 * HR_KIB;
 static const size_t bytes_worth_a_thread = HR_MIB;
 
-/* Measured on an H100: whole slots are 2% faster on a quiet host, and half as fast where memory is contended. */
+/* Measured on an H100: whole slots are 2% faster on a quiet host, and a fifth slower where memory is contended. */
 static const size_t largest_download_piece = 2560 * HR_KIB;
 
 static hr_status queue_windows(const hr_copy *copy, size_t window, void *stream) {
