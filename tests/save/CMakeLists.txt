@@ -4,7 +4,8 @@ foreach(call openat fallocate pwritev fsync linkat renameat unlinkat madvise)
   target_link_options(test_save PRIVATE LINKER:--wrap=${call})
 endforeach()
 
-hr_add_test(save.cpu COMMAND test_save cpu)
+# In memory, as a disk takes ten times as long over its thousands of small files. The other runs use the disk.
+hr_add_test(save.cpu ENVIRONMENT TMPDIR=/dev/shm COMMAND test_save cpu)
 foreach(profile h100 gb10 strix-halo)
   hr_add_test(save.${profile} PROFILE ${profile} ENVIRONMENT HEADRACE_SIM_DEVICES=2 COMMAND test_save auto)
 endforeach()

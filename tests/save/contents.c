@@ -168,12 +168,15 @@ static void a_save_can_be_cancelled_at_its_first_call_and_at_its_last(void **sta
     free_model(new);
 }
 
-static void a_write_that_fails_on_a_worker_is_reported_with_the_files_name(void **state) {
+static void a_full_disk_is_reported_with_the_files_name_at_the_start_and_from_a_worker(void **state) {
     model *saved = even_model(1, device, 1, MIB);
 
     (void)state;
-    steps.failing = 10;
-    assert_fails(save_in_shards(saved, 0), HR_IO_ERROR, "model.safetensors: cannot write it: No space left");
+    for (size_t step = 2; step <= 10; step += 8) {
+        reset_steps();
+        steps.failing = step;
+        assert_fails(save_in_shards(saved, 0), HR_IO_ERROR, "model.safetensors: cannot write it: No space left");
+    }
     assert_string_equal(list_folder().text, "");
     free_model(saved);
 }
@@ -186,7 +189,7 @@ int run_content_tests(void) {
         save_test(what_would_give_an_unreadable_file_is_refused_before_anything_is_made),
         save_test(bad_options_and_paths_are_refused),
         save_test(a_save_can_be_cancelled_at_its_first_call_and_at_its_last),
-        save_test(a_write_that_fails_on_a_worker_is_reported_with_the_files_name),
+        save_test(a_full_disk_is_reported_with_the_files_name_at_the_start_and_from_a_worker),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -76,7 +76,7 @@ int __wrap_openat(int folder, const char *name, int flags, ...) {
 
     if (!unnamed && !(flags & O_CREAT)) return __real_openat(folder, name, flags);
     va_start(rest, flags);
-    mode_t mode = va_arg(rest, mode_t);
+    mode_t mode = va_arg(rest, mode_t); // NOLINT(clang-analyzer-valist.Uninitialized): it is started above
     va_end(rest);
     if (unnamed && steps.no_unnamed_files) return fail_with(EOPNOTSUPP);
     return step_fails(false) ? fail_with(ENOSPC) : __real_openat(folder, name, flags, mode);
