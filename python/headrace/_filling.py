@@ -10,6 +10,7 @@ from headrace._choices import Slices, indexer
 from headrace._loading import Catalogue, Framework, Mismatch, Progress
 from headrace._native import HeadraceError
 from headrace._parts import CAST_TARGETS, DTYPES, Index, Part, can_cast
+from headrace._save_torch import is_plain
 from headrace._spread import load_groups
 from headrace._torch import Torch
 
@@ -53,6 +54,8 @@ def _objection(tensor: object) -> str | None:
     wrapper = type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
     if wrapper or tensor.layout != torch.strided or tensor.is_quantized or tensor.is_nested:
         return "is not a plain dense tensor"
+    if not is_plain(tensor):
+        return "has too little memory, as its storage was freed or shrunk"
     if tensor.numel() and any(n > 1 and stride == 0 for n, stride in zip(tensor.shape, tensor.stride(), strict=True)):
         return "is expanded, so its elements share memory"
     return None

@@ -76,6 +76,13 @@ def test_odd_names_are_reported_or_refused_before_anything_is_written(saved):
     assert_same(model["0.bias"], state["0.bias"])
 
 
+def shrunk(size):
+    """As FSDP leaves a parameter whose storage it has freed."""
+    tensor = torch.zeros(40)[5:].view(7, 5)
+    tensor.untyped_storage().resize_(size)
+    return tensor
+
+
 @pytest.mark.parametrize(
     ("bad", "words"),
     [
@@ -83,6 +90,8 @@ def test_odd_names_are_reported_or_refused_before_anything_is_written(saved):
         (torch.zeros(7, 5, device="meta"), "no memory yet"),
         (torch.zeros(5).expand(7, 5), "expanded"),
         (torch.zeros(7, 5).to_sparse(), "not a plain dense tensor"),
+        (shrunk(0), "storage was freed"),
+        (shrunk(159), "storage was freed"),
         ("text", "not a tensor"),
     ],
 )
