@@ -74,6 +74,19 @@ def _targets(state: Mapping[str, torch.Tensor], catalogue: Catalogue) -> list[_T
     return [_target(name, tensor) for name, tensor in state.items() if name in catalogue.tensors]
 
 
+def _refuse_copies(model: torch.nn.Module, targets: list[_Target]) -> None:
+    """A hook or a wrapper may put copies in the state dict. The next call then gives them at other addresses."""
+    own = {id(tensor) for tensor in (*model.parameters(), *model.buffers())}
+    doubted = [target for target in targets if id(target.tensor) not in own and target.tensor.numel()]
+    again = _state(model) if doubted else {}
+    for target in doubted:
+        if again[target.name].data_ptr() != target.begin:
+            raise HeadraceError(
+                f"{target.name!r} cannot be filled in place: state_dict() gives a copy of it, "
+                "so use load_state_dict(headrace.load(path))"
+            )
+
+
 def _mismatch(state: Mapping[str, torch.Tensor], targets: list[_Target], catalogue: Catalogue) -> Mismatch:
     by_storage: dict[int, list[_Target]] = {}
     for target in targets:
@@ -181,6 +194,8 @@ def fill(
 ) -> Mismatch:
     state = _state(model)
     targets = _targets(state, catalogue)
+    if isinstance(model, torch.nn.Module):
+        _refuse_copies(model, targets)
     mismatch = _mismatch(state, targets, catalogue)
     if strict and any(mismatch):
         raise _refuse(catalogue.path, mismatch)

@@ -102,6 +102,21 @@ def test_a_tensor_that_cannot_be_filled_is_refused_before_anything_is_written(sa
     assert not model["0.bias"].any()
 
 
+def test_a_copy_that_state_dict_makes_is_refused_and_a_view_is_filled(saved):
+    path, state = saved
+    model, copying = network(), True
+
+    def hook(module, tensors, prefix, _):
+        tensors[f"{prefix}bias"] = module.bias.half() if copying else module.bias.detach()
+
+    model[3].register_state_dict_post_hook(hook)
+    with pytest.raises(headrace.HeadraceError, match=r"'3\.bias' cannot be filled in place: .* a copy"):
+        headrace.load_into(model, path)
+    copying = False
+    headrace.load_into(model, path)
+    assert_same(model[3].bias.detach(), state["3.bias"])
+
+
 def test_a_rank_fills_its_share_and_progress_ends_once_at_the_total(saved):
     path, state = saved
     with torch.inference_mode():
