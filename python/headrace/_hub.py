@@ -15,6 +15,7 @@ _SCHEME = "hf://"
 _NAME = re.compile(r"\w([\w.-]{0,94}\w)?", re.ASCII)
 _SUFFIXES = (".safetensors", ".gguf", ".json", ".bin", ".pt", ".pth", ".ckpt")
 _INDEXES = ("*.safetensors.index.json", "*.safetensors.index.*.json")
+_SHARD = "*[0-9]-of-[0-9]*.safetensors"
 _GGUF_PART = re.compile(r"-\d{5}(-of-\d{5}\.gguf)$")
 
 
@@ -45,7 +46,7 @@ def _read_json(path: str, key: str) -> Any:
 
 
 class _Repo:
-    _lack = "The repo has no safetensors file, shard index or GGUF file at"
+    _holder = "The repo"
 
     def __init__(self, hub: Any, repo: str, revision: str | None) -> None:
         self._hub, self._repo, self._revision = hub, repo, revision
@@ -57,21 +58,26 @@ class _Repo:
     def choose(self, folder: str) -> str:
         """The checkpoint in a folder, by the rules for a local one."""
         here = [name for name in self.files if posixpath.dirname(name) == folder]
+        here = [name for name in here if not posixpath.basename(name).startswith(".")]
         config = posixpath.join(folder, "config.json")
         named = _read_json(self.fetch(config), "transformers_weights") if config in here else None
         for name in (named, "model.safetensors", "model.safetensors.index.json"):
             if isinstance(name, str) and posixpath.join(folder, name) in self.files:
                 return posixpath.join(folder, name)
+        where = posixpath.join(self._repo, folder).rstrip("/")
+        indexes = [name for name in here if _is_index(name)]
+        if not indexes and any(fnmatchcase(posixpath.basename(name), _SHARD) for name in here):
+            raise FileNotFoundError(errno.ENOENT, f"{self._holder} has numbered shards without their index at", where)
         choices = (
-            [name for name in here if _is_index(name)]
+            indexes
             or [name for name in here if name.endswith(".safetensors")]
             or sorted({_GGUF_PART.sub(r"-00001\1", name) for name in here if name.endswith(".gguf")})
         )
-        where = posixpath.join(self._repo, folder).rstrip("/")
         if len(choices) > 1:
             raise HeadraceError(f"{where} holds several checkpoints, so add one of these to {self._repo}/: {choices}")
         if not choices:
-            raise FileNotFoundError(errno.ENOENT, self._lack, where)
+            lack = f"{self._holder} has no safetensors file, shard index or GGUF file at"
+            raise FileNotFoundError(errno.ENOENT, lack, where)
         return choices[0]
 
     def companions(self, name: str) -> list[str]:
@@ -100,7 +106,7 @@ class _Repo:
 class _CachedRepo(_Repo):
     """What earlier downloads left, for when the hub cannot be asked."""
 
-    _lack = "The hub was not reached, and its cache has no safetensors file, shard index or GGUF file at"
+    _holder = "The hub was not reached, and its cache"
 
     def __init__(self, hub: Any, repo: str, revision: str | None) -> None:
         self._repo = repo

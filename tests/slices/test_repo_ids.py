@@ -102,6 +102,23 @@ def test_several_gguf_models_are_listed_and_a_named_one_brings_its_parts(hub):
     assert hub.files_in(hub.cache) == parts
 
 
+@pytest.mark.parametrize("cached", [False, True])
+def test_a_shard_without_its_index_is_not_taken_for_the_model(hub, monkeypatch, cached):
+    shard = "model-00001-of-00002.safetensors"
+    hub.add(shard)
+    repo = "owner/unreachable" if cached else "owner/name"
+    monkeypatch.setattr(hub, "snapshot_download", lambda *_, **__: str(hub.remote))
+    with pytest.raises(FileNotFoundError, match="numbered shards without their index"):
+        load(repo)
+    assert load(f"{repo}/{shard}") == [shard]
+
+
+def test_hidden_files_are_passed_over_as_in_a_local_folder(hub):
+    for name in ["weights.safetensors", "._weights.safetensors"]:
+        hub.add(name)
+    assert load("owner/name") == ["weights.safetensors"]
+
+
 def test_a_local_path_wins_unless_the_scheme_is_given(hub, tmp_path):
     hub.add("model.safetensors")
     (tmp_path / "here/owner/name").mkdir(parents=True)
