@@ -207,7 +207,7 @@ static void before_stream_ends(const hr_stream *stream) {
 }
 
 /* The capture may hold the caller's own calls, with a workspace that was asked for before it began. */
-static hr_status before_capture_ends(const hr_stream *stream, hr_capture *capture) {
+static hr_status in_capture(const hr_stream *stream, hr_capture *capture) {
     hr_lane *lane = NULL;
 
     HR_TRY(hr_lane_find(stream, false, &lane));
@@ -260,8 +260,7 @@ static hr_lanes *need_table(hr_device *device) {
     if (table) return table;
     table = calloc(1, sizeof *table);
     if (!table) return NULL;
-    table->watcher =
-        (hr_stream_watcher){.before_stream_ends = before_stream_ends, .before_capture_ends = before_capture_ends};
+    table->watcher = (hr_stream_watcher){.before_stream_ends = before_stream_ends, .in_capture = in_capture};
     table->hook = (hr_close_hook){.next = device->hooks, .run = close_table};
     device->hooks = &table->hook;
     device->watcher = &table->watcher;

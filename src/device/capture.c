@@ -74,6 +74,13 @@ hr_status hr_capture_state_of(const hr_stream *stream, hr_capture_state *out) {
     return HR_OK;
 }
 
+hr_status hr_capture_before_join(const hr_stream *stream, uint64_t id) {
+    const hr_stream_watcher *watcher = stream->device->watcher;
+    hr_capture *capture = watcher ? find(stream->device->driver, id) : NULL;
+
+    return capture ? watcher->in_capture(stream, capture) : HR_OK;
+}
+
 hr_status hr_capture_forbid(const char *what, const char *instead) {
     return this_threads ? hr_fail(HR_UNSUPPORTED, "%s cannot be captured; %s", what, instead) : HR_OK;
 }
@@ -195,7 +202,7 @@ static hr_status tell_watcher(const hr_stream *stream) {
     const hr_stream_watcher *watcher = stream->device->watcher;
     hr_status status = HR_OK;
 
-    if (watcher) HR_ON_DEVICE(status, stream->device, watcher->before_capture_ends(stream, this_threads));
+    if (watcher) HR_ON_DEVICE(status, stream->device, watcher->in_capture(stream, this_threads));
     return status;
 }
 

@@ -21,6 +21,9 @@ hr_status hr_capture_state_of(const hr_stream *stream, hr_capture_state *out);
 /* Whether a capture of ours with this id has yet to end. */
 bool hr_capture_is_open(const hr_device *device, uint64_t id);
 
+/* Tells the watcher that `stream` is about to join the capture with this id, if it is ours. Between enter and leave. */
+hr_status hr_capture_before_join(const hr_stream *stream, uint64_t id);
+
 /* Refuses `what`, such as "a load", if the calling thread is between hr_capture_begin() and its end. */
 hr_status hr_capture_forbid(const char *what, const char *instead);
 
@@ -32,7 +35,8 @@ void hr_captures_resume(const hr_device *device);
 /* How a layer above follows a device's streams. Both run with no lock held, the second between enter and leave. */
 typedef struct hr_stream_watcher {
     void (*before_stream_ends)(const hr_stream *stream);
-    hr_status (*before_capture_ends)(const hr_stream *origin, hr_capture *capture);
+    /* For a capture's first stream as the capture ends, and for each other as it joins. */
+    hr_status (*in_capture)(const hr_stream *stream, hr_capture *capture);
 } hr_stream_watcher;
 
 /* How a graph looks after something that its work uses. Any entry may be NULL. */

@@ -108,7 +108,10 @@ static hr_status wait(const hr_stream *stream, const hr_event *event) {
         return hr_fail(HR_UNSUPPORTED, "a wait for an event from outside the capture cannot be captured; make the "
                                        "stream wait before the graph's launch");
     }
-    if (!capture.capturing && is_captured(event)) HR_TRY(check_fork(stream, event));
+    if (!capture.capturing && is_captured(event)) {
+        HR_TRY(check_fork(stream, event));
+        HR_TRY(hr_capture_before_join(stream, event->capture));
+    }
     return stream->device->driver->stream_wait(stream->native, event->native);
 }
 

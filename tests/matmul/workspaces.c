@@ -320,6 +320,25 @@ TEST(a_graph_keeps_a_workspace_that_was_lent_before_its_capture) {
     assert_int_equal(workspace_bytes(), 0);
 }
 
+TEST(a_graph_keeps_a_workspace_that_was_lent_to_a_stream_that_joined) {
+    hr_graph *graph = NULL;
+
+    workspace_of(other_stream, handles, HR_WORKSPACE_BLAS);
+    assert_ok(hr_capture_begin(stream));
+    assert_ok(hr_event_record(event, stream));
+    assert_ok(hr_stream_wait(other_stream, event));
+    assert_ok(queue_delay(other_stream));
+    assert_ok(hr_event_record(event, other_stream));
+    assert_ok(hr_stream_wait(stream, event));
+    assert_ok(hr_capture_end(stream, &graph));
+    hr_stream_destroy(other_stream);
+    other_stream = NULL;
+    assert_int_equal(workspace_bytes(), workspace_size());
+    assert_ok(hr_graph_launch(graph, stream));
+    hr_graph_destroy(graph);
+    assert_int_equal(workspace_bytes(), 0);
+}
+
 TEST(graphs_holds_and_streams_may_outlive_their_device) {
     const problem *task = new_deep_problem(11);
     hr_workspace_hold *hold = NULL;
@@ -407,6 +426,7 @@ int run_workspace_tests(void) {
         CASE(a_stream_that_joins_a_capture_brings_its_own_workspace),
         CASE(a_graph_keeps_its_workspace_past_the_release_and_the_stream),
         CASE(a_graph_keeps_a_workspace_that_was_lent_before_its_capture),
+        CASE(a_graph_keeps_a_workspace_that_was_lent_to_a_stream_that_joined),
         CASE(graphs_holds_and_streams_may_outlive_their_device),
         CASE(each_pair_of_handle_and_stream_has_one_aligned_workspace),
         CASE(unified_handles_share_between_kinds_but_not_within_one),
