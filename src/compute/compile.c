@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/os_file.h"
+#include "base/os_library.h"
 #include "base/os_thread.h"
 #include "base/sized.h"
 #include "base/text.h"
@@ -66,13 +67,24 @@ static bool needs_no_path(const char *name) {
     return (*name != '<' && *name != '"') || name[1] == '/' || name[1] == '.';
 }
 
+static bool is_our_header(const char *name) {
+    return starts_with(name, "<" HR_HEADER_NAME ">") || starts_with(name, "\"" HR_HEADER_NAME "\"");
+}
+
+/* gcc and clang add these to the search path. */
+static bool environment_has_path(void) {
+    return hr_library_folder_variable("CPATH") || hr_library_folder_variable("C_INCLUDE_PATH") ||
+           hr_library_folder_variable("CPLUS_INCLUDE_PATH");
+}
+
 /* The key cannot hold what another file says, so a source that may read one is compiled every time. */
 static bool reads_other_files(const hr_compile_job *job) {
     for (const char *at = job->source; (at = strchr(at, '#'));) {
         at += 1 + strspn(at + 1, " \t");
         if (!starts_with(at, "include")) continue;
         at += strlen("include");
-        if (needs_no_path(at + strspn(at, " \t"))) return true;
+        at += strspn(at, " \t");
+        if (needs_no_path(at) || (!is_our_header(at) && environment_has_path())) return true;
     }
     for (size_t i = 0; i < job->flag_count; i++) {
         const char *flag = job->flags[i];

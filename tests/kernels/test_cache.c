@@ -121,6 +121,23 @@ static void a_source_that_includes_another_file_sees_it_change(void **state) {
     assert_false(hits_with(source, flag, 3));
 }
 
+static void a_file_that_the_environment_leads_to_is_seen_to_change(void **state) {
+    const char *const variables[] = {"CPATH", "C_INCLUDE_PATH"};
+    char source[256];
+
+    (void)state;
+    (void)snprintf(source, sizeof source, "#include <mine.h>\n%s", answer_source);
+    for (size_t i = 0; i < COUNT(variables); i++) {
+        assert_int_equal(setenv(variables[i], scratch_path("").text, 1), 0);
+        write_scratch("mine.h", "#define ANSWER 1\n", 17);
+        assert_false(hits_with(source, NULL, 1));
+        write_scratch("mine.h", "#define ANSWER 2\n", 17);
+        assert_false(hits_with(source, NULL, 2));
+        assert_int_equal(hits(), i > 0);
+        assert_int_equal(unsetenv(variables[i]), 0);
+    }
+}
+
 static void an_include_that_can_find_none_of_your_files_is_no_bar(void **state) {
     char source[256];
 
@@ -318,6 +335,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(source_options_compiler_and_architecture_each_have_their_own_entry),
         TEST(a_source_that_includes_another_file_sees_it_change),
+        TEST(a_file_that_the_environment_leads_to_is_seen_to_change),
         TEST(an_include_that_can_find_none_of_your_files_is_no_bar),
         TEST(a_hit_brings_the_warnings_back),
         TEST(a_damaged_entry_is_compiled_again_and_replaced),
@@ -332,6 +350,7 @@ int main(void) {
     };
 
     umask(022);
+    if (unsetenv("CPATH") || unsetenv("C_INCLUDE_PATH") || unsetenv("CPLUS_INCLUDE_PATH")) return 2;
     usual_path = strdup(getenv("PATH"));
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
