@@ -33,7 +33,8 @@ def iterate(
     it is yielded. Closing or dropping the iterator frees what was loaded ahead. The headers are read by this call.
 
     Args:
-        path: As `headrace.load` takes it, and so are `device`, `framework`, `include_unlisted` and `revision`.
+        path: As `headrace.load` takes it, and so are `framework`, `include_unlisted` and `revision`.
+        device: One device for all tensors, named as for `headrace.load`.
         budget: The most bytes of tensors that are loaded or loading and not yet yielded. A larger tensor is loaded
             alone, when you ask for it.
         names: Yield only these tensors, once each and in this order.

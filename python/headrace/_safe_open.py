@@ -130,7 +130,7 @@ class safe_open:
     Args:
         filename: The file.
         framework: "pt" (also "torch" and "pytorch"), "np" ("numpy"), "jax" ("flax") or "cupy".
-        device: As `headrace.load` takes it. As in safetensors, JAX takes "cpu" for its default device.
+        device: One device, named as for `headrace.load`. As in safetensors, JAX takes "cpu" for its default device.
         backend: "mmap" or "pread", as safetensors takes it. It has no effect: headrace chooses how to read.
     """
 
