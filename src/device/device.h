@@ -27,6 +27,7 @@ struct hr_device {
     _Atomic(struct hr_pool *) pool;              /* transfer/'s, made on first need */
     _Atomic(struct hr_builtins *) builtins;      /* compute/'s, likewise */
     _Atomic(struct hr_stream_watcher *) watcher; /* the same */
+    _Atomic(struct hr_stand_in *) stand_in;      /* feed/'s, likewise */
 
     /* Guarded by the state lock. */
     hr_workers workers;

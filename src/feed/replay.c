@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "feed/ring.h"
+#include "feed/stand_in.h"
 #include "headrace/graph.h"
 
 /* All zero past the last slot. */
@@ -49,21 +50,12 @@ void hr_replay_destroy(hr_replay *replay) {
     free(replay);
 }
 
-static hr_status capture_on(const hr_replay *replay, hr_stream *stream, const hr_ring_slot *slots, hr_graph **out) {
+static hr_status capture(const hr_replay *replay, hr_stream *stream, const hr_ring_slot *slots, hr_graph **out) {
+    HR_TRY(hr_stream_to_capture(stream, &stream));
     HR_TRY(hr_capture_begin(stream));
     hr_status status = replay->work(replay->user, stream, slots);
     if (status == HR_OK) return hr_capture_end(stream, out);
     hr_capture_abandon(stream);
-    return status;
-}
-
-/* The default stream can launch a graph but not capture one. */
-static hr_status capture(const hr_replay *replay, hr_stream *stream, const hr_ring_slot *slots, hr_graph **out) {
-    hr_stream *stand_in = NULL;
-
-    if (hr_is_legacy_stream(stream->native)) HR_TRY(hr_stream_create(stream->device, &stand_in));
-    hr_status status = capture_on(replay, stand_in ? stand_in : stream, slots, out);
-    hr_stream_destroy(stand_in);
     return status;
 }
 

@@ -158,6 +158,36 @@ TEST(our_graphs_allocate_no_workspace_after_the_first) {
     if (driver_tells_free_memory()) assert_true(grown.by_driver < naive_growth() / 10);
 }
 
+static hr_status solve_step(void *task, hr_stream *on, const hr_ring_slot *slots) {
+    (void)slots;
+    return solve(task, on);
+}
+
+/* The default stream cannot be captured, so its replays are captured on another. */
+TEST(replays_on_the_default_stream_multiply_and_share_one_workspace) {
+    problem *task = new_deep_problem(13);
+    hr_replay *replays[2];
+    hr_stream *legacy = NULL;
+    hr_ring *ring = NULL;
+    hr_ring_slot slot;
+
+    assert_ok(hr_stream_wrap(device, NULL, &legacy));
+    assert_ok(hr_input_ring_create(device, 3, 8, &ring));
+    assert_ok(hr_matmul_prepare(legacy));
+    for (size_t i = 0; i < COUNT(replays); i++) assert_ok(hr_replay_create(solve_step, task, &replays[i]));
+    for (size_t step = 0; step < 6; step++) {
+        reset(task);
+        assert_ok(hr_ring_acquire(ring, HR_FOREVER, &slot));
+        assert_ok(hr_ring_replay(&slot, 1, legacy, replays[step / 3]));
+        assert_ok(hr_stream_synchronize(legacy));
+        assert_true(is_solved(task));
+        assert_int_equal(workspace_bytes(), 2 * workspace_size());
+    }
+    for (size_t i = 0; i < COUNT(replays); i++) hr_replay_destroy(replays[i]);
+    hr_ring_destroy(ring);
+    hr_stream_destroy(legacy);
+}
+
 /* ---- Order ---- */
 
 typedef struct worker {
@@ -418,6 +448,7 @@ int run_workspace_tests(void) {
         CASE(the_deep_product_writes_to_its_workspace),
         CASE(our_graphs_allocate_no_workspace_after_the_first),
         CASE(a_workspace_for_each_call_grows_with_every_graph),
+        CASE(replays_on_the_default_stream_multiply_and_share_one_workspace),
         CASE(eight_threads_on_eight_streams_agree_with_one),
         CASE(eight_threads_on_one_stream_agree_with_one),
         CASE(eight_threads_on_their_default_streams_agree_with_one),
