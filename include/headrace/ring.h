@@ -72,8 +72,8 @@ HR_API hr_status hr_ring_receive(hr_ring *ring, uint64_t timeout, hr_ring_slot *
 HR_API hr_status hr_ring_release(hr_ring_slot slot);
 
 /** Makes a step that runs as a graph. `work` is captured the first time that each set of slots is submitted and is not
- *  called for that set again, so all that differs between steps must be in the slots or in device memory.
- *  Thread-safe. Does not block. */
+ *  called for that set again, so all that differs between steps must be in the slots' memory or in device memory,
+ *  and not in a slot's `size` or `tag`. Thread-safe. Does not block. */
 HR_API hr_status hr_replay_create(hr_work work, void *user, hr_replay **out);
 
 /** Destroys the step's graphs once their launches have finished. Blocks. */
