@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias
 
-from headrace._loading import Catalogue, Framework, name_tuple
+from headrace._loading import Catalogue, Framework
 from headrace._native import HeadraceError
 from headrace._parts import CAST_TARGETS, Index, Part, Shape, can_cast
 
@@ -37,7 +37,7 @@ def _device_of(name: str, device: Any) -> Any:
     return device[prefix]
 
 
-def _cast_target(framework: Framework[Any], dtype: object) -> str:
+def cast_target(framework: Framework[Any], dtype: object) -> str:
     name = framework.dtype_name(dtype)
     if name is None or name not in CAST_TARGETS:
         raise HeadraceError(f"dtype {dtype!r} is invalid: a load casts to float64, float32, float16 or bfloat16")
@@ -53,14 +53,12 @@ def group_by_device(
     slices: Slices | None,
     dtype: object,
 ) -> dict[Framework[Any], dict[str, Part]]:
-    if names is None:
-        names = [name for name, entry in catalogue.tensors.items() if include_unlisted or not entry.unlisted]
     index_of = indexer(catalogue, slices)
-    target = None if dtype is None else _cast_target(make_framework(None), dtype)
+    target = None if dtype is None else cast_target(make_framework(None), dtype)
     by_spelling: dict[Any, Framework[Any]] = {}
     by_device: dict[str, Framework[Any]] = {}
     groups: dict[Framework[Any], dict[str, Part]] = {}
-    for name in name_tuple(names):
+    for name in catalogue.choose(names, include_unlisted):
         cast = target if can_cast(catalogue.entry(name).dtype) else None
         spelling = _device_of(name, device)
         if spelling not in by_spelling:

@@ -9,10 +9,9 @@ import torch
 from headrace._choices import Slices, indexer
 from headrace._loading import Catalogue, Framework, Mismatch, Progress
 from headrace._native import HeadraceError
-from headrace._parts import CAST_TARGETS, DTYPES, Index, Part, can_cast
-from headrace._save_torch import is_plain
+from headrace._parts import CAST_TARGETS, DTYPES, Index, Part, can_cast, held_type
 from headrace._spread import load_groups
-from headrace._torch import Torch
+from headrace._torch import Torch, extent, has_memory, is_plain
 
 _BATCH_BYTES = 256 << 20
 _NAMES_SHOWN = 8
@@ -51,8 +50,7 @@ def _objection(tensor: object) -> str | None:
         return f"is a {type(tensor).__name__}, not a tensor"
     if torch.nn.parameter.is_lazy(tensor) or tensor.is_meta:
         return "has no memory yet: use to_empty(), or load_state_dict(headrace.load(path), assign=True)"
-    wrapper = type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
-    if wrapper or tensor.layout != torch.strided or tensor.is_quantized or tensor.is_nested:
+    if not has_memory(tensor) or tensor.is_quantized:
         return "is not a plain dense tensor"
     if not is_plain(tensor):
         return "has too little memory, as its storage was freed or shrunk"
@@ -62,9 +60,7 @@ def _objection(tensor: object) -> str | None:
 
 
 def _target(name: str, tensor: torch.Tensor) -> _Target:
-    last = sum((length - 1) * stride for length, stride in zip(tensor.shape, tensor.stride(), strict=True))
-    extent = (last + 1) * tensor.element_size() if tensor.numel() else 0
-    return _Target(name, tensor, tensor.data_ptr(), tensor.data_ptr() + extent)
+    return _Target(name, tensor, tensor.data_ptr(), tensor.data_ptr() + extent(tensor))
 
 
 def _targets(state: Mapping[str, torch.Tensor], catalogue: Catalogue) -> list[_Target]:
@@ -129,7 +125,7 @@ def _untie(targets: list[_Target]) -> list[_Target]:
 def _part(catalogue: Catalogue, framework: Torch, target: _Target, index: Index) -> Part:
     """With no `into` if the tensor needs a copy made by PyTorch."""
     tensor, stored = target.tensor, catalogue.tensors[target.name].dtype
-    held, wanted = "U8" if DTYPES[stored].quantized else stored, framework.dtype_name(tensor.dtype)
+    held, wanted = held_type(stored), framework.dtype_name(tensor.dtype)
     cast = wanted if can_cast(stored) and wanted in CAST_TARGETS else None
     if wanted != held and (DTYPES[stored].block_size > 1 or wanted == "F4"):
         raise HeadraceError(f"{catalogue.describe(target.name)} is {stored}, which cannot become {tensor.dtype}")

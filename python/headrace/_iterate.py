@@ -44,9 +44,7 @@ def iterate(
     chosen = None if names is None else name_tuple(names)
     target = headrace._framework(framework, device)
     catalogue = Catalogue(path, revision=revision, stacklevel=2)
-    if chosen is None:
-        chosen = tuple(name for name, entry in catalogue.tensors.items() if include_unlisted or not entry.unlisted)
-    return iterate_catalogue(catalogue, target, chosen, operator.index(budget))
+    return iterate_catalogue(catalogue, target, catalogue.choose(chosen, include_unlisted), operator.index(budget))
 
 
 def iterate_catalogue(

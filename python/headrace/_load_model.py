@@ -7,7 +7,7 @@ import torch
 from headrace import _filling, _save_torch
 from headrace._loading import Catalogue
 from headrace._parts import CAST_TARGETS, can_cast
-from headrace._torch import Torch
+from headrace._torch import Torch, is_plain
 
 
 def _stock_tensors(module: torch.nn.Module, prefix: str) -> Iterator[tuple[str, torch.Tensor | None]]:
@@ -31,7 +31,7 @@ def _fillable(
     contested = {name for group in _save_torch.overlapping(stored) for name in group}
 
     def fits(name: str, tensor: torch.Tensor) -> bool:
-        if name in contested or not _save_torch.is_plain(tensor) or not (tensor.is_cpu or tensor.is_cuda):
+        if name in contested or not is_plain(tensor) or not (tensor.is_cpu or tensor.is_cuda):
             return False
         entry, wanted = catalogue.tensors[name], framework.dtype_name(tensor.dtype)
         arrives = wanted == entry.dtype or (can_cast(entry.dtype) and wanted in CAST_TARGETS)

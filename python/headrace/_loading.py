@@ -44,7 +44,7 @@ DTYPE_NAMES = {
     "I64": "int64",
     "U64": "uint64",
 }
-_NAMED_DTYPES = {name: dtype for dtype, name in DTYPE_NAMES.items()}
+STORED_NAMES = {name: dtype for dtype, name in DTYPE_NAMES.items()}
 
 atexit.register(_native.close_devices)
 
@@ -106,7 +106,7 @@ class Framework(ABC, Generic[Tensor]):
     def dtype_name(self, dtype: object) -> str | None:
         """The safetensors name of one of the framework's types, which may be given as "float16" or "F16" too."""
         name = str(dtype).removeprefix("torch.")
-        return name if name in DTYPE_NAMES else _NAMED_DTYPES.get(name)
+        return name if name in DTYPE_NAMES else STORED_NAMES.get(name)
 
     def check_destination(self, tensor: Tensor) -> None:
         """Raises ValueError unless the tensor is one piece of writable memory on this device."""
@@ -189,6 +189,12 @@ class Catalogue:
         if name not in self.tensors:
             raise HeadraceError(f"{self.path} has no tensor {name!r}")
         return self.tensors[name]
+
+    def choose(self, names: Iterable[str] | None, include_unlisted: bool) -> tuple[str, ...]:
+        """The names as given, or else those that a load takes by default."""
+        if names is not None:
+            return name_tuple(names)
+        return tuple(name for name, entry in self.tensors.items() if include_unlisted or not entry.unlisted)
 
     def describe(self, name: str) -> str:
         return f"{self.files[self.entry(name).file].path}: tensor {name!r}"

@@ -51,6 +51,11 @@ class Part(NamedTuple):
     """Take the tensor as one dimension of U8."""
 
 
+def held_type(dtype: str) -> str:
+    """The type in which a framework gets a stored one."""
+    return "U8" if DTYPES[dtype].quantized else dtype
+
+
 def can_cast(dtype: str) -> bool:
     return dtype in CAST_TARGETS or dtype.startswith("F8_")
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from typing import Generic
 
 from headrace._loading import Catalogue, Framework, Tensor
-from headrace._parts import DTYPES, Part
+from headrace._parts import Part, held_type
 
 # One moves while the caller takes the other. A load has a tail of about 1 ms, so large batches suit the link, and two
 # loads at once would have to share the pinned slots.
@@ -66,8 +66,7 @@ class _Batch(Generic[Tensor]):
         for name in self._names:
             entry = self._catalogue.entry(name)
             if entry.size > 0:
-                *_, quantized = DTYPES[entry.dtype]
-                allocate = self._framework.allocator("U8" if quantized else entry.dtype)
+                allocate = self._framework.allocator(held_type(entry.dtype))
                 parts[name] = Part(into=allocate(entry.held_shape))
         return parts
 

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from headrace._loading import STORED_NAMES
 from headrace._native import HeadraceError
 from headrace._numpy import Array
-from headrace._saving import STORED_NAMES, Source
+from headrace._saving import Source
 
 
 def _source(name: str, array: Array) -> Source:

@@ -5,43 +5,16 @@ from typing import Any
 
 import torch
 
+from headrace._loading import STORED_NAMES
 from headrace._native import HeadraceError
-from headrace._saving import STORED_NAMES, Source
-from headrace._torch import Torch
+from headrace._saving import Source
+from headrace._torch import Torch, extent, is_plain
 
 
 class _NoSuchType(HeadraceError, KeyError):
     """safetensors raises KeyError here."""
 
     __str__ = HeadraceError.__str__
-
-
-def _has_memory(tensor: object) -> bool:
-    """False also for a wrapper such as DTensor, whose data is elsewhere."""
-    return (
-        isinstance(tensor, torch.Tensor)
-        and type(tensor).__torch_dispatch__ is torch.Tensor.__torch_dispatch__
-        and tensor.layout == torch.strided
-        and not (torch.nn.parameter.is_lazy(tensor) or tensor.is_meta or tensor.is_nested)
-    )
-
-
-def _extent(tensor: torch.Tensor) -> int:
-    """The bytes from a tensor's first element to the end of its last."""
-    if tensor.is_contiguous():
-        return tensor.nbytes
-    last = sum((length - 1) * stride for length, stride in zip(tensor.shape, tensor.stride(), strict=True))
-    return (last + 1) * tensor.element_size()
-
-
-def _is_backed(tensor: torch.Tensor) -> bool:
-    """FSDP and others free a storage and keep its tensors."""
-    end = int(tensor.storage_offset()) * tensor.element_size() + _extent(tensor)
-    return not tensor.numel() or end <= tensor.untyped_storage().nbytes()
-
-
-def is_plain(tensor: Any) -> bool:
-    return _has_memory(tensor) and _is_backed(tensor)
 
 
 def overlapping(tensors: Mapping[str, Any]) -> list[list[str]]:
@@ -59,7 +32,7 @@ def overlapping(tensors: Mapping[str, Any]) -> list[list[str]]:
             if begin >= end:
                 groups.append([])
             groups[-1].append(name)
-            end = max(end, begin + _extent(tensors[name]))
+            end = max(end, begin + extent(tensors[name]))
     return sorted(sorted(group) for group in groups if len(group) > 1)
 
 
@@ -68,7 +41,7 @@ def duplicates(state: Mapping[str, Any], preferred: Collection[str] = ()) -> dic
     holders = {}
     for group in overlapping(state):
         size = state[group[0]].untyped_storage().nbytes()
-        whole = [name for name in group if state[name].nbytes == _extent(state[name]) == size]
+        whole = [name for name in group if state[name].nbytes == extent(state[name]) == size]
         if not whole:
             raise RuntimeError(f"the tensors {group} overlap, and none covers their whole storage: clone them")
         kept = next((name for name in whole if name in preferred), whole[0])

@@ -7,13 +7,11 @@ from fractions import Fraction
 from typing import NamedTuple, TypeAlias
 
 from headrace import _native
-from headrace._loading import DTYPE_NAMES, Path, Progress, Shape, check_progress
+from headrace._loading import Path, Progress, Shape, check_progress
 from headrace._native import HeadraceError
 from headrace._parts import DTYPES
 
 Metadata: TypeAlias = dict[str, str] | None
-
-STORED_NAMES = {name: dtype for dtype, name in DTYPE_NAMES.items()}
 
 
 class Source(NamedTuple):

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable
 
 import torch
 
-from headrace._loading import Catalogue, Progress, name_tuple
+from headrace._loading import Catalogue, Progress
 from headrace._native import HeadraceError
-from headrace._parts import DTYPES, Entry, Part, can_cast
+from headrace._parts import DTYPES, Entry, Part, can_cast, held_type
 from headrace._ranks import Ranks
 from headrace._rounds import Rounds
 from headrace._torch import Torch
@@ -20,9 +20,7 @@ _SAMPLE_SIZE = 64
 
 def choose(catalogue: Catalogue, names: Iterable[str] | None, include_unlisted: bool) -> dict[str, Entry]:
     """In the order of their bytes, whatever the order of `names`."""
-    if names is None:
-        return {name: entry for name, entry in catalogue.tensors.items() if include_unlisted or not entry.unlisted}
-    numbers = {catalogue.entry(name).number for name in name_tuple(names)}
+    numbers = {catalogue.entry(name).number for name in catalogue.choose(names, include_unlisted)}
     return {name: entry for name, entry in catalogue.tensors.items() if entry.number in numbers}
 
 
@@ -100,7 +98,7 @@ class SharedLoad:
     def _held_type(self, entry: Entry) -> str:
         if self._cast is not None and can_cast(entry.dtype):
             return self._cast
-        return "U8" if DTYPES[entry.dtype].quantized else entry.dtype
+        return held_type(entry.dtype)
 
     def _explained(self, step: Callable[[int], None], tensor: int) -> None:
         try:
@@ -111,8 +109,7 @@ class SharedLoad:
     def _check(self, tensor: int) -> None:
         entry = self._entries[tensor]
         if entry.dtype not in self._stored_types:
-            stored = "U8" if DTYPES[entry.dtype].quantized else entry.dtype
-            self._stored_types[entry.dtype] = self._target.empty(stored, (0,)).dtype
+            self._stored_types[entry.dtype] = self._target.empty(held_type(entry.dtype), (0,)).dtype
         if entry.dtype == "F4" and entry.shape[-1] % 2:
             raise HeadraceError("F4 values are held in pairs, but its last dimension is odd")
         if entry.size == 0:

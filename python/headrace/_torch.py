@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable
 from functools import partial
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import torch
 
@@ -40,6 +40,34 @@ def _parse(device: Device) -> tuple[str, int]:
 def best_device() -> torch.device:
     """PyTorch's current GPU if it has one, and else the CPU."""
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def has_memory(tensor: object) -> bool:
+    """False also for a wrapper such as DTensor, whose data is elsewhere."""
+    return (
+        isinstance(tensor, torch.Tensor)
+        and type(tensor).__torch_dispatch__ is torch.Tensor.__torch_dispatch__
+        and tensor.layout == torch.strided
+        and not (torch.nn.parameter.is_lazy(tensor) or tensor.is_meta or tensor.is_nested)
+    )
+
+
+def extent(tensor: torch.Tensor) -> int:
+    """The bytes from a tensor's first element to the end of its last."""
+    if tensor.is_contiguous():
+        return tensor.nbytes
+    last = sum((length - 1) * stride for length, stride in zip(tensor.shape, tensor.stride(), strict=True))
+    return (last + 1) * tensor.element_size()
+
+
+def _is_backed(tensor: torch.Tensor) -> bool:
+    """FSDP and others free a storage and keep its tensors."""
+    end = int(tensor.storage_offset()) * tensor.element_size() + extent(tensor)
+    return not tensor.numel() or end <= tensor.untyped_storage().nbytes()
+
+
+def is_plain(tensor: Any) -> bool:
+    return has_memory(tensor) and _is_backed(tensor)
 
 
 class Torch(Framework[torch.Tensor]):

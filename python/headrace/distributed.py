@@ -77,7 +77,7 @@ def load(
         if _operator.index(budget) <= 0:
             raise ValueError(f"budget must be a positive number of bytes, not {budget}")
         target = _target(device)
-        cast = None if dtype is None else _choices._cast_target(target, dtype)
+        cast = None if dtype is None else _choices.cast_target(target, dtype)
         # gloo would take a GPU's bytes back to the host to send them.
         if "cpu" not in backends or (target.device != "cpu" and backends.get("cuda", "gloo") != "gloo"):
             wire = _group_gpu(group, device)
