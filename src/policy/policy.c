@@ -11,10 +11,15 @@
 #include "base/os_library.h"
 
 /* Measured on an H100: see docs/performance.md. */
-enum { DEFAULT_THREADS = 12, MOST_DEFAULT_THREADS = 16, READERS = 32 };
+enum { DEFAULT_THREADS = 14, READERS = 32 };
 static const size_t default_pinned_limit = 128 * HR_MIB;
-static const size_t default_chunk_size = 4 * HR_MIB;
 static const size_t default_staging_threshold = 2 * HR_MIB;
+
+/* Over a link, slots of 4 MiB win 3% of it on a quiet host. They lose 15% where other work contends for
+ * the host's memory. */
+static size_t default_chunk_size(const hr_traits *traits) {
+    return traits->integrated || traits->host_addressable ? 4 * HR_MIB : 2 * HR_MIB;
+}
 
 static bool settle_switch(hr_switch *setting, bool fallback) {
     if (*setting == HR_DEFAULT) *setting = fallback ? HR_ON : HR_OFF;
@@ -71,17 +76,17 @@ static void settle_cache_dir(const char **setting, char out[HR_SETTING_TEXT_SIZE
 
 hr_status hr_policy_make(const hr_traits *reported, const char *architecture, size_t cpus, hr_settings *settings,
                          hr_policy *out) {
-    size_t most_threads = settings->threads != 0 ? settings->threads : hr_min(cpus, MOST_DEFAULT_THREADS);
+    hr_traits traits = settle_traits(reported, settings);
     size_t limit = settle(&settings->pinned_limit, default_pinned_limit);
     /* Under a low limit, several small slots beat one large one. */
-    size_t fitting_chunk = hr_clamp(hr_round_down(limit / 8, HR_CHUNK_UNIT), HR_CHUNK_UNIT, default_chunk_size);
+    size_t fitting_chunk =
+        hr_clamp(hr_round_down(limit / 8, HR_CHUNK_UNIT), HR_CHUNK_UNIT, default_chunk_size(&traits));
 
     *out = (hr_policy){
-        .traits = settle_traits(reported, settings),
+        .traits = traits,
         .managed = settle_switch(&settings->unified_memory, false),
         .log = settle_switch(&settings->log, false),
         .threads = settle(&settings->threads, hr_min(cpus, DEFAULT_THREADS)),
-        .most_threads = most_threads,
         .chunk_size = settle(&settings->chunk_size, fitting_chunk),
         .staging_threshold = settle(&settings->staging_threshold, default_staging_threshold),
         .ring_copy = settle_switch(&settings->ring_copy, false),

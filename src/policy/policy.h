@@ -9,9 +9,8 @@ typedef struct hr_policy {
     hr_traits traits; /* after the overrides */
     bool managed;     /* buffers are managed memory */
     bool log;
-    size_t threads;      /* in one operation */
-    size_t most_threads; /* in one whose threads cannot keep the link busy */
-    size_t readers;      /* in one load whose reads wait for storage */
+    size_t threads; /* in one operation */
+    size_t readers; /* in one load whose reads wait for storage */
     size_t chunk_size;
     size_t most_slots; /* staging slots and bounces together */
     size_t staging_threshold;

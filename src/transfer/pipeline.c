@@ -7,10 +7,6 @@
 
 enum { TICK_NS = 50000000, SLEEPS_BEFORE_GROWING = 2 };
 
-/* A thread whose copies are this often in a row done by the time it asks is not limited by the link. That happens
- * where other work contends for the host's memory, and there more threads move more. */
-enum { PROMPT_NS = 20000, PROMPT_BEFORE_GROWING = 12 };
-
 typedef struct pipeline {
     const hr_job *job;
     hr_pool *pool;
@@ -20,9 +16,9 @@ typedef struct pipeline {
     uint64_t next_tick; /* the calling thread's */
     atomic_size_t next_chunk;
     atomic_size_t prepared;
-    atomic_size_t threads_wanted;
     atomic_size_t threads_used;
     atomic_bool pinned_used;
+    atomic_bool grown;
     atomic_bool failed;
 
     hr_mutex lock;
@@ -43,7 +39,6 @@ struct hr_lane {
     turn *current;
     size_t moved;
     size_t sleeps; /* in a row */
-    size_t prompt; /* in a row */
     bool one_slot;
     char *scratch; /* owned */
 };
@@ -62,30 +57,6 @@ static void note(pipeline *self, hr_status status) {
 
 static bool has_work(const pipeline *self) { return !self->failed && self->next_chunk < self->job->chunks; }
 
-static size_t hire(pipeline *self, size_t wanted) {
-    size_t hired = 0;
-
-    while (hired < wanted && has_work(self) && hr_crew_hire(&self->crew)) hired++;
-    return hired;
-}
-
-static void grow_to(pipeline *self, size_t threads) {
-    size_t before = self->threads_wanted;
-
-    while (before < threads && !atomic_compare_exchange_weak(&self->threads_wanted, &before, threads)) continue;
-    if (before < threads) hire(self, threads - before);
-}
-
-static hr_status wait_for_slot(hr_lane *lane, const hr_slot *slot) {
-    const hr_device *device = lane->pipeline->job->device;
-    uint64_t start = hr_now_ns();
-
-    HR_TRY(device->driver->event_synchronize(slot->event));
-    lane->prompt = hr_now_ns() - start < PROMPT_NS ? lane->prompt + 1 : 0;
-    if (lane->prompt == PROMPT_BEFORE_GROWING) grow_to(lane->pipeline, device->policy.most_threads);
-    return HR_OK;
-}
-
 static bool claim(pipeline *self, size_t *chunk) {
     *chunk = self->next_chunk++;
     if (*chunk >= self->job->chunks) return false;
@@ -102,7 +73,7 @@ static hr_status retire(hr_lane *lane, turn *which) {
 
     if (!which->pending) return HR_OK;
     which->pending = false;
-    if (which->slot) HR_TRY(wait_for_slot(lane, which->slot));
+    if (which->slot) HR_TRY(job->device->driver->event_synchronize(which->slot->event));
     if (job->finish && !lane->pipeline->failed) {
         return job->finish(job->context, which->chunk, which->slot ? which->slot->host : NULL);
     }
@@ -196,6 +167,13 @@ static void run_lane(pipeline *self, bool calling_thread) {
 
 static void worker_task(void *argument) { run_lane(argument, false); }
 
+static size_t hire(pipeline *self, size_t wanted) {
+    size_t hired = 0;
+
+    while (hired < wanted && has_work(self) && hr_crew_hire(&self->crew)) hired++;
+    return hired;
+}
+
 hr_status hr_lane_copy(hr_lane *lane, hr_direction direction, const hr_tile *tile) {
     return lane->pipeline->job->device->driver->host_copy(direction, tile, lane->pipeline->stream->native);
 }
@@ -207,8 +185,14 @@ hr_status hr_lane_scratch(hr_lane *lane, char **out) {
 }
 
 void hr_lane_report(hr_lane *lane, bool slept) {
+    pipeline *self = lane->pipeline;
+    const hr_job *job = self->job;
+
     lane->sleeps = slept ? lane->sleeps + 1 : 0;
-    if (lane->sleeps == SLEEPS_BEFORE_GROWING) grow_to(lane->pipeline, lane->pipeline->job->threads_when_waiting);
+    if (lane->sleeps == SLEEPS_BEFORE_GROWING && job->threads_when_waiting > job->threads &&
+        !atomic_exchange(&self->grown, true)) {
+        hire(self, job->threads_when_waiting - job->threads);
+    }
 }
 
 static void prepare_all(pipeline *self) {
@@ -237,10 +221,7 @@ static void run(pipeline *self) {
 }
 
 hr_status hr_pipeline_run(const hr_job *job, hr_job_outcome *outcome) {
-    pipeline self = {.job = job,
-                     .threads_wanted = job->threads,
-                     .prepared = job->prepare ? 0 : job->chunks,
-                     .next_tick = hr_now_ns() + TICK_NS};
+    pipeline self = {.job = job, .prepared = job->prepare ? 0 : job->chunks, .next_tick = hr_now_ns() + TICK_NS};
 
     *outcome = (hr_job_outcome){0};
     if (job->chunks == 0) return HR_OK;

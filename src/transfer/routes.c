@@ -9,9 +9,6 @@
 static const size_t smallest_piece = 256 * HR_KIB;
 static const size_t bytes_worth_a_thread = HR_MIB;
 
-/* Measured on an H100: whole slots are 2% faster on a quiet host, and a fifth slower where memory is contended. */
-static const size_t largest_download_piece = 2560 * HR_KIB;
-
 static hr_status queue_windows(const hr_copy *copy, size_t window, void *stream) {
     hr_tiling windows = hr_tiling_make(&copy->whole, window, copy->whole.shape.host_pitch);
 
@@ -108,8 +105,7 @@ hr_status hr_copy_by_staging(const hr_copy *copy, bool *moved) {
     size_t size = shape.width * shape.rows;
     size_t threads = hr_clamp(size / bytes_worth_a_thread, 1, policy->threads);
     bool up = copy->direction == HR_UPLOAD;
-    size_t largest = up ? policy->chunk_size : hr_min(policy->chunk_size, largest_download_piece);
-    hr_tiling chunks = hr_tiling_make(&copy->whole, piece_size(size, threads * 4, largest), shape.width);
+    hr_tiling chunks = hr_tiling_make(&copy->whole, piece_size(size, threads * 4, policy->chunk_size), shape.width);
     hr_job job = {.device = copy->device,
                   .context = &chunks,
                   .chunks = chunks.count,

@@ -50,8 +50,8 @@ static void threads_follow_the_cpus_and_slots_stay_within_128_mib(void **state) 
     (void)state;
     assert_int_equal(policy_for((hr_traits){0}, 3).threads, 3);
     assert_in_range(large.threads, 8, 16);
-    assert_int_equal(large.most_threads, 16);
-    assert_int_equal(policy_for((hr_traits){0}, 3).most_threads, 3);
+    assert_int_equal(large.chunk_size, 2 * MIB);
+    assert_int_equal(policy_for((hr_traits){.integrated = true}, 3).chunk_size, 4 * MIB);
     assert_int_equal(large.most_slots * large.chunk_size, 128 * MIB);
 }
 
