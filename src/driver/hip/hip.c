@@ -35,7 +35,9 @@ static void forget_error(int code) {
 static hr_memory_kind kind_of(const void *address) {
     hr_hip_pointer_info info = {0};
 
-    if (!hr_gpu_tolerate(&gpu, hip.hipPointerGetAttributes(&info, address))) return HR_MEMORY_UNANSWERED;
+    int code = hip.hipPointerGetAttributes(&info, address);
+    if (!hr_gpu_tolerate(&gpu, code))
+        return code == HR_hipErrorInvalidValue ? HR_MEMORY_PAGEABLE : HR_MEMORY_UNANSWERED;
     if (info.is_managed || info.type == HR_hipMemoryTypeManaged) return HR_MEMORY_MANAGED;
     if (info.type == HR_hipMemoryTypeHost) return HR_MEMORY_REGISTERED;
     return info.type == HR_hipMemoryTypeDevice ? HR_MEMORY_DEVICE : HR_MEMORY_PAGEABLE;
