@@ -56,6 +56,7 @@ static hr_status load(hr_device *device, hr_bytes image, bool from_cache, hr_mod
     if (status == HR_OK) HR_ON_DEVICE(status, device, module->launcher->load(image.data, image.size, &module->native));
     if (status != HR_OK) {
         hr_module_destroy(module);
+        // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot follow the atomic count of references
         return hr_fail(status, "%s (%s): %s", device->name, device->info.architecture, hr_last_error());
     }
     *out = module;

@@ -204,7 +204,7 @@ def test_verify_fails_where_no_download_is_safe(tmp_path):
 def test_verify_needs_no_second_copy_of_a_large_tensor(tmp_path):
     size = 512 * MIB
     path = write_raw(tmp_path / "large.safetensors", {"large": byte_tensor(0, size)}, size)
-    limit = f"--data={size + 256 * MIB}"  # The CPU device's own copy, and room for the threads' stacks.
+    limit = f"--data={size + 448 * MIB}"  # The CPU device's own copy, and room for 32 readers' stacks.
     command = ["prlimit", limit, "--stack=8388608", COMMAND, "load", path, "--verify"]
     done = subprocess.run(command, env=environment(THREADS=2), capture_output=True, text=True)
     assert "verified" in done.stdout, done.stderr

@@ -302,7 +302,8 @@ static void without_a_compiler_the_error_says_so(void **state) {
 
 static void compiling_uses_no_shell_and_leaves_nothing_behind(void **state) {
     const test_path scratch = scratch_path("a $folder; of 'mine'");
-    char *usual = getenv("TMPDIR") ? strdup(getenv("TMPDIR")) : NULL;
+    const char *given = getenv("TMPDIR");
+    char *usual = given ? strdup(given) : NULL;
     hr_device *device = open_device(NULL);
     hr_module *module = NULL;
 
@@ -351,6 +352,7 @@ int main(void) {
 
     umask(022);
     if (unsetenv("CPATH") || unsetenv("C_INCLUDE_PATH") || unsetenv("CPLUS_INCLUDE_PATH")) return 2;
-    usual_path = strdup(getenv("PATH"));
+    const char *path = getenv("PATH");
+    usual_path = strdup(path ? path : "/usr/bin:/bin");
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
