@@ -48,11 +48,19 @@ sim_result sim_event_record(void *event_handle, void *stream_handle) {
     return SIM_OK;
 }
 
+/* HIP judges an event by what its stream is doing now, even if it was recorded before the capture began. */
+static sim_result check_wait(const sim_event *event) {
+    sim_stream *stream = event->mark.stream;
+    bool judged_by_stream = sim_is_hip() && stream && stream->capture;
+
+    return sim_capture_check_event_wait(judged_by_stream ? sim_capture_point_of(stream) : event->point);
+}
+
 sim_result sim_event_query(void *handle) {
     sim_event *event;
 
     SIM_TRY(find(handle, &event));
-    SIM_TRY(sim_capture_check_event_wait(event->point));
+    SIM_TRY(check_wait(event));
     return sim_poll(event->mark, &event->polls);
 }
 
@@ -60,7 +68,7 @@ sim_result sim_event_synchronize(void *handle) {
     sim_event *event;
 
     SIM_TRY(find(handle, &event));
-    SIM_TRY(sim_capture_check_event_wait(event->point));
+    SIM_TRY(check_wait(event));
     sim_finish(event->mark);
     return SIM_OK;
 }

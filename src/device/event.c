@@ -72,13 +72,34 @@ static hr_status refuse_captured(void) {
                                    "record it after the graph's launch and wait for that");
 }
 
+hr_status hr_stream_check_event_wait(const hr_stream *stream) {
+    bool capturing = false;
+
+    if (!stream || !stream->device->driver->judges_events_by_stream || hr_is_legacy_stream(stream->native))
+        return HR_OK;
+    HR_TRY(stream->device->driver->stream_is_capturing(stream->native, &capturing));
+    if (!capturing) return HR_OK;
+    return hr_fail(
+        HR_UNSUPPORTED,
+        "%s cannot wait for a stream's earlier work while that stream is capturing; try again after the capture",
+        stream->device->name);
+}
+
+/* With no `done` it waits. */
+static hr_status ask(const hr_event *event, bool *done) {
+    const hr_driver *driver = event->device->driver;
+
+    HR_TRY(hr_stream_check_event_wait(event->stream));
+    return done ? driver->event_query(event->native, done) : driver->event_synchronize(event->native);
+}
+
 hr_status hr_event_query(hr_event *event, bool *done) {
     hr_status status;
 
     if (!event || !done) return hr_fail_null(!event ? "event" : "done");
     *done = false;
     if (is_captured(event)) return refuse_captured();
-    HR_ON_DEVICE(status, event->device, event->device->driver->event_query(event->native, done));
+    HR_ON_DEVICE(status, event->device, ask(event, done));
     return status;
 }
 
@@ -87,7 +108,7 @@ hr_status hr_event_synchronize(hr_event *event) {
 
     if (!event) return hr_fail_null("event");
     if (is_captured(event)) return refuse_captured();
-    HR_ON_DEVICE(status, event->device, event->device->driver->event_synchronize(event->native));
+    HR_ON_DEVICE(status, event->device, ask(event, NULL));
     return status;
 }
 

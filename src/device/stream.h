@@ -15,6 +15,10 @@ struct hr_stream {
  * last record even when that has been destroyed, so whoever may wait for the event holds the stream. */
 void hr_stream_hold(_Atomic(hr_stream *) *holder, hr_stream *stream);
 
+/* That the host may now wait for, or query, an event last recorded on `stream`, which may be NULL. Between enter and
+ * leave. */
+hr_status hr_stream_check_event_wait(const hr_stream *stream);
+
 /* That `stream`, which may be NULL, can carry work for `device`. Two handles on one GPU share their streams. */
 hr_status hr_stream_check_device(const hr_stream *stream, const hr_device *device);
 

@@ -43,6 +43,9 @@ typedef struct hr_tile {
 typedef struct hr_driver {
     const char *name;
 
+    /* Waiting for an event, or querying it, spoils a capture that its stream has begun since the record. */
+    bool judges_events_by_stream;
+
     /* Opens and starts the vendor's library and fills all of `info` but its name. Called under a lock, and not again
      * once it has succeeded. HR_NO_DEVICE means that there is no library or no device, and says what was tried;
      * a library that is there but broken or too old gives another status. */

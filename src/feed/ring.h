@@ -51,6 +51,11 @@ static inline bool hr_ring_downloads_late(const hr_ring *ring) {
     return ring->direction == HR_DOWNLOAD && ring->side && ring->pageable;
 }
 
+/* Whether a seat's `finished` is recorded on the side stream, after the copy, and not on the submission's. */
+static inline bool hr_ring_finishes_aside(const hr_ring *ring) {
+    return ring->direction == HR_DOWNLOAD && ring->side && !ring->pageable;
+}
+
 void hr_ring_drop(hr_ring *ring);
 
 /* The `admit` of a ring's range. */

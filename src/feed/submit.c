@@ -74,7 +74,7 @@ static hr_status mark_ends(const submission *step) {
         const hr_ring *ring = slot->ring;
         const hr_stream *last = step->stream;
 
-        if (ring->side && ring->direction == HR_DOWNLOAD && !hr_ring_downloads_late(ring)) {
+        if (hr_ring_finishes_aside(ring)) {
             last = ring->side;
             HR_TRY(hand_over(step->seats[i], step->stream, last));
             HR_TRY(hr_download_async(slot->host, slot->span, slot->size, ring->side));

@@ -49,12 +49,17 @@ typedef struct sighting {
     bool unfinished; /* its work must still be waited for */
 } sighting;
 
+static hr_status check_wait(const hr_ring *ring, const hr_seat *seat) {
+    return hr_ring_finishes_aside(ring) ? HR_OK : hr_stream_check_event_wait(seat->stream);
+}
+
 /* Later work on the oldest seat's stream is passed over, which keeps the slots in their order. */
 static hr_status poll_queue(const hr_ring *ring, hr_seat *oldest, bool any, hr_seat **found) {
     for (hr_seat *seat = oldest; seat && !*found; seat = any ? seat->next : NULL) {
         bool done = false;
 
         if (seat != oldest && seat->stream == oldest->stream) continue;
+        HR_TRY(check_wait(ring, seat));
         HR_TRY(ring->device->driver->event_query(seat->finished, &done));
         if (done) *found = seat;
     }
@@ -79,6 +84,7 @@ static hr_status look(hr_ring *ring, bool for_result, bool forever, sighting *ou
                        ring->pending ? "receive a result and release it" : "submit or release one");
     }
     if (!forever || !(for_result || on_one_stream(oldest))) return poll_queue(ring, oldest, !for_result, &out->seat);
+    HR_TRY(check_wait(ring, oldest));
     *out = (sighting){.seat = oldest, .unfinished = true};
     return HR_OK;
 }

@@ -17,3 +17,4 @@ hr_add_test(graphs.forwarded LABELS graphs COMMAND test_graphs hip:0
             ENVIRONMENT LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/forward:${PROJECT_BINARY_DIR}/sim/lib HEADRACE_SIM_PROFILE=h100)
 hr_add_test(graphs.simulated.h100 PROFILE h100 LABELS graphs COMMAND test_graphs_simulated cuda:0)
 hr_add_test(graphs.simulated.mi300 PROFILE mi300 LABELS graphs COMMAND test_graphs_simulated hip:0)
+hr_add_test(graphs.simulated.strix-halo PROFILE strix-halo LABELS graphs COMMAND test_graphs_simulated hip:0)

@@ -34,6 +34,48 @@ static void a_launch_runs_only_when_it_is_waited_for(void **state) {
     hr_graph_destroy(graph);
 }
 
+static void waiting_for_an_earlier_event_of_a_capturing_stream_spoils_nothing(void **state) {
+    hr_status expected = hr_device_describe(device)->kind == HR_DEVICE_HIP ? HR_UNSUPPORTED : HR_OK;
+    hr_graph *graph = NULL;
+    bool done = false;
+
+    (void)state;
+    assert_ok(hr_event_record(event, stream));
+    assert_ok(hr_capture_begin(stream));
+    assert_int_equal(hr_event_query(event, &done), expected);
+    assert_int_equal(hr_event_synchronize(event), expected);
+    assert_ok(hr_capture_end(stream, &graph));
+    assert_ok(hr_event_synchronize(event));
+    hr_graph_destroy(graph);
+}
+
+static hr_status copy_into_slot(void *user, hr_stream *on, const hr_ring_slot *slots) {
+    (void)user;
+    return hr_copy_on_device(slots[0].span, from, from.size, on);
+}
+
+static void receiving_during_a_capture_of_its_stream_loses_no_result(void **state) {
+    hr_ring *ring = NULL;
+    hr_graph *graph = NULL;
+    hr_ring_slot slot;
+
+    (void)state;
+    make_spans();
+    assert_ok(hr_result_ring_create(device, 2, from.size, &ring));
+    assert_ok(hr_ring_acquire(ring, HR_FOREVER, &slot));
+    assert_ok(hr_ring_submit(&slot, 1, stream, copy_into_slot, NULL));
+    assert_ok(hr_capture_begin(stream));
+    hr_status status = hr_ring_receive(ring, HR_FOREVER, &slot);
+    assert_ok(hr_capture_end(stream, &graph));
+    assert_int_equal(status, hr_device_describe(device)->kind == HR_DEVICE_HIP && hr_ring_is_in_place(ring)
+                                 ? HR_UNSUPPORTED
+                                 : HR_OK);
+    if (status != HR_OK) assert_ok(hr_ring_receive(ring, HR_FOREVER, &slot));
+    assert_int_equal(*(const uint64_t *)slot.host, 9);
+    hr_graph_destroy(graph);
+    hr_ring_destroy(ring);
+}
+
 static void launching_over_freed_memory_is_a_misuse(void **state) {
     hr_buffer *buffer = NULL;
     hr_graph *graph = NULL;
@@ -172,6 +214,8 @@ static void attachments_surround_each_launch_and_outlast_the_last(void **state) 
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         RIG_TEST(a_launch_runs_only_when_it_is_waited_for),
+        RIG_TEST(waiting_for_an_earlier_event_of_a_capturing_stream_spoils_nothing),
+        RIG_TEST(receiving_during_a_capture_of_its_stream_loses_no_result),
         RIG_TEST(launching_over_freed_memory_is_a_misuse),
         RIG_TEST(any_call_may_fail_and_nothing_is_left),
         RIG_TEST(a_capture_that_the_host_program_spoils_still_ends),

@@ -220,6 +220,7 @@ const hr_gpu *const hr_hip_calls = &gpu;
 
 const hr_driver hr_hip_driver = {
     .name = "hip",
+    .judges_events_by_stream = true,
     .start = start,
     .open = open_device,
     .close = close_device,
