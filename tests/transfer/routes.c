@@ -129,14 +129,14 @@ static void a_small_download_bounces_only_on_an_integrated_device(void **state) 
     stand_close(&self);
 }
 
-static void a_bounce_is_4_mib_whatever_it_carries(void **state) {
+static void a_bounce_is_one_slot_whatever_it_carries(void **state) {
     large self = open_large(9 * MIB);
 
     (void)state;
     assert_ok(copy_bytes(HR_DOWNLOAD, self.span, self.host, 9 * MIB, (hr_copy_options){.route = HR_ROUTE_BOUNCE}));
     assert_int_equal(sim_summarize().downloaded_bytes, 9 * MIB);
     assert_int_equal(sim_summarize().pageable_writes, 0);
-    assert_int_equal(usage_of(self.device).pinned_peak, 4 * MIB);
+    assert_int_equal(usage_of(self.device).pinned_peak, profile_is_integrated() ? 4 * MIB : 2 * MIB);
     close_large(&self);
 }
 
@@ -193,7 +193,7 @@ int run_route_tests(void) {
         simulated_test(a_window_that_fails_leaves_no_earlier_one_pending),
         simulated_test(pinned_memory_takes_one_call_whatever_its_size),
         simulated_test(a_small_download_bounces_only_on_an_integrated_device),
-        simulated_test(a_bounce_is_4_mib_whatever_it_carries),
+        simulated_test(a_bounce_is_one_slot_whatever_it_carries),
         simulated_test(a_staged_copy_shows_the_driver_only_pinned_memory),
         simulated_test(an_asynchronous_pinned_copy_waits_for_nothing),
         simulated_test(a_pitch_beyond_the_drivers_limit_is_copied_row_by_row),
