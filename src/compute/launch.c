@@ -26,7 +26,7 @@ static hr_span span_of(const hr_argument *argument) {
 static hr_status check_span(const hr_device *device, hr_span span) {
     if (!span.address && span.size == 0) return HR_OK;
     HR_TRY(hr_span_check(span, 0));
-    if (span.device->driver == device->driver && span.device->info.index == device->info.index) return HR_OK;
+    if (hr_same_gpu(span.device, device)) return HR_OK;
     return hr_fail(HR_INVALID_ARGUMENT, "the span belongs to %s", span.device->name);
 }
 

@@ -51,13 +51,12 @@ static hr_status measure(hr_operand *operand, size_t rows, size_t columns, const
     return hr_fail(HR_INVALID_ARGUMENT, "its size overflows");
 }
 
-/* Two handles on one GPU share their memory. */
 static hr_status cut(hr_span *span, size_t bytes, const hr_gemm *gemm, const hr_device *device) {
     size_t element = hr_gemm_element_size(gemm->dtype);
 
     if (bytes > 0) {
         HR_TRY(hr_span_check(*span, bytes));
-        if (span->device && (span->device->driver != device->driver || span->device->info.index != device->info.index))
+        if (span->device && !hr_same_gpu(span->device, device))
             return hr_fail(HR_INVALID_ARGUMENT, "the span belongs to %s", span->device->name);
         if ((uintptr_t)span->address % element != 0)
             return hr_fail(HR_INVALID_ARGUMENT, "its address, %p, is no multiple of %zu", span->address, element);

@@ -54,6 +54,11 @@ bool hr_device_enter_to_free(hr_device *device, hr_entry *entry);
         }                                                                                                              \
     } while (0)
 
+/* Two handles on one GPU share its memory and streams. */
+static inline bool hr_same_gpu(const hr_device *one, const hr_device *other) {
+    return one->driver == other->driver && one->info.index == other->info.index;
+}
+
 hr_device *hr_device_retain(hr_device *device);
 void hr_device_release(hr_device *device);
 

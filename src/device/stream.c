@@ -8,9 +8,7 @@
 #include "headrace/graph.h"
 
 hr_status hr_stream_check_device(const hr_stream *stream, const hr_device *device) {
-    if (!stream || (stream->device->driver == device->driver && stream->device->info.index == device->info.index)) {
-        return HR_OK;
-    }
+    if (!stream || hr_same_gpu(stream->device, device)) return HR_OK;
     return hr_fail(HR_INVALID_ARGUMENT, "the stream belongs to %s, not %s", stream->device->name, device->name);
 }
 

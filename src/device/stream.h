@@ -19,7 +19,7 @@ void hr_stream_hold(_Atomic(hr_stream *) *holder, hr_stream *stream);
  * leave. */
 hr_status hr_stream_check_event_wait(const hr_stream *stream);
 
-/* That `stream`, which may be NULL, can carry work for `device`. Two handles on one GPU share their streams. */
+/* That `stream`, which may be NULL, can carry work for `device`. */
 hr_status hr_stream_check_device(const hr_stream *stream, const hr_device *device);
 
 #endif
