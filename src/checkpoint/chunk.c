@@ -18,7 +18,7 @@ typedef struct piece {
 typedef struct chunk_move {
     hr_loader *loader;
     const hr_chunk *chunk;
-    const hr_source *source;
+    const hr_load_source *source;
     char *slot;
     bool in_slot;  /* false if the read went straight to the device's memory */
     bool resident; /* known to be cached, so a sleep was for a lock on our mappings and more threads would not help */
@@ -93,7 +93,7 @@ static bool read_direct(chunk_move *move) {
 }
 
 static hr_status read_chunk(chunk_move *move) {
-    const hr_source *source = move->source;
+    const hr_load_source *source = move->source;
     uint64_t begin = move->chunk->begin;
     size_t size = move->chunk->end - begin;
 
@@ -142,16 +142,16 @@ hr_status hr_loader_move_chunk(void *loader, size_t chunk, hr_lane *lane, char *
     move.chunk = &move.loader->chunks[chunk];
     move.slot = slot;
     move.resident = false;
-    hr_source *source = &move.loader->sources[move.chunk->source];
+    hr_load_source *source = &move.loader->sources[move.chunk->source];
     move.source = source;
     list_pieces(&move);
 
-    HR_TRY(hr_source_begin_chunk(source, move.loader->spare_cache));
+    HR_TRY(hr_load_source_begin_chunk(source, move.loader->spare_cache));
     uint64_t sleeps = hr_thread_sleeps();
     const hr_item *first = &move.loader->items[move.chunk->first_item];
     HR_TRY(first->pattern ? gather_chunk(&move, first, lane) : read_chunk(&move));
     hr_lane_report(lane, !move.resident && hr_thread_sleeps() != sleeps);
-    HR_TRY(hr_source_end_chunk(source));
+    HR_TRY(hr_load_source_end_chunk(source));
 
     hr_status status = move.in_slot ? send_chunk(&move, lane) : HR_OK;
     return status == HR_OK ? HR_OK : hr_fail(status, "%s: %s", source->path, hr_last_error());

@@ -34,7 +34,7 @@ typedef struct cursor {
 } cursor;
 
 typedef struct reader {
-    const hr_source *source;
+    const hr_load_source *source;
     cursor at;
     uint64_t widest_gap; /* that one read goes through */
     hr_mapping mapping;
@@ -193,7 +193,7 @@ uint64_t hr_gather_footprint(const hr_pattern *pattern) {
 }
 
 hr_status hr_gather_run(const hr_gather *gather, bool *resident) {
-    const hr_source *source = gather->source;
+    const hr_load_source *source = gather->source;
     const hr_pattern *pattern = gather->item->pattern;
     bool casts = pattern->from != pattern->to;
     uint64_t begin = casts ? bytes_in_file(pattern, gather->begin) : gather->begin;

@@ -6,7 +6,7 @@
 #include "checkpoint/source.h"
 
 typedef struct hr_gather {
-    const hr_source *source; /* open */
+    const hr_load_source *source; /* open */
     const hr_item *item;
     uint64_t begin; /* among the item's bytes on the device; like `size`, whole elements if there is a cast */
     size_t size;

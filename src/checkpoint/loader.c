@@ -29,7 +29,7 @@ hr_status hr_loader_reserve(hr_loader *loader, size_t sources, size_t items) {
 }
 
 void hr_loader_destroy(hr_loader *loader) {
-    for (size_t i = 0; i < loader->source_count; i++) hr_source_destroy(&loader->sources[i]);
+    for (size_t i = 0; i < loader->source_count; i++) hr_load_source_destroy(&loader->sources[i]);
     for (size_t i = 0; i < loader->item_count; i++) free(loader->items[i].pattern);
     free(loader->sources);
     free(loader->items);

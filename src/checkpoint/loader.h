@@ -10,7 +10,7 @@
 typedef struct hr_loader {
     hr_device *device;
     hr_load_options options;
-    hr_source *sources; /* owned */
+    hr_load_source *sources; /* owned */
     size_t source_count;
     hr_item *items; /* owned; sorted by source, then offset */
     size_t item_count;

@@ -23,10 +23,10 @@ static int by_source_and_offset(const void *left, const void *right) {
 
 static hr_status add_range(hr_loader *loader, const hr_range *range, size_t number, bool new_source) {
     if (new_source) {
-        hr_source_init(&loader->sources[loader->source_count++], range->path, range->descriptor);
-        HR_TRY(hr_source_identify(&loader->sources[loader->source_count - 1]));
+        hr_load_source_init(&loader->sources[loader->source_count++], range->path, range->descriptor);
+        HR_TRY(hr_load_source_identify(&loader->sources[loader->source_count - 1]));
     }
-    const hr_source *source = &loader->sources[loader->source_count - 1];
+    const hr_load_source *source = &loader->sources[loader->source_count - 1];
     if (!hr_fits(range->offset, range->size, source->identity.size)) {
         return hr_fail(HR_BAD_FILE, "%s: %" PRIu64 " bytes from offset %" PRIu64 " leave the file, which has %" PRIu64,
                        source->path, range->size, range->offset, source->identity.size);

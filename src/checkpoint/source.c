@@ -4,8 +4,8 @@
 
 #include "base/error.h"
 
-void hr_source_init(hr_source *source, const char *path, int descriptor) {
-    *source = (hr_source){.path = path, .borrowed = path ? -1 : descriptor, .cached = -1, .direct = -1};
+void hr_load_source_init(hr_load_source *source, const char *path, int descriptor) {
+    *source = (hr_load_source){.path = path, .borrowed = path ? -1 : descriptor, .cached = -1, .direct = -1};
     if (!path) {
         (void)snprintf(source->label, sizeof source->label, "descriptor %d", descriptor);
         source->path = source->label;
@@ -13,42 +13,42 @@ void hr_source_init(hr_source *source, const char *path, int descriptor) {
     hr_mutex_init(&source->lock);
 }
 
-static void close_owned(const hr_source *source, int *descriptor) {
+static void close_owned(const hr_load_source *source, int *descriptor) {
     if (*descriptor != source->borrowed) hr_file_close(*descriptor);
     *descriptor = -1;
 }
 
-static void close_source(hr_source *source) {
+static void close_source(hr_load_source *source) {
     close_owned(source, &source->cached);
     close_owned(source, &source->direct);
     source->is_open = false;
 }
 
-void hr_source_destroy(hr_source *source) {
+void hr_load_source_destroy(hr_load_source *source) {
     close_source(source);
     hr_mutex_destroy(&source->lock);
 }
 
-static hr_status open_plain(hr_source *source, hr_file_identity *identity) {
+static hr_status open_plain(hr_load_source *source, hr_file_identity *identity) {
     if (source->path != source->label) return hr_file_open(source->path, &source->cached, identity);
     source->cached = source->borrowed;
     return hr_file_identify(source->borrowed, source->path, identity);
 }
 
-hr_status hr_source_identify(hr_source *source) {
+hr_status hr_load_source_identify(hr_load_source *source) {
     hr_status status = open_plain(source, &source->identity);
 
     close_source(source);
     return status;
 }
 
-static hr_status check_unchanged(const hr_source *source, const hr_file_identity *now) {
+static hr_status check_unchanged(const hr_load_source *source, const hr_file_identity *now) {
     if (hr_file_unchanged(&source->identity, now)) return HR_OK;
     return hr_fail(HR_BAD_FILE, "%s: it was %s after it was validated; open it again", source->path,
                    now->size < source->identity.size ? "truncated" : "replaced or written to");
 }
 
-static hr_status open_source(hr_source *source, bool spare_cache) {
+static hr_status open_source(hr_load_source *source, bool spare_cache) {
     hr_file_identity now;
 
     HR_TRY(open_plain(source, &now));
@@ -70,7 +70,7 @@ static hr_status open_source(hr_source *source, bool spare_cache) {
     return HR_OK;
 }
 
-hr_status hr_source_begin_chunk(hr_source *source, bool spare_cache) {
+hr_status hr_load_source_begin_chunk(hr_load_source *source, bool spare_cache) {
     hr_status status = HR_OK;
 
     hr_lock(&source->lock);
@@ -81,7 +81,7 @@ hr_status hr_source_begin_chunk(hr_source *source, bool spare_cache) {
     return status;
 }
 
-hr_status hr_source_end_chunk(hr_source *source) {
+hr_status hr_load_source_end_chunk(hr_load_source *source) {
     hr_status status = HR_OK;
     hr_file_identity now;
 

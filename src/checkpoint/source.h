@@ -6,7 +6,7 @@
 #include "base/os_file.h"
 #include "base/os_thread.h"
 
-typedef struct hr_source {
+typedef struct hr_load_source {
     const char *path; /* borrowed; for a caller's descriptor, `label` */
     char label[32];
     int borrowed; /* the caller's descriptor, or -1 */
@@ -20,17 +20,17 @@ typedef struct hr_source {
     bool cold;         /* on a local disk, to be cached, and not all cached yet */
     int cached;        /* for reads through the page cache; owned unless it is `borrowed` */
     int direct;        /* for reads past it, or -1; owned unless it is `borrowed` */
-} hr_source;
+} hr_load_source;
 
 /* With a NULL `path` the source is `descriptor`. The caller fills `identity`. */
-void hr_source_init(hr_source *source, const char *path, int descriptor);
-void hr_source_destroy(hr_source *source);
+void hr_load_source_init(hr_load_source *source, const char *path, int descriptor);
+void hr_load_source_destroy(hr_load_source *source);
 
 /* Fills `identity` from the file as it is now. */
-hr_status hr_source_identify(hr_source *source);
+hr_status hr_load_source_identify(hr_load_source *source);
 
 /* Round the reading of each of its `chunks_left` chunks. Thread-safe. */
-hr_status hr_source_begin_chunk(hr_source *source, bool spare_cache);
-hr_status hr_source_end_chunk(hr_source *source);
+hr_status hr_load_source_begin_chunk(hr_load_source *source, bool spare_cache);
+hr_status hr_load_source_end_chunk(hr_load_source *source);
 
 #endif

@@ -113,7 +113,7 @@ static hr_status begin(hr_loader *loader, const hr_checkpoint *checkpoint, hr_de
     size_t count = hr_checkpoint_tensor_count(checkpoint);
     HR_TRY(hr_loader_reserve(loader, hr_checkpoint_file_count(checkpoint), count));
     for (size_t i = 0; i < hr_checkpoint_file_count(checkpoint); i++) {
-        hr_source_init(&loader->sources[loader->source_count++], hr_checkpoint_file(checkpoint, i)->path, -1);
+        hr_load_source_init(&loader->sources[loader->source_count++], hr_checkpoint_file(checkpoint, i)->path, -1);
         loader->sources[i].identity = *hr_checkpoint_identity(checkpoint, i);
     }
 
