@@ -3,20 +3,19 @@
 The clock runs from opening the first file until the caller holds every tensor and the device is synchronized.
 """
 
-import argparse
 import gc
 import statistics
 import sys
 import time
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import safetensors
 import torch
 from loading import checkpoints, checksums, figure, machine, processes
 from loading.checkpoints import Checkpoint
+from loading.options import parse
 
 import headrace
 import headrace.torch  # imports stay off the clock
@@ -67,13 +66,8 @@ def row(name: str, seconds: list[float], size: int, link: float | None) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", type=Path, required=True, help="a folder that bench/load.py --make-only wrote")
-    parser.add_argument("--scratch", type=Path, help="unused: nothing is written")
-    parser.add_argument("--device", default="cuda:0", help="cuda:N or cpu (default: %(default)s)")
-    parser.add_argument("--rounds", type=int, default=1, help="A B B A is one (default: %(default)s)")
-    options = parser.parse_args()
-    device = "cuda:0" if options.device == "cuda" else options.device
+    options = parse(__doc__)
+    device = options.device
     checkpoint = checkpoints.read(options.model)
     gc.freeze()  # or a collection in a child would copy every page of PyTorch's objects, on the clock
 

@@ -4,7 +4,6 @@ Imports and the GPU's context come before the clock, which stops when the model 
 synchronized. Every weight is then checked against the checkpoint's checksums, and all runs must give the same logits.
 """
 
-import argparse
 import gc
 import hashlib
 import os
@@ -13,12 +12,12 @@ import sys
 import time
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import torch
 from loading import checkpoints, checksums, figure, machine, processes
 from loading.checkpoints import Checkpoint
+from loading.options import parse
 
 import headrace.transformers
 
@@ -87,13 +86,8 @@ def print_rows(runs: dict[bool, list[dict[str, Any]]], turn: str, size: int) -> 
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", type=Path, required=True, help="a folder that bench/load.py --make-only wrote")
-    parser.add_argument("--scratch", type=Path, help="unused: nothing is written")
-    parser.add_argument("--device", default="cuda:0", help="cuda:N or cpu (default: %(default)s)")
-    parser.add_argument("--rounds", type=int, default=1, help="A B B A is one (default: %(default)s)")
-    options = parser.parse_args()
-    device = "cuda:0" if options.device == "cuda" else options.device
+    options = parse(__doc__)
+    device = options.device
     checkpoint = checkpoints.read(options.model)
 
     runs: dict[bool, list[dict[str, Any]]] = {True: [], False: []}
