@@ -10,7 +10,7 @@ enum { TICK_NS = 50000000, SLEEPS_BEFORE_GROWING = 2 };
 typedef struct pipeline {
     const hr_job *job;
     hr_pool *pool;
-    /* One for all threads: on an H100, a stream for each slot loses a few per cent of the link. */
+    /* One for all threads: on an H100, a stream for each slot or thread was no faster. */
     hr_own_stream *stream;
     hr_crew crew;
     uint64_t next_tick; /* the calling thread's */

@@ -33,9 +33,9 @@ hr_tile hr_tile_in_slot(hr_tile tile, char *slot) {
     return tile;
 }
 
-/* From here up a tile no longer fits in a core's own cache. Measured on an H100: a smaller one packed with ordinary
- * stores stays in that cache, from which the GPU reads at half the speed, while a larger one is packed faster with
- * them. Unpacking is the reverse: only a download of large tiles is too large to be worth keeping in the caches. */
+/* From here up a tile no longer fits in a core's own cache. Measured on an H100: uploads in smaller tiles are up to
+ * twice as fast with streaming stores, probably as the GPU is slow to read from that cache, and those in larger ones
+ * are slower. Unpacking is the reverse: only a download of large tiles is not worth keeping in the caches. */
 static bool is_large(const hr_tile *tile) { return tile->shape.width * tile->shape.rows >= 2 * HR_MIB; }
 
 static void copy_rows(char *to, size_t to_pitch, const char *from, size_t from_pitch, hr_rows shape, bool streaming) {
