@@ -18,9 +18,9 @@ foreach(kernel IN LISTS kernels)
   set_source_files_properties(${kernel} PROPERTIES COMPILE_OPTIONS "-fno-strict-aliasing;-ffp-contract=off")
 endforeach()
 
-set(below Threads::Threads ${CMAKE_DL_LIBS} m)
+set(below ${system_libraries})
 foreach(layer IN LISTS layers)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${layer}/*.c)
+  hr_system_sources(sources ${layer})
   list(APPEND sources ${generated_${layer}})
   if(NOT sources)
     continue()
@@ -39,14 +39,26 @@ add_library(headrace_shared SHARED ${objects})
 add_library(headrace_static STATIC ${objects})
 foreach(target headrace_shared headrace_static)
   set_target_properties(${target} PROPERTIES OUTPUT_NAME headrace LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
-                                             ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+                                             ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
+                                             RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
   target_include_directories(${target} INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                                  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-  target_link_libraries(${target} PRIVATE Threads::Threads ${CMAKE_DL_LIBS} m)
+  target_link_libraries(${target} PRIVATE ${system_libraries})
 endforeach()
 
-# nodelete: a thread that ends after dlclose() still runs our destructor for its bounce.
-target_link_options(headrace_shared PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/headrace.map
-                                            LINKER:-z,nodelete)
-set_target_properties(headrace_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
-                                                 LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/headrace.map)
+set(map ${CMAKE_CURRENT_SOURCE_DIR}/headrace.map)
+set_target_properties(headrace_shared PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+if(WIN32)
+  # The DLL exports what the version script lists.
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${map})
+  file(READ ${map} exports)
+  string(REGEX MATCHALL "hr_[a-z0-9_]+" exports "${exports}")
+  list(JOIN exports "\n" exports)
+  file(CONFIGURE OUTPUT headrace.def CONTENT "EXPORTS\n${exports}\n")
+  target_sources(headrace_shared PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/headrace.def)
+  set_target_properties(headrace_shared PROPERTIES PREFIX "")
+else()
+  # nodelete: a thread that ends after dlclose() still runs our destructor for its bounce.
+  target_link_options(headrace_shared PRIVATE LINKER:--version-script=${map} LINKER:-z,nodelete)
+  set_target_properties(headrace_shared PROPERTIES LINK_DEPENDS ${map})
+endif()

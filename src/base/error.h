@@ -4,7 +4,12 @@
 
 #include "headrace/status.h"
 
+/* To GCC for Windows, plain "printf" means Microsoft's old formats. */
+#ifdef __clang__
 #define HR_PRINTF(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
+#else
+#define HR_PRINTF(format_at, first_at) __attribute__((format(gnu_printf, format_at, first_at)))
+#endif
 
 /* Returns from the calling function if `call` fails. Only for functions with nothing to clean up. */
 #define HR_TRY(call)                                                                                                   \

@@ -1,8 +1,7 @@
-/* The operating system's files and folders. Failures name the path. */
+/* The operating system's files and folders. Failures name the path.
+ * A descriptor is one that this layer gave, or a caller's own from the C runtime. */
 #ifndef HR_BASE_OS_FILE_H
 #define HR_BASE_OS_FILE_H
-
-#include <sys/uio.h>
 
 #include "headrace/status.h"
 
@@ -23,7 +22,15 @@ typedef struct hr_file_identity {
     int64_t modified_nanoseconds;
 } hr_file_identity;
 
+#ifdef _WIN32
+typedef struct hr_io_part {
+    void *iov_base;
+    size_t iov_len;
+} hr_io_part;
+#else
+#include <sys/uio.h>
 typedef struct iovec hr_io_part;
+#endif
 
 /* Follows links. Fails only where it cannot tell, as without permission. */
 hr_status hr_path_examine(const char *path, hr_path_kind *out);

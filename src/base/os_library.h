@@ -1,4 +1,6 @@
-/* The operating system's shared libraries. None is ever closed: a vendor's library has threads and exit handlers. */
+/* The operating system's shared libraries. None is ever closed: a vendor's library has threads and exit handlers.
+ * On Windows, where vendors differ in it, a file's name matches with or without "lib" before it; and '?' in a name
+ * stands for any character, the last such file in order of name being taken. */
 #ifndef HR_BASE_OS_LIBRARY_H
 #define HR_BASE_OS_LIBRARY_H
 

@@ -16,4 +16,8 @@ void hr_pages_prepare_for_pinning(void *pages, size_t size);
 
 void hr_pages_free(void *pages, size_t size);
 
+/* From the heap, but not for free(). `size` is a multiple of `alignment`. NULL on failure, with no message. */
+void *hr_aligned_allocate(size_t alignment, size_t size);
+void hr_aligned_free(void *memory);
+
 #endif

@@ -4,6 +4,15 @@
 
 #include "base/os_private.h"
 
+/* What gcc and clang need to make code for hr_code_load() that lacks no symbol, and a name that they leave as it is. */
+#ifdef _WIN32
+#define HR_CODE_FLAGS "-shared", "-static"
+#define HR_CODE_FILE "image.dll"
+#else
+#define HR_CODE_FLAGS "-shared", "-fPIC", "-Wl,-z,defs"
+#define HR_CODE_FILE "image"
+#endif
+
 /* Whether a folder of PATH holds the program. Relative folders are passed over. Sets no message. */
 bool hr_program_find(const char *name, hr_path *out);
 

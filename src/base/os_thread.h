@@ -2,16 +2,30 @@
 #ifndef HR_BASE_OS_THREAD_H
 #define HR_BASE_OS_THREAD_H
 
-#include <pthread.h>
-
 #include "headrace/status.h"
 
+#ifdef _WIN32
+/* The first two are SRWLOCK and CONDITION_VARIABLE, without all that <windows.h> defines. */
+typedef struct hr_mutex {
+    void *state;
+} hr_mutex;
+typedef struct hr_condition {
+    void *state;
+} hr_condition;
+typedef struct hr_started_thread *hr_thread;
+typedef unsigned hr_thread_key;
+
+#define HR_MUTEX_INIT                                                                                                  \
+    { NULL }
+#else
+#include <pthread.h>
 typedef pthread_mutex_t hr_mutex;
 typedef pthread_cond_t hr_condition;
 typedef pthread_t hr_thread;
 typedef pthread_key_t hr_thread_key;
 
 #define HR_MUTEX_INIT PTHREAD_MUTEX_INITIALIZER
+#endif
 
 void hr_mutex_init(hr_mutex *mutex);
 void hr_mutex_destroy(hr_mutex *mutex);
@@ -43,7 +57,8 @@ uint64_t hr_thread_sleeps(void);
  * only: never across a driver call, a read or a callback. */
 hr_mutex *hr_state_lock(void);
 
-/* Changes in a forked child. State stamped with another value belongs to the parent, whose threads are gone. */
+/* Changes in a forked child. State stamped with another value belongs to the parent, whose threads are gone.
+ * On Windows it changes when an exit has killed the other threads, which leaves the same state behind. */
 unsigned hr_fork_generation(void);
 
 /* True once exit() has begun, after which no driver may be called. */

@@ -7,6 +7,7 @@
 
 #include "base/checked.h"
 #include "base/error.h"
+#include "base/os_environment.h"
 #include "base/os_library.h"
 #include "base/sized.h"
 #include "base/text.h"
@@ -125,7 +126,7 @@ static hr_setting_source source_of(bool has_option, const char *variable) {
 }
 
 static hr_status gather_number(hr_settings *settings, const setting *entry, hr_setting_source *source) {
-    const char *text = getenv(entry->variable);
+    const char *text = hr_variable(entry->variable);
     uint64_t value = get(settings, entry);
 
     *source = source_of(value != 0, text);

@@ -40,9 +40,9 @@ static void *try_names(const hr_library_search *search, const char *root, const 
 }
 
 static void *try_root(const hr_library_search *search, const char *root, attempts *tried) {
-    void *library = search->also_lib64 ? try_names(search, root, "/lib64/", tried) : NULL;
+    void *library = search->also_lib64 ? try_names(search, root, HR_KIT_FOLDER_64, tried) : NULL;
 
-    return library ? library : try_names(search, root, "/lib/", tried);
+    return library ? library : try_names(search, root, HR_KIT_FOLDER, tried);
 }
 
 static hr_status find(const hr_library_search *search, void **out) {

@@ -2,6 +2,7 @@
 #ifndef HR_DRIVER_LIBRARY_H
 #define HR_DRIVER_LIBRARY_H
 
+#include "driver/library_names.h"
 #include "headrace/status.h"
 
 typedef struct hr_symbol {
@@ -19,10 +20,10 @@ enum { HR_SYMBOL_OPTIONAL, HR_SYMBOL_REQUIRED };
 typedef struct hr_library_search {
     const char *title;         /* for messages, such as "CUDA" */
     const char *loaded_prefix; /* how the file name of a copy already in the process starts */
-    const char *names[2];      /* best first; sought on the system's path, then in lib/ under each root */
+    const char *names[2];      /* best first; sought on the system's path, then in each root's HR_KIT_FOLDER */
     const char *root_variable;
     const char *default_root;
-    bool also_lib64; /* lib64/ under each root comes first, as the CUDA toolkit has only that */
+    bool also_lib64; /* HR_KIT_FOLDER_64 comes first, as the CUDA toolkit has only that */
 } hr_library_search;
 
 /* Opens the first library that loads, for good, and fills the symbols' slots. `*path` lives as long as the process.

@@ -1,0 +1,18 @@
+#include "base/os_path.h"
+
+#include <string.h>
+
+bool hr_is_separator(char c) { return c == '/'; }
+
+bool hr_path_is_absolute(const char *path) { return path[0] == '/'; }
+
+size_t hr_path_folder_size(const char *path) {
+    const char *slash = strrchr(path, '/');
+
+    return slash ? (size_t)(slash + 1 - path) : 0;
+}
+
+const char *hr_name_fault(const char *name, size_t size) {
+    (void)name, (void)size;
+    return NULL;
+}
