@@ -20,7 +20,7 @@ static struct {
 
 static hr_status open_session(void **session) {
     static const hr_library_search search = {
-        .title = "OpenBLAS", .loaded_prefix = "libopenblas.so", .names = {"libopenblas.so.0", "libopenblas.so"}};
+        .title = "OpenBLAS", .loaded_prefix = HR_OPENBLAS_LOADED, .names = {HR_OPENBLAS_NAMES}};
     static hr_blas_library library = {
         .advice = "install OpenBLAS (libopenblas0 on Debian and Ubuntu) to multiply on the CPU",
         .functions = &cblas,

@@ -50,17 +50,17 @@ static hr_status open_library(void) {
         .functions = &functions,
         .names = {HR_BLASLT_FUNCTIONS(HR_FUNCTION_NAME, cublasLt)},
     };
-    static const char *const names[] = {"libcublasLt.so.13", "libcublasLt.so.12"};
+    static const char *const names[] = {HR_CUBLASLT_13, HR_CUBLASLT_12};
     const hr_driver_info *driver = NULL;
 
     /* A driver of CUDA 12 cannot run the libraries of CUDA 13. */
     HR_TRY(hr_driver_probe(HR_DEVICE_CUDA, &driver));
     bool old_driver = strncmp(driver->version, "12.", strlen("12.")) == 0;
     return hr_blas_library_open(&library, &(hr_library_search){.title = "cuBLASLt",
-                                                               .loaded_prefix = "libcublasLt.so",
+                                                               .loaded_prefix = HR_CUBLASLT_LOADED,
                                                                .names = {names[old_driver], names[!old_driver]},
-                                                               .root_variable = "CUDA_HOME",
-                                                               .default_root = "/usr/local/cuda",
+                                                               .root_variable = HR_CUDA_VARIABLE,
+                                                               .default_root = HR_CUDA_ROOT,
                                                                .also_lib64 = true});
 }
 
@@ -83,7 +83,7 @@ static hr_blas_library classic = {
 
 static hr_status find_classic(void) {
     static const hr_library_search search = {
-        .title = "cuBLAS", .loaded_prefix = "libcublas.so", .names = {"libcublas.so.13"}};
+        .title = "cuBLAS", .loaded_prefix = HR_CUBLAS_LOADED, .names = {HR_CUBLAS_13}};
 
     return hr_classic_find(&classic, &search);
 }

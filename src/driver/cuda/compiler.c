@@ -21,10 +21,10 @@ static hr_status find(const char *driver_version, hr_path *out) {
     bool old_driver = driver_version && strncmp(driver_version, "12.", strlen("12.")) == 0;
     const hr_library_search search = {
         .title = "NVRTC",
-        .loaded_prefix = "libnvrtc.so",
-        .names = {old_driver ? "libnvrtc.so.12" : "libnvrtc.so.13", old_driver ? "libnvrtc.so.13" : "libnvrtc.so.12"},
-        .root_variable = "CUDA_HOME",
-        .default_root = "/usr/local/cuda",
+        .loaded_prefix = HR_NVRTC_LOADED,
+        .names = {old_driver ? HR_NVRTC_12 : HR_NVRTC_13, old_driver ? HR_NVRTC_13 : HR_NVRTC_12},
+        .root_variable = HR_CUDA_VARIABLE,
+        .default_root = HR_CUDA_ROOT,
         .also_lib64 = true,
     };
 

@@ -176,7 +176,7 @@ static hr_status initialize(const char *library) {
 
 static hr_status start(hr_driver_info *info) {
     /* Never libcuda.so, which may be the toolkit's stub. The loader finds a copy already loaded by its soname. */
-    static const hr_library_search search = {.title = "CUDA driver", .names = {"libcuda.so.1"}};
+    static const hr_library_search search = {.title = "CUDA driver", .names = {HR_CUDA_DRIVER}};
 #define SYMBOL(need, result, name, parameters) HR_SYMBOL(cu, need, name)
     static const hr_symbol symbols[] = {HR_CUDA_FUNCTIONS(SYMBOL)};
     static char version_text[32];

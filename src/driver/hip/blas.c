@@ -58,10 +58,10 @@ static hr_status open_session(void **session) {
     static const hr_symbol symbols[] = {HR_HIP_FILL_FUNCTIONS(SYMBOL)};
     static hr_late_symbols late = {HR_DEVICE_HIP, "HIP", symbols, HR_COUNT(symbols), HR_MUTEX_INIT, false};
     static const hr_library_search search = {.title = "hipBLASLt",
-                                             .loaded_prefix = "libhipblaslt.so",
-                                             .names = {"libhipblaslt.so.1", "libhipblaslt.so.0"},
-                                             .root_variable = "ROCM_PATH",
-                                             .default_root = "/opt/rocm"};
+                                             .loaded_prefix = HR_HIPBLASLT_LOADED,
+                                             .names = {HR_HIPBLASLT_NAMES},
+                                             .root_variable = HR_ROCM_VARIABLE,
+                                             .default_root = HR_ROCM_ROOT};
     static hr_blas_library library = {
         .advice = "install ROCm's package hipblaslt, and set ROCM_PATH to the folder that holds its lib",
         .functions = &functions,
@@ -83,7 +83,7 @@ static hr_blas_library classic = {
 
 static hr_status find_classic(void) {
     static const hr_library_search search = {
-        .title = "rocBLAS", .loaded_prefix = "librocblas.so", .names = {"librocblas.so.5"}};
+        .title = "rocBLAS", .loaded_prefix = HR_ROCBLAS_LOADED, .names = {HR_ROCBLAS_NAMES}};
 
     return hr_classic_find(&classic, &search);
 }

@@ -18,10 +18,10 @@ static hr_status find(const char *driver_version, hr_path *out) {
     bool old_driver = driver_version && strncmp(driver_version, "6.", strlen("6.")) == 0;
     const hr_library_search search = {
         .title = "hipRTC",
-        .loaded_prefix = "libhiprtc.so",
-        .names = {old_driver ? "libhiprtc.so.6" : "libhiprtc.so.7", old_driver ? "libhiprtc.so.7" : "libhiprtc.so.6"},
-        .root_variable = "ROCM_PATH",
-        .default_root = "/opt/rocm",
+        .loaded_prefix = HR_HIPRTC_LOADED,
+        .names = {old_driver ? HR_HIPRTC_6 : HR_HIPRTC_7, old_driver ? HR_HIPRTC_7 : HR_HIPRTC_6},
+        .root_variable = HR_ROCM_VARIABLE,
+        .default_root = HR_ROCM_ROOT,
     };
 
     return hr_rtc_find(&hiprtc, &search, names, out);

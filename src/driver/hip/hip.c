@@ -147,10 +147,10 @@ static hr_status initialize(const char *library) {
 static hr_status start(hr_driver_info *info) {
     static const hr_library_search search = {
         .title = "HIP",
-        .loaded_prefix = "libamdhip64", /* PyTorch's copy may have no version in its name */
-        .names = {"libamdhip64.so.7", "libamdhip64.so.6"},
-        .root_variable = "ROCM_PATH",
-        .default_root = "/opt/rocm",
+        .loaded_prefix = HR_HIP_LOADED, /* PyTorch's copy may have no version in its name */
+        .names = {HR_HIP_7, HR_HIP_6},
+        .root_variable = HR_ROCM_VARIABLE,
+        .default_root = HR_ROCM_ROOT,
     };
 #define SYMBOL(need, result, name, parameters) HR_SYMBOL(hip, need, name)
     static const hr_symbol symbols[] = {HR_HIP_FUNCTIONS(SYMBOL)};
