@@ -6,7 +6,7 @@
 
 /* What gcc and clang need to make code for hr_code_load() that lacks no symbol, and a name that they leave as it is. */
 #ifdef _WIN32
-#define HR_CODE_FLAGS "-shared", "-static"
+#define HR_CODE_FLAGS "-shared", "-static", "-Wl,--export-all-symbols"
 #define HR_CODE_FILE "image.dll"
 #else
 #define HR_CODE_FLAGS "-shared", "-fPIC", "-Wl,-z,defs"

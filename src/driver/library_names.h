@@ -9,6 +9,7 @@
 #define HR_CUDA_ROOT NULL
 #define HR_ROCM_VARIABLE "HIP_PATH"
 #define HR_ROCM_ROOT NULL
+#define HR_KIT_NAME "bin"
 #define HR_KIT_FOLDER "\\bin\\"
 #define HR_KIT_FOLDER_64 "\\bin\\x64\\"
 
@@ -41,6 +42,7 @@
 #define HR_CUDA_ROOT "/usr/local/cuda"
 #define HR_ROCM_VARIABLE "ROCM_PATH"
 #define HR_ROCM_ROOT "/opt/rocm"
+#define HR_KIT_NAME "lib"
 #define HR_KIT_FOLDER "/lib/"
 #define HR_KIT_FOLDER_64 "/lib64/"
 
