@@ -1,41 +1,29 @@
 /* One run of cc in a scratch folder, with no shell. */
 #include "cc.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <ftw.h>
-#include <limits.h>
-#include <spawn.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include "launch.h"
-
-typedef struct path {
-    char text[PATH_MAX];
-} path;
+#include "os/os.h"
 
 /* Too long a path comes back empty, and then fails to open. */
-static path inside(const char *folder, const char *name) {
-    path out;
+static sim_path inside(const sim_path *folder, const char *name) {
+    sim_path out;
 
-    if (snprintf(out.text, sizeof out.text, "%s/%s", folder, name) >= (int)sizeof out.text) out.text[0] = '\0';
+    if (snprintf(out.text, sizeof out.text, "%s/%s", folder->text, name) >= (int)sizeof out.text) out.text[0] = '\0';
     return out;
 }
 
-static bool write_source(const char *folder, const sim_source *source, const char *architecture) {
-    path file = inside(folder, source->name);
+static bool write_source(const sim_path *folder, const sim_source *source, const char *architecture) {
+    sim_path file = inside(folder, source->name);
 
-    if (!file.text[0] || strstr(source->name, "../")) return false;
-    for (char *slash = file.text + strlen(folder); (slash = strchr(slash + 1, '/')); *slash = '/') {
+    if (!file.text[0] || strstr(source->name, "../") || strstr(source->name, "..\\")) return false;
+    for (char *slash = file.text + strlen(folder->text); (slash = strchr(slash, '/')); *slash++ = '/') {
         *slash = '\0';
-        (void)mkdir(file.text, 0700);
+        sim_os_make_folder(&file);
     }
-    FILE *stream = fopen(file.text, "we");
+    FILE *stream = sim_os_open(&file, true);
     if (!stream) return false;
     bool written = fputs(source->text, stream) >= 0;
     if (architecture)
@@ -43,47 +31,44 @@ static bool write_source(const char *folder, const sim_source *source, const cha
     return fclose(stream) == 0 && written;
 }
 
-static void read_file(const char *file, sim_text *out) {
-    FILE *stream = fopen(file, "re");
-    struct stat facts;
+static void read_file(const sim_path *file, sim_text *out) {
+    FILE *stream = sim_os_open(file, false);
 
     if (!stream) return;
-    if (fstat(fileno(stream), &facts) == 0) out->data = calloc((size_t)facts.st_size + 1, 1);
-    if (out->data) out->size = fread(out->data, 1, (size_t)facts.st_size, stream);
+    long size = fseek(stream, 0, SEEK_END) == 0 ? ftell(stream) : -1;
+    if (size >= 0 && fseek(stream, 0, SEEK_SET) == 0) out->data = calloc((size_t)size + 1, 1);
+    if (out->data) out->size = fread(out->data, 1, (size_t)size, stream);
     (void)fclose(stream);
 }
 
-static bool run(const char **arguments, const char *log) {
-    posix_spawn_file_actions_t actions;
-    pid_t child = 0;
+static bool run_a_compiler(const char **arguments, const sim_path *log) {
+    static const char *const compilers[] = {"cc", "gcc", "clang"};
 
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, log, O_WRONLY | O_CREAT, 0600);
-    posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
-    bool started = posix_spawnp(&child, "cc", &actions, NULL, (char *const *)arguments, environ) == 0;
-    posix_spawn_file_actions_destroy(&actions);
-    while (started && waitpid(child, NULL, 0) < 0 && errno == EINTR) continue;
-    return started;
+    for (size_t i = 0; i < sizeof compilers / sizeof *compilers; i++) {
+        arguments[0] = compilers[i];
+        if (sim_os_run(arguments, log)) return true;
+    }
+    return false;
 }
 
 /* The real compilers find no system header either. */
-static bool compile_in(const char *folder, const char *name, const char *const *flags, size_t flag_count,
+static bool compile_in(const sim_path *folder, const char *name, const char *const *flags, size_t flag_count,
                        sim_text *image, sim_text *log) {
-    const path sources = inside(folder, "sources");
-    const path source = inside(sources.text, name);
-    const path image_file = inside(folder, "image");
-    const path log_file = inside(folder, "log");
+    const sim_path sources = inside(folder, "sources");
+    const sim_path source = inside(&sources, name);
+    const sim_path image_file = inside(folder, "image.bin");
+    const sim_path log_file = inside(folder, "log");
     const char *const fixed[] = {"cc",
                                  "-std=gnu11",
                                  "-O2",
-                                 "-fPIC",
+                                 sim_os_library_flags[0],
                                  "-shared",
                                  "-nostdinc",
                                  "-fno-strict-aliasing",
                                  "-fno-math-errno",
                                  "-ffp-contract=off",
                                  "-Werror=implicit-function-declaration",
-                                 "-Wl,-z,defs",
+                                 sim_os_library_flags[1],
                                  "-I",
                                  sources.text,
                                  "-o",
@@ -98,34 +83,28 @@ static bool compile_in(const char *folder, const char *name, const char *const *
     if (!arguments) return false;
     for (size_t i = 0; i < fixed_count + flag_count; i++)
         arguments[i] = i < fixed_count ? fixed[i] : flags[i - fixed_count];
-    bool ran = run(arguments, log_file.text);
+    bool ran = run_a_compiler(arguments, &log_file);
     free((void *)arguments);
-    if (ran) read_file(log_file.text, log);
-    if (ran) read_file(image_file.text, image);
+    if (ran) read_file(&log_file, log);
+    if (ran) read_file(&image_file, image);
     return ran;
-}
-
-static int remove_entry(const char *name, const struct stat *facts, int kind, struct FTW *place) {
-    (void)facts, (void)kind, (void)place;
-    (void)remove(name);
-    return 0;
 }
 
 void sim_cc(const sim_source *sources, size_t source_count, const char *architecture, const char *const *flags,
             size_t flag_count, sim_text *image, sim_text *log) {
-    const char *base = getenv("TMPDIR");
-    path folder = inside(base && *base ? base : "/tmp", "headrace-sim-XXXXXX");
-    bool made = mkdtemp(folder.text) != NULL;
-    bool ready = made && mkdir(inside(folder.text, "sources").text, 0700) == 0;
+    sim_path folder = {""};
+    bool made = sim_os_scratch_create(&folder);
+    bool ready = made;
+    const sim_path sources_folder = inside(&folder, "sources");
 
     *image = *log = (sim_text){0};
     for (size_t i = 0; ready && i < source_count; i++)
-        ready = write_source(inside(folder.text, "sources").text, &sources[i], i == 0 ? architecture : NULL);
-    if (!ready || !compile_in(folder.text, sources[0].name, flags, flag_count, image, log)) {
+        ready = write_source(&sources_folder, &sources[i], i == 0 ? architecture : NULL);
+    if (!ready || !compile_in(&folder, sources[0].name, flags, flag_count, image, log)) {
         log->data =
             strdup(ready ? "error: the simulator compiles kernels with cc, and cannot run it; install a C compiler"
                          : "error: the simulator cannot write the source under TMPDIR");
         log->size = log->data ? strlen(log->data) : 0;
     }
-    if (made) (void)nftw(folder.text, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+    if (made) sim_os_scratch_remove(&folder);
 }

@@ -7,7 +7,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define SIM_API __attribute__((visibility("default")))
+#include "os/linkage.h"
 
 /* The profile's name, or NULL where HEADRACE_SIM_PROFILE names none. */
 SIM_API const char *sim_profile_name(void);

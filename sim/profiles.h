@@ -2,9 +2,10 @@
 #ifndef SIM_PROFILES_H
 #define SIM_PROFILES_H
 
+#include "os/linkage.h"
+
 #define SIM_PROFILE_NAMES "h100", "gb10", "mi300", "strix-halo"
 #define SIM_PROFILE_CHOICES "h100, gb10, mi300 or strix-halo"
-#define SIM_CORE_LIBRARY "libheadrace-sim.so"
 
 /* Names a file to which every process of a run appends its reports. */
 #define SIM_REPORTS_VARIABLE "HEADRACE_SIM_REPORTS"

@@ -1,7 +1,7 @@
 /* Copies and fills: their checks, when each kind touches host memory, and the faults of the integrated devices. */
 #include "internal.h"
 
-enum { PAGE = 4096, ONE_PAGE_LOST_IN = 8, CHUNK = 16 * 1024, TO = 0, FROM = 1 };
+enum { ONE_PAGE_LOST_IN = 8, CHUNK = 16 * 1024, TO = 0, FROM = 1 };
 
 /* What CUDA stages of a pageable source before it blocks the caller instead: of one copy, and for one stream. */
 #define MOST_STAGED (4 * SIM_MIB)
@@ -53,13 +53,14 @@ static void move(const copy *work, char *to, const char *from, size_t size) {
 
 /* The destination's first page is always among those lost, so that the smallest copy shows the fault. */
 static void move_losing_pages(const copy *work, char *to, const char *from, size_t size) {
-    uintptr_t first_page = (uintptr_t)work->transfer.to / PAGE;
+    size_t page = sim_os_page_size();
+    uintptr_t first_page = (uintptr_t)work->transfer.to / page;
 
     for (size_t done = 0, piece; done < size; done += piece) {
         uintptr_t address = (uintptr_t)to + done;
 
-        piece = smaller(PAGE - address % PAGE, size - done);
-        if ((address / PAGE - first_page) % ONE_PAGE_LOST_IN != 0) move(work, to + done, from + done, piece);
+        piece = smaller(page - address % page, size - done);
+        if ((address / page - first_page) % ONE_PAGE_LOST_IN != 0) move(work, to + done, from + done, piece);
     }
 }
 

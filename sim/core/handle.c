@@ -46,22 +46,22 @@ void *sim_handle_find(sim_handle_kind kind, const void *handle) {
     return NULL;
 }
 
-typedef struct search {
+/* The walk takes no context, and the lock guards this. */
+static struct {
     int device;
     sim_object *found;
-} search;
+} wanted;
 
-static void visit(const void *node, VISIT order, void *context) {
-    search *wanted = context;
+static void visit(const void *node, VISIT order, int depth) {
     sim_object *object = *(sim_object *const *)node;
 
-    (void)order;
-    if (object->device == wanted->device) wanted->found = object;
+    (void)order, (void)depth;
+    if (object->device == wanted.device) wanted.found = object;
 }
 
 void *sim_handle_any_on(sim_handle_kind kind, int device) {
-    search wanted = {.device = device};
-
-    twalk_r(trees[kind], visit, &wanted);
+    wanted.device = device;
+    wanted.found = NULL;
+    twalk(trees[kind], visit);
     return wanted.found;
 }

@@ -4,9 +4,9 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #include "core.h"
+#include "os/os.h"
 #include "profiles.h"
 
 #define SIM_MIB ((size_t)1 << 20)
@@ -26,9 +26,6 @@ extern sim_phase sim_process_phase;
 
 void sim_lock(void);
 void sim_unlock(void);
-void sim_sleep(void);
-bool sim_sleep_until(const struct timespec *deadline);
-void sim_wake_all(void);
 
 /* For the simulator's own bookkeeping, which is small: zeroed memory, or a report and the end of the process. */
 void *sim_new(size_t size);
@@ -36,10 +33,10 @@ void *sim_must(void *pointer);
 
 /* ---- report.c ---- */
 
-void sim_say(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void sim_say(const char *format, ...) SIM_PRINTF;
 
 /* Both make the process exit with 1. A misuse is reported under the name of the call in progress. */
-void sim_misuse(const char *format, ...) __attribute__((format(printf, 1, 2)));
+void sim_misuse(const char *format, ...) SIM_PRINTF;
 void sim_report_leaks(const char *when, const sim_objects *objects);
 void sim_report_fault(const char *what, const char *detail);
 bool sim_run_has_failed(void);
@@ -104,7 +101,7 @@ int sim_device_or_first(void);
 typedef struct sim_store {
     char *bytes; /* NULL where they are reached only through the spill file */
     size_t size;
-    _Atomic unsigned char *written; /* then, a flag for each page that is no hole */
+    _Atomic unsigned char *written; /* then, a flag for each block that is no hole */
     struct sim_extent *extent;      /* its place in the spill file, if any */
     bool visible;                   /* `bytes` is the address that the program sees, and not ours to unmap */
 } sim_store;
@@ -122,6 +119,7 @@ typedef struct sim_allocation {
     sim_store store;
     size_t reserved;  /* address space, with the guard page */
     unsigned pending; /* queued operations that use it */
+    bool packed;      /* its addresses are part of a larger reservation, which is never given back */
     bool freed;
     struct sim_allocation *next_freed;
 } sim_allocation;

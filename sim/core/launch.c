@@ -34,7 +34,7 @@ static bool fault(const sim_function *function, const char *detail) {
 
 /* Points at each argument, and replaces the addresses among them with ones that the host can use. */
 static bool prepare(const sim_function *function, char *bytes, void **values) {
-    if (!function->module->library) return fault(function, "the kernel runs after its module was unloaded");
+    if (!function->module->code.library) return fault(function, "the kernel runs after its module was unloaded");
     for (size_t i = 0, size; (size = sim_parameter_size(function, i)); i++, bytes += padded(size)) {
         char *address = NULL;
         char detail[128];

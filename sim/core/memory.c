@@ -1,8 +1,6 @@
 /* Device, managed, pinned and registered memory: addresses, accounts, and what freeing waits for.
  * A device address is reserved and unreadable, as is any address for a while after it was freed. */
 #include <search.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "reach.h"
 
@@ -74,28 +72,28 @@ static void add(sim_allocation made) {
     account(&allocation->range, true);
 }
 
-static char *reserve(char *at, size_t size) {
-    char *start = mmap(at, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (at ? MAP_FIXED : 0), -1, 0);
-    return start == MAP_FAILED ? NULL : start;
-}
-
 static void place(sim_allocation *allocation) {
-    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    size_t page = sim_os_page_size();
     size_t rounded = (allocation->range.size + page - 1) / page * page;
 
-    if (rounded <= packed.left) {
+    allocation->packed = rounded <= packed.left;
+    if (allocation->packed) {
         allocation->reserved = rounded;
         allocation->range.start = packed.next;
         packed.next += rounded;
         packed.left -= rounded;
     } else {
         allocation->reserved = rounded + page;
-        allocation->range.start = reserve(NULL, allocation->reserved);
+        allocation->range.start = sim_os_reserve(allocation->reserved);
     }
 }
 
+static void unplace(const sim_allocation *allocation) {
+    if (allocation->reserved && !allocation->packed) sim_os_unreserve(allocation->range.start, allocation->reserved);
+}
+
 bool sim_pack_allocations(size_t bytes) {
-    char *start = reserve(NULL, bytes);
+    char *start = sim_os_reserve(bytes);
 
     sim_lock();
     packed.next = start;
@@ -124,7 +122,7 @@ sim_result sim_allocate(sim_memory memory, size_t size, unsigned flags, void **a
     place(&made);
     if (!made.range.start) return SIM_OUT_OF_MEMORY;
     if (!sim_store_create(&made.store, size, memory == SIM_MEMORY_DEVICE ? NULL : made.range.start, on_device)) {
-        munmap(made.range.start, made.reserved);
+        unplace(&made);
         return SIM_OUT_OF_MEMORY;
     }
     add(made);
@@ -133,17 +131,12 @@ sim_result sim_allocate(sim_memory memory, size_t size, unsigned flags, void **a
     return SIM_OK;
 }
 
-static bool is_mapped(char *host, size_t size) {
-    size_t lead = (uintptr_t)host % (size_t)sysconf(_SC_PAGESIZE);
-    return size <= UINTPTR_MAX - (uintptr_t)host && msync(host - lead, lead + size, MS_ASYNC) == 0;
-}
-
 sim_result sim_register(void *host, size_t size, unsigned flags) {
     sim_range range = {.start = host, .size = size, .memory = SIM_MEMORY_REGISTERED, .flags = flags};
     uint64_t limit = sim_the_profile()->pin_limit;
 
     SIM_TRY(admit(&range));
-    if (!host || !is_mapped(host, size)) return SIM_INVALID_VALUE;
+    if (!host || size > UINTPTR_MAX - (uintptr_t)host || !sim_os_is_mapped(host, size)) return SIM_INVALID_VALUE;
     const sim_allocation *other = overlapping(host, size);
     if (other) return other->range.memory == SIM_MEMORY_REGISTERED ? SIM_ALREADY_REGISTERED : SIM_INVALID_VALUE;
     if (limit && size > limit) return SIM_OUT_OF_MEMORY;
@@ -153,7 +146,7 @@ sim_result sim_register(void *host, size_t size, unsigned flags) {
 
 static void forget(sim_allocation *allocation) {
     tdelete(allocation, &tree, compare);
-    if (allocation->reserved) munmap(allocation->range.start, allocation->reserved);
+    unplace(allocation);
     free(allocation);
 }
 
@@ -176,7 +169,7 @@ static void release(sim_allocation *allocation) {
         forget(allocation);
         return;
     }
-    if (allocation->store.visible) sim_must(reserve(allocation->range.start, allocation->reserved));
+    if (allocation->store.visible && !sim_os_decommit(allocation->range.start, allocation->reserved)) sim_must(NULL);
     sim_store_destroy(&allocation->store);
     allocation->store = (sim_store){0};
     remember(allocation);
@@ -217,29 +210,28 @@ sim_result sim_free(sim_memory memory, void *address) {
     return SIM_OK;
 }
 
-typedef struct sweep {
+/* The walk takes no context, and the lock guards this. */
+static struct {
     int device;
     sim_allocation *found; /* linked by next_freed */
 } sweep;
 
-static void collect(const void *node, VISIT order, void *context) {
-    sweep *all = context;
+static void collect(const void *node, VISIT order, int depth) {
     sim_allocation *allocation = *(sim_allocation *const *)node;
 
-    (void)order;
-    if (allocation->freed || allocation->range.device != all->device) return;
+    (void)order, (void)depth;
+    if (allocation->freed || allocation->range.device != sweep.device) return;
     allocation->freed = true;
-    allocation->next_freed = all->found;
-    all->found = allocation;
+    allocation->next_freed = sweep.found;
+    sweep.found = allocation;
     account(&allocation->range, false);
 }
 
 void sim_memory_close_device(int device) {
-    sweep all = {.device = device};
-
-    twalk_r(tree, collect, &all);
-    for (sim_allocation *allocation; (allocation = all.found);) {
-        all.found = allocation->next_freed;
+    sweep.device = device;
+    twalk(tree, collect);
+    for (sim_allocation *allocation; (allocation = sweep.found);) {
+        sweep.found = allocation->next_freed;
         /* Another device's stream still needs it, and waiting here would let the context be reopened half closed. */
         if (allocation->pending)
             sim_misuse("memory at %p is closed while a copy on another device uses it",

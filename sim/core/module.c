@@ -1,26 +1,16 @@
-/* Modules. An image is a shared object from a stand-in compiler, and no real GPU code can be loaded. */
+/* Modules. An image is a shared library from a stand-in compiler, and no real GPU code can be loaded. */
 #include "module.h"
 
-#include <dlfcn.h>
-#include <elf.h>
 #include <stdio.h>
-#include <sys/mman.h>
-#include <unistd.h>
+
+#define GPU_CODE_MAGIC "\177ELF"
 
 static sim_module *modules;
 static sim_function *functions;
 
-/* The vendors take no size either. */
-static size_t size_of(const char *image) {
-    Elf64_Ehdr file;
-
-    memcpy(&file, image, sizeof file);
-    return file.e_shoff + (size_t)file.e_shnum * file.e_shentsize;
-}
-
-static bool is_for_this_device(void *library) {
+static bool is_for_this_device(const sim_os_code *code) {
     const sim_profile *profile = sim_the_profile();
-    const char *made_for = dlsym(library, SIM_ARCHITECTURE_SYMBOL);
+    const char *made_for = sim_os_code_symbol(code, SIM_ARCHITECTURE_SYMBOL);
     char ours[64];
 
     if (sim_is_hip())
@@ -30,43 +20,26 @@ static bool is_for_this_device(void *library) {
     return made_for && strcmp(made_for, ours) == 0;
 }
 
-static void *open_descriptor(int descriptor, int flags) {
-    char path[64];
-
-    (void)snprintf(path, sizeof path, "/proc/self/fd/%d", descriptor);
-    return dlopen(path, flags);
-}
-
-/* The loader knows a library by its path, so the descriptor's number may be used again only once it has gone. */
-static void close_module(sim_module *module) {
-    if (module->library) dlclose(module->library);
-    module->library = NULL;
-    if (!open_descriptor(module->descriptor, RTLD_LAZY | RTLD_NOLOAD)) close(module->descriptor);
-}
-
 sim_result sim_module_load(const void *image, void **handle) {
     sim_module made = {.next = modules};
 
     if (!image || !handle) return SIM_INVALID_VALUE;
     SIM_TRY(sim_device_current(&made.device));
     SIM_TRY(sim_capture_check_unsafe());
-    if (strncmp(image, ELFMAG, SELFMAG) != 0) return SIM_INVALID_IMAGE;
-    made.descriptor = memfd_create("headrace-sim-module", MFD_CLOEXEC);
-    if (made.descriptor < 0) return SIM_OPERATING_SYSTEM;
-    if (write(made.descriptor, image, size_of(image)) == (ssize_t)size_of(image))
-        made.library = open_descriptor(made.descriptor, RTLD_NOW);
-    if (!made.library || !is_for_this_device(made.library)) {
-        close_module(&made);
-        return SIM_NO_BINARY_FOR_GPU;
-    }
+    size_t size = sim_os_code_size(image); /* the vendors take no size either */
+    if (size == 0)
+        return strncmp(image, GPU_CODE_MAGIC, strlen(GPU_CODE_MAGIC)) == 0 ? SIM_NO_BINARY_FOR_GPU : SIM_INVALID_IMAGE;
+    if (!sim_os_code_load(image, size, &made.code)) return SIM_OPERATING_SYSTEM;
+    if (made.code.library && !is_for_this_device(&made.code)) sim_os_code_unload(&made.code);
+    if (!made.code.library) return SIM_NO_BINARY_FOR_GPU;
     *handle = modules = sim_new(sizeof made);
     *modules = made;
     return SIM_OK;
 }
 
 static bool is_loaded(const sim_module *module) {
-    if (!module->library) sim_misuse("module %p is used after it was unloaded", (const void *)module);
-    return module->library != NULL;
+    if (!module->code.library) sim_misuse("module %p is used after it was unloaded", (const void *)module);
+    return module->code.library != NULL;
 }
 
 static sim_module *find_module(const void *handle) {
@@ -82,7 +55,7 @@ sim_result sim_module_unload(void *handle) {
     if (!module) return SIM_INVALID_HANDLE;
     SIM_TRY(sim_capture_check_unsafe());
     sim_finish_device(module->device);
-    close_module(module);
+    sim_os_code_unload(&module->code);
     return SIM_OK;
 }
 
@@ -93,7 +66,7 @@ sim_result sim_module_function(void *handle, const char *name, void **function) 
     if (!name || !function) return SIM_INVALID_VALUE;
     if (!module) return SIM_INVALID_HANDLE;
     (void)snprintf(symbol, sizeof symbol, "hr_entry_of_%s", name);
-    const hr_entry_ *entry = dlsym(module->library, symbol);
+    const hr_entry_ *entry = sim_os_code_symbol(&module->code, symbol);
     if (!entry) return SIM_NOT_FOUND;
 
     sim_function *made = sim_new(sizeof *made);

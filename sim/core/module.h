@@ -9,8 +9,7 @@
 /* A record's address is its handle. Records are never freed, so that a graph can tell when its code has gone. */
 typedef struct sim_module {
     struct sim_module *next;
-    void *library; /* NULL once unloaded */
-    int descriptor;
+    sim_os_code code; /* its library is NULL once unloaded */
     int device;
 } sim_module;
 

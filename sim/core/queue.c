@@ -1,7 +1,4 @@
 /* A stream's queue of operations. Nothing runs until a thread needs it done; that thread then runs it, and no more. */
-#include <pthread.h>
-#include <signal.h>
-
 #include "internal.h"
 
 enum { POLLS_BEFORE_PROGRESS = 3, AWAIT_SECONDS = 30 };
@@ -80,31 +77,35 @@ static void run_first(sim_stream *stream) {
     stream->running = false;
     sim_mark_drop(operation->after);
     free(operation);
-    sim_wake_all();
+    sim_os_wake_all();
 }
 
-static void *run_first_aside(void *stream) {
+typedef struct aside {
+    sim_os_task task;
+    sim_stream *stream;
+} aside;
+
+static void run_first_aside(sim_os_task *task) {
+    sim_stream *stream = ((aside *)task)->stream;
+
+    free(task);
     sim_lock();
     run_first(stream);
     sim_queue_drop(stream);
     sim_unlock();
-    return NULL;
 }
 
 /* A poll must not block, so it leaves the program's own code to another thread. */
 static void start_aside(sim_stream *stream) {
-    pthread_t thread;
-    sigset_t all;
-    sigset_t before;
+    aside *work = sim_new(sizeof *work);
 
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    if (pthread_create(&thread, NULL, run_first_aside, stream) == 0) {
-        pthread_detach(thread);
+    *work = (aside){.task.run = run_first_aside, .stream = stream};
+    if (sim_os_start_thread(&work->task)) {
         stream->running = true;
         stream->references++;
+    } else {
+        free(work);
     }
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
 /* The stream whose first operation must run next for `mark` to be reached. */
@@ -117,8 +118,8 @@ static sim_stream *next_needed(sim_mark mark) {
 
 static void wait_out_stall(const sim_stream *stream) {
     blocked_threads++;
-    sim_wake_all();
-    while (stream->stalled) sim_sleep();
+    sim_os_wake_all();
+    while (stream->stalled) sim_os_sleep();
     blocked_threads--;
 }
 
@@ -132,7 +133,7 @@ static bool advance(sim_mark mark, bool may_block) {
     }
     stream->references++;
     if (stream->running) {
-        sim_sleep();
+        sim_os_sleep();
     } else if (stream->stalled) {
         wait_out_stall(stream);
     } else {
@@ -176,12 +177,10 @@ void sim_finish_device(int device) {
 }
 
 bool sim_await_blocked(unsigned threads) {
-    struct timespec deadline;
+    time_t deadline = time(NULL) + AWAIT_SECONDS;
 
-    clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_sec += AWAIT_SECONDS;
     sim_lock();
-    while (blocked_threads < threads && sim_sleep_until(&deadline)) continue;
+    while (blocked_threads < threads && sim_os_sleep_until(deadline)) continue;
     bool blocked = blocked_threads >= threads;
     sim_unlock();
     return blocked;

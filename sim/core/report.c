@@ -1,27 +1,19 @@
 /* Reports of misuses and leaks, which go to stderr and to the command that started the run. */
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <unistd.h>
 
 #include "internal.h"
+
+#define PREFIX "headrace simulator: "
 
 enum { MOST_MISUSES_SHOWN = 100, LINE = 512 };
 
 static uint64_t untaken;
 
-static void tell_command(const char *text) {
-    const char *path = getenv(SIM_REPORTS_VARIABLE);
-    int descriptor = path ? open(path, O_WRONLY | O_APPEND | O_CLOEXEC) : -1;
-
-    if (descriptor < 0) return;
-    dprintf(descriptor, "%s\n", text);
-    close(descriptor);
-}
-
 void sim_say(const char *format, ...) {
     char text[LINE];
+    char line[sizeof PREFIX + LINE];
     va_list arguments;
 
     va_start(arguments, format);
@@ -29,8 +21,9 @@ void sim_say(const char *format, ...) {
     va_end(arguments);
     for (char *c = text; *c; c++)
         if (*c < ' ' || *c > '~') *c = '?';
-    dprintf(STDERR_FILENO, "headrace simulator: %s\n", text);
-    tell_command(text);
+    (void)snprintf(line, sizeof line, PREFIX "%s\n", text);
+    sim_os_tell_user(line);
+    sim_os_tell_file(SIM_REPORTS_VARIABLE, line + strlen(PREFIX));
 }
 
 void sim_report_fault(const char *what, const char *detail) {

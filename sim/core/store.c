@@ -1,15 +1,10 @@
-/* The bytes behind an allocation. Large ones keep pages of zeros as holes, and past a budget live in a file. */
-#include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
+/* The bytes behind an allocation. Large ones keep blocks of zeros as holes, and past a budget live in a file. */
 #include <stdatomic.h>
-#include <stdio.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "reach.h"
 
-enum { PAGE = 4096, JUNK = 0xa5, ALIGNMENT = 256 };
+/* Holes are kept track of by the block, whatever the size of a page. */
+enum { BLOCK = 4096, JUNK = 0xa5, ALIGNMENT = 256 };
 
 #define SMALL (4 * SIM_MIB)
 #define RAM_BUDGET SIM_GIB
@@ -22,23 +17,8 @@ typedef struct sim_extent {
 } sim_extent;
 
 static sim_extent *extents;
-static int spill = -1;
+static size_t extents_in_use;
 static uint64_t in_ram;
-
-static bool open_spill_in(const char *folder) {
-    char path[PATH_MAX];
-
-    if (!folder || !*folder) return false;
-    if ((size_t)snprintf(path, sizeof path, "%s/headrace-sim-XXXXXX", folder) >= sizeof path) return false;
-    spill = mkostemp(path, O_CLOEXEC);
-    if (spill >= 0) unlink(path);
-    return spill >= 0;
-}
-
-/* /var/tmp comes first because /tmp is often RAM. */
-static bool open_spill(void) {
-    return spill >= 0 || open_spill_in(getenv("TMPDIR")) || open_spill_in("/var/tmp") || open_spill_in("/tmp");
-}
 
 static sim_extent *take_extent(size_t size) {
     uint64_t rounded = (size + SIM_MIB - 1) / SIM_MIB * SIM_MIB;
@@ -46,48 +26,58 @@ static sim_extent *take_extent(size_t size) {
     sim_extent **link = &extents;
 
     for (; *link && (*link)->offset - offset < rounded; link = &(*link)->next) offset = (*link)->offset + (*link)->size;
-    if (!*link && ftruncate(spill, (off_t)(offset + rounded)) != 0) return NULL;
+    if (!*link && !sim_os_spill_grow(offset + rounded)) return NULL;
     sim_extent *extent = sim_new(sizeof *extent);
     *extent = (sim_extent){.offset = offset, .size = rounded, .next = *link};
     *link = extent;
+    extents_in_use++;
     return extent;
 }
 
-static void give_extent(sim_extent *extent) {
+static void forget_extent(sim_extent *extent) {
     sim_extent **link = &extents;
 
-    if (extent->window) munmap(extent->window, extent->size);
-    /* Where the file system cannot punch holes, the place stays taken: its next user would not find zeros. */
-    if (fallocate(spill, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)extent->offset, (off_t)extent->size) != 0)
-        return;
     while (*link != extent) link = &(*link)->next;
     *link = extent->next;
     free(extent);
 }
 
-static char *map(char *at, size_t size, int flags, int descriptor, uint64_t offset) {
-    char *bytes = mmap(at, size, PROT_READ | PROT_WRITE, flags | (at ? MAP_FIXED : 0), descriptor, (off_t)offset);
-
-    if (bytes == MAP_FAILED) return NULL;
-    madvise(bytes, size, MADV_DONTFORK);
-    return bytes;
+/* Where the file system cannot punch holes, the place stays taken until the whole file can go: its next user would
+ * not find zeros. */
+static void give_extent(sim_extent *extent) {
+    if (extent->window) sim_os_spill_unmap(extent->window, extent->size);
+    if (sim_os_spill_punch(extent->offset, extent->size)) forget_extent(extent);
+    if (--extents_in_use > 0 || !extents) return;
+    while (extents) forget_extent(extents);
+    sim_os_spill_close();
 }
 
 static bool place_in_file(sim_store *store, char *visible) {
+    store->extent = sim_os_spill_open() ? take_extent(store->size) : NULL;
+    if (!store->extent) return false;
     if (visible)
-        store->bytes = map(visible, store->size, MAP_SHARED, spill, store->extent->offset);
+        store->bytes = sim_os_spill_map(visible, store->extent->offset, store->size);
     else
-        store->written = calloc(store->size / PAGE + 1, 1);
+        store->written = calloc(store->size / BLOCK + 1, 1);
     if (store->bytes || store->written) return true;
     give_extent(store->extent);
+    store->extent = NULL;
     return false;
+}
+
+static char *map_zeros(char *visible, size_t size, bool sparse) {
+    char *start = visible ? visible : sim_os_reserve(size);
+
+    if (!start || sim_os_commit(start, size, sparse)) return start;
+    if (!visible) sim_os_unreserve(start, size);
+    return NULL;
 }
 
 static bool place_in_ram(sim_store *store, char *visible, bool may_spill) {
     if (!visible && store->size <= SMALL)
-        store->bytes = aligned_alloc(ALIGNMENT, (store->size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT);
+        store->bytes = sim_os_new_aligned(ALIGNMENT, (store->size + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT);
     else
-        store->bytes = map(visible, store->size, MAP_PRIVATE | MAP_ANONYMOUS | (may_spill ? MAP_NORESERVE : 0), -1, 0);
+        store->bytes = map_zeros(visible, store->size, may_spill);
     if (!store->bytes) return false;
     if (store->size <= SMALL) memset(store->bytes, JUNK, store->size);
     in_ram += store->size;
@@ -96,8 +86,8 @@ static bool place_in_ram(sim_store *store, char *visible, bool may_spill) {
 
 bool sim_store_create(sim_store *store, size_t size, char *visible, bool may_spill) {
     *store = (sim_store){.size = size, .visible = visible != NULL};
-    if (may_spill && size > SMALL && in_ram + size > RAM_BUDGET && open_spill()) store->extent = take_extent(size);
-    return store->extent ? place_in_file(store, visible) : place_in_ram(store, visible, may_spill);
+    if (may_spill && size > SMALL && in_ram + size > RAM_BUDGET && place_in_file(store, visible)) return true;
+    return place_in_ram(store, visible, may_spill);
 }
 
 void sim_store_destroy(sim_store *store) {
@@ -109,19 +99,19 @@ void sim_store_destroy(sim_store *store) {
     in_ram -= store->size;
     if (store->visible) return;
     if (store->size <= SMALL)
-        free(store->bytes);
+        sim_os_free_aligned(store->bytes);
     else
-        munmap(store->bytes, store->size);
+        sim_os_unreserve(store->bytes, store->size);
 }
 
-/* What a kernel writes through the window cannot be seen, so from then on no page counts as a hole. */
+/* What a kernel writes through the window cannot be seen, so from then on no block counts as a hole. */
 char *sim_store_expose(sim_store *store) {
     if (store->bytes) return store->bytes;
     sim_extent *extent = store->extent;
     if (extent->window) return extent->window;
-    for (size_t page = 0; page <= store->size / PAGE; page++)
-        atomic_store_explicit(&store->written[page], 1, memory_order_relaxed);
-    extent->window = sim_must(map(NULL, extent->size, MAP_SHARED, spill, extent->offset));
+    for (size_t block = 0; block <= store->size / BLOCK; block++)
+        atomic_store_explicit(&store->written[block], 1, memory_order_relaxed);
+    extent->window = sim_must(sim_os_spill_map(NULL, extent->offset, extent->size));
     return extent->window;
 }
 
@@ -139,26 +129,21 @@ __attribute__((no_sanitize("address", "thread", "undefined"))) static bool is_ze
 }
 
 static void move_file_bytes(const sim_store *store, size_t offset, char *bytes, size_t size, bool writing) {
-    for (size_t done = 0; done < size;) {
-        off_t at = (off_t)(store->extent->offset + offset + done);
-        ssize_t moved =
-            writing ? pwrite(spill, bytes + done, size - done, at) : pread(spill, bytes + done, size - done, at);
+    const char *failure = sim_os_spill_move(store->extent->offset + offset, bytes, size, writing);
 
-        if (moved > 0) done += (size_t)moved;
-        if (moved > 0 || (moved < 0 && errno == EINTR)) continue;
-        sim_say("cannot %s the file that holds device memory (TMPDIR chooses its folder): %s",
-                writing ? "write" : "read", moved < 0 ? strerror(errno) : "it was cut short");
-        _exit(1);
-    }
+    if (!failure) return;
+    sim_say("cannot %s the file that holds device memory (TMPDIR chooses its folder): %s", writing ? "write" : "read",
+            failure);
+    _Exit(1);
 }
 
-static size_t rest_of_page(size_t offset, size_t left) {
-    size_t rest = PAGE - offset % PAGE;
+static size_t rest_of_block(size_t offset, size_t left) {
+    size_t rest = BLOCK - offset % BLOCK;
     return rest < left ? rest : left;
 }
 
 static bool is_written(const sim_store *store, size_t offset) {
-    return atomic_load_explicit(&store->written[offset / PAGE], memory_order_relaxed);
+    return atomic_load_explicit(&store->written[offset / BLOCK], memory_order_relaxed);
 }
 
 static bool stays_a_hole(const sim_store *store, size_t offset, const char *from, size_t size) {
@@ -171,15 +156,15 @@ static void put(sim_store *store, size_t offset, const char *from, size_t size) 
         return;
     }
     move_file_bytes(store, offset, (char *)from, size, true);
-    for (size_t done = 0; done < size; done += rest_of_page(offset + done, size - done))
-        atomic_store_explicit(&store->written[(offset + done) / PAGE], 1, memory_order_relaxed);
+    for (size_t done = 0; done < size; done += rest_of_block(offset + done, size - done))
+        atomic_store_explicit(&store->written[(offset + done) / BLOCK], 1, memory_order_relaxed);
 }
 
 void sim_store_write(sim_store *store, size_t offset, const char *from, size_t size) {
     size_t run = 0; /* where the bytes not yet put begin */
 
     for (size_t done = 0, piece; store->size > SMALL && done < size; done += piece) {
-        piece = rest_of_page(offset + done, size - done);
+        piece = rest_of_block(offset + done, size - done);
         if (!stays_a_hole(store, offset + done, from + done, piece)) continue;
         if (done > run) put(store, offset + run, from + run, done - run);
         run = done + piece;
@@ -195,8 +180,8 @@ void sim_store_read(const sim_store *store, size_t offset, char *to, size_t size
     for (size_t done = 0, end; done < size; done = end) {
         bool written = is_written(store, offset + done);
 
-        end = done + rest_of_page(offset + done, size - done);
-        while (end < size && is_written(store, offset + end) == written) end += rest_of_page(offset + end, size - end);
+        end = done + rest_of_block(offset + done, size - done);
+        while (end < size && is_written(store, offset + end) == written) end += rest_of_block(offset + end, size - end);
         if (written)
             move_file_bytes(store, offset + done, to + done, end - done, false);
         else if (!is_zero(to + done, end - done))

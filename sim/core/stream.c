@@ -1,6 +1,4 @@
 /* Streams as a program sees them: created, legacy and per-thread ones, the order between them, and stalls. */
-#include <pthread.h>
-
 #include "internal.h"
 
 enum { LEGACY_HANDLE = 1, PER_THREAD_HANDLE = 2, NON_BLOCKING = 1 };
@@ -24,7 +22,7 @@ static void give_up(sim_stream *stream) {
     sim_queue_drop(stream);
 }
 
-static void end_thread(void *unused) {
+static void end_thread(sim_os_task *unused) {
     (void)unused;
     sim_lock();
     for (sim_stream *stream = sim_streams, *next; stream; stream = next) {
@@ -35,8 +33,7 @@ static void end_thread(void *unused) {
 }
 
 static sim_stream *per_thread_stream(int device) {
-    static pthread_key_t key;
-    static bool has_key;
+    static sim_os_task at_end = {end_thread};
     sim_stream *stream;
 
     for (stream = sim_streams; stream; stream = stream->next)
@@ -44,8 +41,7 @@ static sim_stream *per_thread_stream(int device) {
     stream = sim_queue_create(device);
     stream->owner = sim_thread();
     stream->blocking = true;
-    if (!has_key) has_key = pthread_key_create(&key, end_thread) == 0;
-    if (has_key) pthread_setspecific(key, &key);
+    sim_os_at_thread_end(&at_end);
     return stream;
 }
 
@@ -169,7 +165,7 @@ static void set_stalled(const char *name, const void *handle, bool stalled) {
         stream->stalled = stalled;
     else
         sim_misuse("%p is no stream", handle);
-    sim_wake_all();
+    sim_os_wake_all();
     sim_unlock();
 }
 
@@ -191,6 +187,6 @@ void sim_release_all(void) {
     sim_lock();
     copies_until_stall = 0;
     for (sim_stream *stream = sim_streams; stream; stream = stream->next) stream->stalled = false;
-    sim_wake_all();
+    sim_os_wake_all();
     sim_unlock();
 }
