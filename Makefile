@@ -87,5 +87,7 @@ test-tools:
 venv: test-tools
 	@scripts/make-venv "$(VENV)"
 
+include $(wildcard make/*.mk)
+
 clean:
 	rm -rf build dist
