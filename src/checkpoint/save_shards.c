@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "base/os_path.h"
 #include "base/text.h"
 #include "format/bounds.h"
 
@@ -21,6 +22,8 @@ static hr_status check_stem(const char *stem) {
         length = hr_utf8_decode(stem + at, size - at, &code_point);
         valid = length > 0;
     }
+    const char *fault = valid ? hr_name_fault(stem, size) : NULL;
+    if (fault) return hr_fail(HR_INVALID_ARGUMENT, "the name '%s' %s", hr_shorten(stem, size).text, fault);
     if (valid) return HR_OK;
     return hr_fail(HR_INVALID_ARGUMENT, "the name '%s' must be 1 to %d bytes of UTF-8, with no slash and no dot first",
                    hr_shorten(stem, size).text, LONGEST_STEM);

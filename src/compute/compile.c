@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/os_file.h"
 #include "base/os_library.h"
+#include "base/os_path.h"
 #include "base/os_thread.h"
 #include "base/sized.h"
 #include "base/text.h"
@@ -49,14 +50,14 @@ const char *hr_compile_log(void) { return thread_log ? thread_log : ""; }
 /* Compilers make a file of that name. */
 static file_name tame(const char *name) {
     static const char allowed[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-";
-    const char *slash = name ? strrchr(name, '/') : NULL;
     file_name out;
 
-    if (slash) name = slash + 1;
+    if (name) name += hr_path_folder_size(name);
     (void)snprintf(out.text, sizeof out.text, "%s", name && *name ? name : "kernel");
     for (char *c = out.text; *c; c++) {
         if (!strchr(allowed, *c) || (c == out.text && (*c == '.' || *c == '-'))) *c = '_';
     }
+    if (hr_name_fault(out.text, strlen(out.text))) out.text[0] = out.text[strlen(out.text) - 1] = '_';
     return out;
 }
 
@@ -64,7 +65,8 @@ static bool starts_with(const char *text, const char *prefix) { return strncmp(t
 
 /* Whether what follows an #include may find a file with no search path: an absolute or upward name, or a macro. */
 static bool needs_no_path(const char *name) {
-    return (*name != '<' && *name != '"') || name[1] == '/' || name[1] == '.';
+    return (*name != '<' && *name != '"') || hr_is_separator(name[1]) || name[1] == '.' ||
+           hr_path_is_absolute(name + 1);
 }
 
 static bool is_our_header(const char *name) {
@@ -95,7 +97,24 @@ static bool reads_other_files(const hr_compile_job *job) {
     return false;
 }
 
-static void put(FILE *key, const char *text) { (void)fwrite(text, 1, strlen(text) + 1, key); }
+/* Adds `text` and its NUL to the key, or only its size to a key that has no memory yet. */
+static void put(hr_bytes *key, const char *text) {
+    size_t size = strlen(text) + 1;
+
+    if (key->data) memcpy(key->data + key->size, text, size);
+    key->size += size;
+}
+
+static void put_all(hr_bytes *key, const char *head, const hr_path *compiler, const hr_compile_job *job) {
+    key->size = 0;
+    put(key, head);
+    put(key, compiler->text);
+    put(key, job->architecture);
+    put(key, job->name);
+    for (size_t i = 0; i < job->flag_count; i++) put(key, job->flags[i]);
+    put(key, job->header);
+    put(key, job->source);
+}
 
 /* A compiler is known by its file: hipRTC gives one version number for many releases. */
 static hr_status make_key(const hr_path *compiler, const hr_compile_job *job, hr_bytes *out) {
@@ -105,18 +124,15 @@ static hr_status make_key(const hr_path *compiler, const hr_compile_job *job, hr
     HR_TRY(hr_file_open(compiler->text, &descriptor, &file));
     hr_file_close(descriptor);
 
-    FILE *key = open_memstream(&out->data, &out->size);
-    if (!key) return hr_fail_memory("a cache key");
-    (void)fprintf(key, "%d %s %llu %lld.%lld %d %zu\n", RECIPE, hr_version(), (unsigned long long)file.size,
-                  (long long)file.modified_seconds, (long long)file.modified_nanoseconds, job->no_fma, job->flag_count);
-    put(key, compiler->text);
-    put(key, job->architecture);
-    put(key, job->name);
-    for (size_t i = 0; i < job->flag_count; i++) put(key, job->flags[i]);
-    put(key, job->header);
-    put(key, job->source);
-    bool whole = !ferror(key);
-    return fclose(key) == 0 && whole ? HR_OK : hr_fail_memory("a cache key");
+    char head[160];
+    (void)snprintf(head, sizeof head, "%d %s %llu %lld.%lld %d %zu", RECIPE, hr_version(),
+                   (unsigned long long)file.size, (long long)file.modified_seconds,
+                   (long long)file.modified_nanoseconds, job->no_fma, job->flag_count);
+    put_all(out, head, compiler, job);
+    out->data = calloc(out->size + 1, 1);
+    if (!out->data) return hr_fail_memory("a cache key");
+    put_all(out, head, compiler, job);
+    return HR_OK;
 }
 
 static hr_status fail_with_log(const hr_compiler *compiler, const hr_compile_job *job, const char *log) {

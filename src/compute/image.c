@@ -1,12 +1,13 @@
-/* The containers of compiled code: ELF, NVIDIA's fatbin and clang's bundle. */
+/* The containers of compiled code: ELF, Windows' PE, NVIDIA's fatbin and clang's bundle. */
 #include "compute/image.h"
 
-#include <elf.h>
 #include <string.h>
 
 #include "base/checked.h"
 #include "base/error.h"
 
+#define ELF_MAGIC "\177ELF"
+#define PE_MAGIC "MZ"
 #define FATBIN_MAGIC "\x50\xed\x55\xba"
 #define BUNDLE_MAGIC "__CLANG_OFFLOAD_BUNDLE__"
 
@@ -20,21 +21,52 @@ static bool take(const hr_bytes *image, uint64_t offset, void *out, size_t size)
     return true;
 }
 
+/* The layouts are spelled out, as Windows has no <elf.h>. */
 static bool elf_is_whole(const hr_bytes *image) {
-    Elf64_Ehdr file;
-    Elf64_Phdr segment;
-    Elf64_Shdr section;
+    enum { CLASS_64 = 2, UNUSED = 0, NO_BITS = 8, FIRST_VENDOR_TYPE = 0x60000000 };
+    struct {
+        uint8_t magic[4], word_class, skipped[27];
+        uint64_t segments_at, sections_at;
+        uint16_t flags[2], head_size, segment_step, segments, section_step, sections, names;
+    } file;
+    struct {
+        uint64_t type, offset, addresses[2], size, memory_size, alignment;
+    } segment;
+    struct {
+        uint32_t name, type;
+        uint64_t flags, address, offset, size, skipped[3];
+    } section;
 
-    if (!take(image, 0, &file, sizeof file) || file.e_ident[EI_CLASS] != ELFCLASS64) return false;
-    for (uint64_t i = 0; i < file.e_phnum; i++) {
-        if (!take(image, file.e_phoff + i * file.e_phentsize, &segment, sizeof segment)) return false;
-        if (segment.p_filesz > 0 && !hr_fits(segment.p_offset, segment.p_filesz, image->size)) return false;
+    if (!take(image, 0, &file, sizeof file) || file.word_class != CLASS_64) return false;
+    for (uint64_t i = 0; i < file.segments; i++) {
+        if (!take(image, file.segments_at + i * file.segment_step, &segment, sizeof segment)) return false;
+        if (segment.size > 0 && !hr_fits(segment.offset, segment.size, image->size)) return false;
     }
     /* Vendors have section types of their own that take no room in the file. */
-    for (uint64_t i = 0; i < file.e_shnum; i++) {
-        if (!take(image, file.e_shoff + i * file.e_shentsize, &section, sizeof section)) return false;
-        bool has_bytes = section.sh_type != SHT_NULL && section.sh_type != SHT_NOBITS && section.sh_type < SHT_LOOS;
-        if (has_bytes && !hr_fits(section.sh_offset, section.sh_size, image->size)) return false;
+    for (uint64_t i = 0; i < file.sections; i++) {
+        if (!take(image, file.sections_at + i * file.section_step, &section, sizeof section)) return false;
+        bool has_bytes = section.type != UNUSED && section.type != NO_BITS && section.type < FIRST_VENDOR_TYPE;
+        if (has_bytes && !hr_fits(section.offset, section.size, image->size)) return false;
+    }
+    return true;
+}
+
+static bool pe_is_whole(const hr_bytes *image) {
+    enum { HEAD_POINTER_AT = 60 };
+    uint32_t head_at = 0;
+    struct {
+        uint16_t magic[2], machine, sections, skipped[6], options_size, flags;
+    } head;
+    struct {
+        uint32_t name[2], memory_size, address, size, offset, skipped[4];
+    } section;
+
+    if (!take(image, HEAD_POINTER_AT, &head_at, sizeof head_at) || !take(image, head_at, &head, sizeof head))
+        return false;
+    for (uint64_t i = 0; i < head.sections; i++) {
+        if (!take(image, head_at + sizeof head + head.options_size + i * sizeof section, &section, sizeof section) ||
+            !hr_fits(section.offset, section.size, image->size))
+            return false;
     }
     return true;
 }
@@ -68,7 +100,8 @@ static bool bundle_is_whole(const hr_bytes *image) {
 hr_status hr_image_check(const hr_bytes *image) {
     bool whole = image->size > 0;
 
-    if (starts_with(image, ELFMAG)) whole = elf_is_whole(image);
+    if (starts_with(image, ELF_MAGIC)) whole = elf_is_whole(image);
+    if (starts_with(image, PE_MAGIC)) whole = pe_is_whole(image);
     if (starts_with(image, FATBIN_MAGIC)) whole = fatbin_is_whole(image);
     if (starts_with(image, BUNDLE_MAGIC)) whole = bundle_is_whole(image);
     return whole ? HR_OK : hr_fail(HR_INVALID_ARGUMENT, "the image of %zu bytes is cut short or damaged", image->size);

@@ -8,7 +8,7 @@
 
 #include "base/checked.h"
 #include "base/error.h"
-#include "base/os_library.h"
+#include "base/os_environment.h"
 
 /* Measured on an H100: see docs/performance.md. */
 enum { DEFAULT_THREADS = 14, READERS = 32 };
@@ -60,15 +60,13 @@ static size_t default_workspace_size(const char *architecture) {
 }
 
 static void settle_cache_dir(const char **setting, char out[HR_SETTING_TEXT_SIZE]) {
-    const char *caches = hr_library_folder_variable("XDG_CACHE_HOME"), *home = hr_library_folder_variable("HOME");
+    char caches[HR_SETTING_TEXT_SIZE];
     int length = 0;
 
     if (*setting) {
         length = snprintf(out, HR_SETTING_TEXT_SIZE, "%s", *setting);
-    } else if (caches && caches[0] == '/') {
+    } else if (hr_user_cache_folder(caches, sizeof caches)) {
         length = snprintf(out, HR_SETTING_TEXT_SIZE, "%s/headrace", caches);
-    } else if (home) {
-        length = snprintf(out, HR_SETTING_TEXT_SIZE, "%s/.cache/headrace", home);
     }
     if (length <= 0 || length >= HR_SETTING_TEXT_SIZE) out[0] = '\0';
     *setting = out;

@@ -4,6 +4,7 @@
 
 #include "base/checked.h"
 #include "base/error.h"
+#include "base/os_memory.h"
 
 enum { TICK_NS = 50000000, SLEEPS_BEFORE_GROWING = 2 };
 
@@ -162,7 +163,7 @@ static void run_lane(pipeline *self, bool calling_thread) {
     if (lane.moved > 0) self->threads_used++;
     hr_pool_return(self->pool, lane.turns[0].slot);
     hr_pool_return(self->pool, lane.turns[1].slot);
-    free(lane.scratch);
+    hr_aligned_free(lane.scratch);
 }
 
 static void worker_task(void *argument) { run_lane(argument, false); }
@@ -179,7 +180,7 @@ hr_status hr_lane_copy(hr_lane *lane, hr_direction direction, const hr_tile *til
 }
 
 hr_status hr_lane_scratch(hr_lane *lane, char **out) {
-    if (!lane->scratch) lane->scratch = aligned_alloc(HR_ALIGNMENT, HR_SCRATCH_SIZE);
+    if (!lane->scratch) lane->scratch = hr_aligned_allocate(HR_ALIGNMENT, HR_SCRATCH_SIZE);
     *out = lane->scratch;
     return *out ? HR_OK : hr_fail_memory("a reader's buffer");
 }

@@ -12,14 +12,8 @@
 
 /* GPU code reads one type as another freely, and sets no errno. */
 static const char *const fixed_flags[] = {
-    "-std=gnu11",
-    "-O3",
-    "-fPIC",
-    "-shared",
-    "-fno-strict-aliasing",
-    "-fno-math-errno",
-    "-Werror=implicit-function-declaration",
-    "-Wl,-z,defs",
+    "-std=gnu11",  "-O3", "-fno-strict-aliasing", "-fno-math-errno", "-Werror=implicit-function-declaration",
+    HR_CODE_FLAGS,
 };
 
 typedef struct files {
@@ -43,7 +37,7 @@ static hr_status lay_out(const hr_private_folder *scratch, const hr_compile_job 
     HR_TRY(hr_private_write(scratch, HR_HEADER_NAME, job->header, strlen(job->header)));
     HR_TRY(hr_private_write(scratch, source.text, job->source, strlen(job->source)));
     HR_TRY(hr_private_path(scratch, source.text, &out->source));
-    HR_TRY(hr_private_path(scratch, "image", &out->image));
+    HR_TRY(hr_private_path(scratch, HR_CODE_FILE, &out->image));
     return hr_private_path(scratch, "log", &out->log);
 }
 
@@ -88,7 +82,7 @@ static hr_status compile_in(const hr_private_folder *scratch, const hr_path *com
     HR_TRY(hr_private_read(scratch, "log", &out->log));
     drop_folder(&out->log, paths.source.text);
     if (!succeeded) return HR_OK;
-    hr_status status = hr_private_read(scratch, "image", &out->image);
+    hr_status status = hr_private_read(scratch, HR_CODE_FILE, &out->image);
     return status == HR_IO_ERROR ? HR_OK : status; /* it made none */
 }
 

@@ -64,7 +64,8 @@ static hr_status free_memory(uint64_t *bytes) {
 }
 
 static hr_status allocate_host(size_t size, void **address) {
-    *address = size < large ? aligned_alloc(HR_ALIGNMENT, hr_round_up(size, HR_ALIGNMENT)) : hr_pages_allocate(size);
+    *address =
+        size < large ? hr_aligned_allocate(HR_ALIGNMENT, hr_round_up(size, HR_ALIGNMENT)) : hr_pages_allocate(size);
     return *address ? HR_OK : hr_fail(HR_OUT_OF_MEMORY, "the system has no room for %zu bytes", size);
 }
 
@@ -75,7 +76,7 @@ static hr_status allocate(size_t size, bool managed, void **address) {
 
 static void free_host(void *address, size_t size) {
     if (size < large) {
-        free(address);
+        hr_aligned_free(address);
     } else {
         hr_pages_free(address, size);
     }

@@ -7,6 +7,7 @@
 
 #include "base/checked.h"
 #include "base/error.h"
+#include "base/os_memory.h"
 #include "base/os_thread.h"
 
 enum { ARGUMENT_ALIGNMENT = 64 };
@@ -71,7 +72,7 @@ static hr_status add_place(const void *handle, recording *capture, node *tail) {
 
 static hr_status add_node(place *stream, node *also_after, hr_cpu_work run, const void *arguments, size_t size) {
     recording *capture = stream->capture;
-    node *added = aligned_alloc(ARGUMENT_ALIGNMENT, hr_round_up(sizeof *added + size, ARGUMENT_ALIGNMENT));
+    node *added = hr_aligned_allocate(ARGUMENT_ALIGNMENT, hr_round_up(sizeof *added + size, ARGUMENT_ALIGNMENT));
 
     if (!added) return hr_fail_memory("a captured operation");
     *added = (node){.run = run, .after = {stream->tail, also_after}, .earlier = capture->last};
@@ -212,7 +213,7 @@ hr_status hr_cpu_graph_launch(void *graph, void *stream) {
 void hr_cpu_graph_destroy(void *graph) {
     for (node *at = ((recording *)graph)->first, *later; at; at = later) {
         later = at->later;
-        free(at);
+        hr_aligned_free(at);
     }
     free(graph);
 }

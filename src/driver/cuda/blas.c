@@ -45,8 +45,8 @@ static const hr_blaslt cublaslt = {
 
 static hr_status open_library(void) {
     static hr_blas_library library = {
-        .advice =
-            "install the CUDA toolkit or the wheel nvidia-cublas, and set CUDA_HOME to the folder that holds its lib",
+        .advice = "install the CUDA toolkit or the wheel nvidia-cublas, and set " HR_CUDA_VARIABLE
+                  " to the folder that holds its " HR_KIT_NAME,
         .functions = &functions,
         .names = {HR_BLASLT_FUNCTIONS(HR_FUNCTION_NAME, cublasLt)},
     };

@@ -4,14 +4,15 @@
 
 #include "base/error.h"
 #include "base/os_library.h"
+#include "base/os_path.h"
 #include "driver/rtc.h"
 
 static hr_rtc nvrtc = {
     .architecture_flag = "--gpu-architecture=",
     .fixed_flag = "--no-source-include", /* or it seeks includes in the working folder */
     .no_fma_flag = "--fmad=false",
-    .advice =
-        "install the CUDA toolkit or the wheel nvidia-cuda-nvrtc, and set CUDA_HOME to the folder that holds its lib",
+    .advice = "install the CUDA toolkit or the wheel nvidia-cuda-nvrtc, and set " HR_CUDA_VARIABLE
+              " to the folder that holds its " HR_KIT_NAME,
     .lock = HR_MUTEX_INIT,
 };
 
@@ -33,16 +34,16 @@ static hr_status find(const char *driver_version, hr_path *out) {
 
 /* NVRTC opens its other half by name alone, which fails where its folder is not on the loader's path. */
 static void open_other_half(const char *path) {
-    const char *slash = strrchr(path, '/');
+    int folder = (int)hr_path_folder_size(path);
     hr_path other;
     hr_message before;
     void *library = NULL;
     int major = 0;
     int minor = 0;
 
-    if (!slash || nvrtc.call.rtcVersion(&major, &minor) != HR_NVRTC_SUCCESS) return;
-    if (snprintf(other.text, sizeof other.text, "%.*s/libnvrtc-builtins.so.%d.%d", (int)(slash - path), path, major,
-                 minor) >= (int)sizeof other.text)
+    if (folder == 0 || nvrtc.call.rtcVersion(&major, &minor) != HR_NVRTC_SUCCESS) return;
+    if (snprintf(other.text, sizeof other.text, "%.*s" HR_NVRTC_BUILTINS, folder, path, major, minor) >=
+        (int)sizeof other.text)
         return;
     hr_message_save(&before);
     (void)hr_library_open(other.text, &library); /* if it is needed and missing, the log says so */

@@ -63,7 +63,8 @@ static hr_status open_session(void **session) {
                                              .root_variable = HR_ROCM_VARIABLE,
                                              .default_root = HR_ROCM_ROOT};
     static hr_blas_library library = {
-        .advice = "install ROCm's package hipblaslt, and set ROCM_PATH to the folder that holds its lib",
+        .advice =
+            "install ROCm's package hipblaslt, and set " HR_ROCM_VARIABLE " to the folder that holds its " HR_KIT_NAME,
         .functions = &functions,
         .names = {HR_BLASLT_FUNCTIONS(HR_FUNCTION_NAME, hipblasLt)},
     };

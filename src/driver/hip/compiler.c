@@ -8,7 +8,7 @@
 static hr_rtc hiprtc = {
     .architecture_flag = "--offload-arch=",
     .no_fma_flag = "-ffp-contract=off",
-    .advice = "install ROCm's HIP runtime, and set ROCM_PATH to the folder that holds its lib",
+    .advice = "install ROCm's HIP runtime, and set " HR_ROCM_VARIABLE " to the folder that holds its " HR_KIT_NAME,
     .lock = HR_MUTEX_INIT,
 };
 
