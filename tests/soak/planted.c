@@ -1,0 +1,33 @@
+/* Faults for the soak to find. The linker sends its calls here, and SOAK_PLANT names the fault. */
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "soak.h"
+
+static bool planted(const char *fault) {
+    const char *chosen = getenv("SOAK_PLANT");
+
+    return chosen && strcmp(chosen, fault) == 0;
+}
+
+// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker chooses these names
+__typeof__(hr_upload_with) __real_hr_upload_with, __wrap_hr_upload_with;
+__typeof__(hr_weights_destroy) __real_hr_weights_destroy, __wrap_hr_weights_destroy;
+
+/* One upload in the whole run is a byte short. */
+hr_status __wrap_hr_upload_with(hr_span to, const void *from, size_t size, const hr_copy_options *options) {
+    static atomic_int calls;
+
+    return __real_hr_upload_with(to, from, size - (planted("byte") && ++calls == 50), options);
+}
+
+void __wrap_hr_weights_destroy(hr_weights *weights) {
+    static _Atomic(void *) last;
+
+    if (planted("heap")) (void)atomic_exchange(&last, malloc(MIB));
+    if (planted("descriptor")) (void)open("/dev/null", O_RDONLY | O_CLOEXEC);
+    if (!planted("device")) __real_hr_weights_destroy(weights);
+}
+// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
