@@ -146,6 +146,8 @@ hr_status hr_module_kernel(hr_module *module, const char *name, hr_kernel **out)
     *out = known(module, name);
     if (*out) return HR_OK;
 
+    bool has_signature = hr_image_signature(&module->image, name, &signature);
+    function.knows_sizes = has_signature;
     HR_ON_DEVICE(status, module->device,
                  *name ? module->launcher->find(module->native, name, &function) : HR_NOT_FOUND);
     if (status == HR_NOT_FOUND) {
@@ -154,5 +156,5 @@ hr_status hr_module_kernel(hr_module *module, const char *name, hr_kernel **out)
     }
     HR_TRY(status);
     if (module->launcher->runs_entries) return hr_module_adopt(module, function.handle, out);
-    return add(module, name, &function, hr_image_signature(&module->image, name, &signature) ? &signature : NULL, out);
+    return add(module, name, &function, has_signature ? &signature : NULL, out);
 }

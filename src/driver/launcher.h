@@ -38,7 +38,7 @@ typedef struct hr_launcher {
     hr_status (*load)(const void *image, size_t size, void **module);
     void (*unload)(void *module);
 
-    /* `out` starts as zero. HR_NOT_FOUND needs no message. */
+    /* `out` starts as zero, but for `knows_sizes` if the caller has them. HR_NOT_FOUND needs no message. */
     hr_status (*find)(void *module, const char *name, hr_function_facts *out);
     hr_status (*launch)(const hr_dispatch *dispatch);
 } hr_launcher;

@@ -101,6 +101,17 @@ static hr_status compile_and_launch(const rig *on, hr_span out) {
     return status;
 }
 
+static void a_kernel_with_a_signature_is_found_without_a_refused_call(void **state) {
+    rig on = rig_open(NULL);
+
+    (void)state;
+    sim_reset();
+    assert_non_null(kernel_of(on.probes, "copy_words"));
+    assert_int_equal(sim_count_function(is_hip(&on) ? "hipModuleGetFunction" : "cuModuleGetFunction"), 1);
+    assert_int_equal(sim_count_function("cuFuncGetParamInfo"), 0);
+    rig_close(&on);
+}
+
 static void whichever_driver_call_fails_the_result_is_an_error_or_right(void **state) {
     rig on = rig_open(NULL);
     hr_span out = rig_memory(&on, NULL, 4);
@@ -149,6 +160,7 @@ int main(int argc, char **argv) {
         cmocka_unit_test(device_memory_that_a_kernel_wrote_stays_unreadable_to_the_host),
         cmocka_unit_test(a_kernel_that_is_given_freed_memory_is_reported),
         cmocka_unit_test(a_launch_is_one_launch_of_the_driver_and_no_items_are_none),
+        cmocka_unit_test(a_kernel_with_a_signature_is_found_without_a_refused_call),
         cmocka_unit_test(whichever_driver_call_fails_the_result_is_an_error_or_right),
         cmocka_unit_test(an_image_for_another_device_and_a_flag_for_another_architecture_are_refused),
     };

@@ -47,7 +47,7 @@ static hr_status load(const void *image, size_t size, void **module) {
 
 static void unload(void *module) { (void)cu.cuModuleUnload(module); }
 
-/* The driver refuses the first index past the last parameter. */
+/* The driver refuses the first index past the last parameter, and compute-sanitizer counts that as an error. */
 static void read_sizes(hr_cu_function function, hr_function_facts *out) {
     size_t offset = 0;
 
@@ -69,7 +69,7 @@ static hr_status find(void *module, const char *name, hr_function_facts *out) {
     HR_TRY(CHECKED(cuFuncGetAttribute, &threads, HR_CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, function));
     out->handle = function;
     out->most_threads = (uint64_t)threads;
-    read_sizes(function, out);
+    if (!out->knows_sizes) read_sizes(function, out);
     return HR_OK;
 }
 
