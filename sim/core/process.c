@@ -3,17 +3,9 @@
 
 sim_phase sim_process_phase;
 
-static _Thread_local bool holds_lock;
+void sim_lock(void) { sim_os_lock(); }
 
-void sim_lock(void) {
-    sim_os_lock();
-    holds_lock = true;
-}
-
-void sim_unlock(void) {
-    holds_lock = false;
-    sim_os_unlock();
-}
+void sim_unlock(void) { sim_os_unlock(); }
 
 void *sim_must(void *pointer) {
     if (pointer) return pointer;
@@ -30,7 +22,7 @@ static void after_fork_in_child(void) {
 }
 
 static bool judge(void) {
-    if (holds_lock) return false;
+    if (sim_os_holds_lock()) return false;
     sim_lock();
     bool forked = sim_process_phase == SIM_FORKED;
     if (sim_process_phase == SIM_STARTED) sim_report_leaks("at exit", &sim_alive);
@@ -41,7 +33,7 @@ static bool judge(void) {
 }
 
 static void explain_bad_access(const void *address) {
-    if (holds_lock) return;
+    if (sim_os_holds_lock()) return;
     sim_lock();
     const sim_allocation *allocation = sim_allocation_at(address);
     if (allocation && sim_process_phase == SIM_STARTED)

@@ -12,6 +12,7 @@
 
 void sim_os_lock(void);
 void sim_os_unlock(void);
+bool sim_os_holds_lock(void); /* whether the calling thread does */
 void sim_os_sleep(void);
 bool sim_os_sleep_until(time_t deadline); /* false once it has passed */
 void sim_os_wake_all(void);

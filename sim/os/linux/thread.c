@@ -6,10 +6,19 @@
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
+static _Thread_local bool holds_lock;
 
-void sim_os_lock(void) { pthread_mutex_lock(&lock); }
+void sim_os_lock(void) {
+    pthread_mutex_lock(&lock);
+    holds_lock = true;
+}
 
-void sim_os_unlock(void) { pthread_mutex_unlock(&lock); }
+void sim_os_unlock(void) {
+    holds_lock = false;
+    pthread_mutex_unlock(&lock);
+}
+
+bool sim_os_holds_lock(void) { return holds_lock; }
 
 void sim_os_sleep(void) { pthread_cond_wait(&changed, &lock); }
 

@@ -6,16 +6,34 @@
 static SRWLOCK lock = SRWLOCK_INIT;
 static CONDITION_VARIABLE changed = CONDITION_VARIABLE_INIT;
 
-void sim_os_lock(void) { AcquireSRWLockExclusive(&lock); }
+/* Not a _Thread_local flag: mingw frees those before the DLL's destructor runs, which takes the lock. */
+static _Atomic DWORD holder;
 
-void sim_os_unlock(void) { ReleaseSRWLockExclusive(&lock); }
+void sim_os_lock(void) {
+    AcquireSRWLockExclusive(&lock);
+    holder = GetCurrentThreadId();
+}
 
-void sim_os_sleep(void) { SleepConditionVariableSRW(&changed, &lock, INFINITE, 0); }
+void sim_os_unlock(void) {
+    holder = 0;
+    ReleaseSRWLockExclusive(&lock);
+}
+
+bool sim_os_holds_lock(void) { return holder == GetCurrentThreadId(); }
+
+static bool sleep_for(DWORD milliseconds) {
+    holder = 0;
+    bool woken = SleepConditionVariableSRW(&changed, &lock, milliseconds, 0);
+    holder = GetCurrentThreadId();
+    return woken;
+}
+
+void sim_os_sleep(void) { sleep_for(INFINITE); }
 
 bool sim_os_sleep_until(time_t deadline) {
     time_t left = deadline - time(NULL);
 
-    return left > 0 && SleepConditionVariableSRW(&changed, &lock, (DWORD)left * 1000, 0);
+    return left > 0 && sleep_for((DWORD)left * 1000);
 }
 
 void sim_os_wake_all(void) { WakeAllConditionVariable(&changed); }
