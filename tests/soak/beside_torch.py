@@ -19,6 +19,7 @@ import headrace
 import headrace.torch
 
 PATIENCE_SECONDS = 120
+SHAPES = 8
 
 
 def products(device):
@@ -28,7 +29,7 @@ def products(device):
     expected = left @ right
 
     def step(number):
-        rows = 1 + number * 37 % size
+        rows = size >> number % SHAPES
         assert torch.equal((left[:rows].to(device) @ right.to(device)).cpu(), expected[:rows]), "a product is wrong"
         return expected[:rows].nbytes
 
@@ -71,7 +72,8 @@ class Job(threading.Thread):
             self.failed = True
 
     def run(self):
-        self.take_step()  # PyTorch starts cuBLAS and loads its kernels on first use.
+        for _ in range(SHAPES):  # cuBLAS loads each shape's kernel on first use, which would count as growth.
+            self.take_step()
         with contextlib.suppress(threading.BrokenBarrierError):
             while True:
                 self.gate.wait()  # resting
@@ -133,7 +135,7 @@ class Host:
         settled = set(self.allocated[len(self.allocated) // 4 :])
         held = sum(usage["pinned"] + usage["device"] for usage in headrace.memory_usage().values())
         print(f"PyTorch's allocated bytes after warm-up: {sorted(settled)}; headrace's module holds {held}")
-        return all(job.count > 1 and not job.failed for job in self.jobs) and len(settled) <= 1 and not held
+        return all(job.count > SHAPES and not job.failed for job in self.jobs) and len(settled) <= 1 and not held
 
 
 def main():
