@@ -6,19 +6,19 @@
 #   make test-vllm   tests the plug-in inside the real vLLM, a 9 GB install that make test leaves out
 #   make wheel    builds the sdist, and the wheel from it, in dist/
 #   make format   rewrites the code as lint wants it
-#   make fuzz     runs each fuzzer for FUZZ_SECONDS
+#   make test-aarch64, make test-windows   run the C tests under qemu-user and Wine; make test leaves them out
+# The files in make/ describe their own targets.
 
 VENV ?= build/venv
 VLLM_VENV ?= build/vllm-venv
 JOBS ?= $(shell nproc)
-FUZZ_SECONDS ?= 30
 COMMAND = build/headrace
 MAKEFLAGS += --no-print-directory
 
 # Older sanitizer runtimes crash under the wide address randomisation of newer kernels.
 FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 
-.PHONY: all run ask test lint format fuzz test-release test-asan test-tsan test-vendor test-python test-tools venv clean
+.PHONY: all run ask test lint format test-release test-asan test-tsan test-vendor test-python test-tools venv clean
 .PHONY: wheel test-package
 .PHONY: test-vllm
 .NOTPARALLEL:
@@ -69,11 +69,6 @@ test-package: wheel
 
 test-vllm: test-tools
 	tests/vllm/run "$(VLLM_VENV)"
-
-fuzz:
-	@scripts/install-packages build fuzz
-	cmake -S fuzz -B build/fuzz -DCMAKE_C_COMPILER=clang -DFUZZ_SECONDS=$(FUZZ_SECONDS) --log-level=WARNING
-	cmake --build build/fuzz --parallel $(JOBS) --target fuzz
 
 configure-%: test-tools
 	cmake --preset $* --log-level=WARNING
