@@ -87,7 +87,12 @@ static hr_status queue_with_attachments(hr_graph *graph, hr_stream *stream) {
         if (end->kind->before_launch) status = end->kind->before_launch(end->object, stream);
         if (status == HR_OK) end = end->next;
     }
-    if (status == HR_OK) status = queue(graph, stream);
+    if (status == HR_OK) {
+        /* After the attachments' locks, which a thread inside a workspace's hold already has. */
+        hr_lock(&graph->launching);
+        status = queue(graph, stream);
+        hr_unlock(&graph->launching);
+    }
     for (const hr_attachment *at = graph->attachments; at != end; at = at->next) {
         hr_status after = at->kind->after_launch ? at->kind->after_launch(at->object, stream) : HR_OK;
 
@@ -103,10 +108,7 @@ static hr_status launch(hr_graph *graph, hr_stream *stream) {
     if (capture.capturing) {
         return hr_fail(HR_UNSUPPORTED, "a graph's launch cannot be captured; queue its work again in this capture");
     }
-    hr_lock(&graph->launching);
-    hr_status status = queue_with_attachments(graph, stream);
-    hr_unlock(&graph->launching);
-    return status;
+    return queue_with_attachments(graph, stream);
 }
 
 hr_status hr_graph_launch(hr_graph *graph, hr_stream *stream) {

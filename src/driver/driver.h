@@ -17,6 +17,7 @@ typedef struct hr_context {
 typedef struct hr_entry {
     int previous;
     int capture_mode;
+    bool refused; /* enter() failed, so leave() is not called; set by the device layer */
 } hr_entry;
 
 typedef enum hr_memory_kind {
