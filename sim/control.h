@@ -111,6 +111,9 @@ SIM_API bool sim_poke(void *address, const void *from, size_t size);
  * Each takes whole pages, so give them sizes that are multiples of 64 KiB. False if there is no such room. */
 SIM_API bool sim_pack_allocations(size_t bytes);
 
+/* Kernels that are looked up from now on count as declaring this much shared memory of their own. */
+SIM_API void sim_set_static_shared(unsigned bytes);
+
 /* ---- Stalls ---- */
 
 /* Nothing on a stalled stream runs: waits for it block and polls say "not ready". `stream` is the vendor's handle;

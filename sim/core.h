@@ -54,6 +54,7 @@ typedef struct sim_profile {
     int major, minor; /* CUDA only */
     int processors;
     int warp;
+    unsigned shared_bytes; /* the most for one block, which on CUDA a kernel must ask for */
     uint64_t memory;
     uint64_t pin_limit; /* the most pageable memory that one call can pin, or 0 for any amount */
     sim_free_figure free_figure;

@@ -7,8 +7,6 @@ HR_CUDA_LAUNCH_FUNCTIONS(SIM_EXPORT)
 
 #define CALL(kind, work) SIM_CALL(SIM_CUDA, SIM_NEEDS_DRIVER, kind, work)
 
-enum { USUAL_SHARED_BYTES = 48 * 1024 };
-
 /* Whatever is not compiled code is taken for PTX. */
 static int load(hr_cu_module *module, const void *image, unsigned count, const hr_cu_jit_option *options,
                 void **values) {
@@ -28,7 +26,8 @@ static int load(hr_cu_module *module, const void *image, unsigned count, const h
 static sim_result get_attribute(int *value, int attribute, void *function) {
     if (sim_function_check(function) != SIM_OK) return SIM_INVALID_HANDLE;
     if (attribute == HR_CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK) return sim_give(value, SIM_MOST_BLOCK_THREADS);
-    if (attribute == HR_CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES) return sim_give(value, USUAL_SHARED_BYTES);
+    if (attribute == HR_CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)
+        return sim_function_shared_limit(function, value);
     return SIM_INVALID_VALUE;
 }
 
@@ -47,11 +46,10 @@ hr_cu_result cuFuncGetAttribute(int *value, hr_cu_function_attribute attribute, 
     return CALL(SIM_OTHER, get_attribute(value, attribute, function));
 }
 
-/* No simulated kernel has shared memory, so nothing is kept. */
 hr_cu_result cuFuncSetAttribute(hr_cu_function function, hr_cu_function_attribute attribute, int value) {
-    bool valid = attribute == HR_CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES && value >= 0;
+    bool valid = attribute == HR_CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
 
-    return CALL(SIM_OTHER, valid ? sim_function_check(function) : SIM_INVALID_VALUE);
+    return CALL(SIM_OTHER, valid ? sim_function_set_shared_limit(function, value) : SIM_INVALID_VALUE);
 }
 
 hr_cu_result cuFuncGetParamInfo(hr_cu_function function, size_t index, size_t *offset, size_t *size) {

@@ -110,6 +110,11 @@ static sim_result allocate(sim_memory memory, size_t size, unsigned flags, void 
     return size == 0 && memory != SIM_MEMORY_MANAGED ? SIM_OK : sim_allocate(memory, size, flags, address);
 }
 
+/* Registered memory has another address on the device. Nothing is simulated there. */
+static void *elsewhere(const void *host) {
+    return (void *)((uintptr_t)host | (uintptr_t)1 << 55); /* NOLINT(performance-no-int-to-ptr): never read */
+}
+
 static sim_result pointer_attributes(hr_hip_pointer_info *info, const void *address) {
     enum { NO_DEVICE = -2 };
     sim_range range = sim_describe(address);
@@ -121,7 +126,7 @@ static sim_result pointer_attributes(hr_hip_pointer_info *info, const void *addr
     info->is_managed = range.memory == SIM_MEMORY_MANAGED;
     if (info->is_managed) info->type = HR_hipMemoryTypeManaged;
     info->device = range.device;
-    info->device_pointer = (void *)address;
+    info->device_pointer = range.memory == SIM_MEMORY_REGISTERED ? elsewhere(address) : (void *)address;
     info->host_pointer = range.memory == SIM_MEMORY_DEVICE ? NULL : (void *)address;
     info->allocation_flags = range.flags;
     return SIM_OK;

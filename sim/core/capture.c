@@ -17,6 +17,7 @@ struct sim_capture {
     unsigned thread;
     int mode;
     bool spoiled;
+    sim_result stranded; /* why HIP failed to end it: its streams are still in it, but it bars no other call */
     sim_node *latest;
     sim_graph *graph;
     sim_capture *next;
@@ -41,7 +42,7 @@ static sim_capture *find(uint64_t number) {
 }
 
 static bool bars_this_thread(const sim_capture *capture) {
-    if (thread_mode == MODE_RELAXED || capture->mode == MODE_RELAXED) return false;
+    if (capture->stranded || thread_mode == MODE_RELAXED || capture->mode == MODE_RELAXED) return false;
     return capture->thread == sim_thread() || (thread_mode == MODE_GLOBAL && capture->mode == MODE_GLOBAL);
 }
 
@@ -54,26 +55,36 @@ sim_result sim_capture_check_unsafe(void) {
 }
 
 sim_result sim_capture_check_none(void) {
-    for (sim_capture *capture = captures; capture; capture = capture->next) spoil(capture, SIM_CAPTURE_IMPLICIT);
-    return captures ? SIM_CAPTURE_IMPLICIT : SIM_OK;
+    sim_result result = SIM_OK;
+
+    for (sim_capture *capture = captures; capture; capture = capture->next)
+        if (!capture->stranded) result = spoil(capture, SIM_CAPTURE_IMPLICIT);
+    return result;
 }
 
+/* HIP minds the captures of every device. */
 sim_result sim_capture_check_device_wait(int device) {
     sim_result result = SIM_OK;
 
     for (sim_stream *stream = sim_streams; stream; stream = stream->next)
-        if (stream->capture && stream->object.device == device)
+        if (stream->capture && !stream->capture->stranded && (sim_is_hip() || stream->object.device == device))
             result = spoil(stream->capture, SIM_CAPTURE_UNSUPPORTED);
     return result;
 }
 
 /* The legacy stream would have to wait for a blocking stream that is capturing. */
+static bool holds_back(const sim_stream *stream, const sim_stream *legacy) {
+    const sim_capture *capture = stream->capture;
+
+    return capture && !(capture->stranded && capture->spoiled) && stream->blocking &&
+           stream->object.device == legacy->object.device;
+}
+
 static sim_result check_legacy(const sim_stream *legacy, bool spoiling) {
     sim_result result = SIM_OK;
 
     for (sim_stream *other = sim_streams; other; other = other->next)
-        if (other->capture && other->blocking && other->object.device == legacy->object.device)
-            result = spoil(spoiling ? other->capture : NULL, SIM_CAPTURE_IMPLICIT);
+        if (holds_back(other, legacy)) result = spoil(spoiling ? other->capture : NULL, SIM_CAPTURE_IMPLICIT);
     return result;
 }
 
@@ -84,12 +95,12 @@ sim_result sim_capture_check_use(sim_stream *stream) {
 
 sim_result sim_capture_check_host_wait(sim_stream *stream) {
     if (stream->capture) return spoil(stream->capture, SIM_CAPTURE_UNSUPPORTED);
-    return sim_is_hip() ? sim_capture_check_unsafe() : SIM_OK;
+    return sim_capture_check_unsafe();
 }
 
 sim_result sim_capture_check_event_wait(sim_capture_point point) {
     if (point.capture) return spoil(find(point.capture), SIM_CAPTURED_EVENT);
-    return sim_is_hip() ? sim_capture_check_unsafe() : SIM_OK;
+    return sim_capture_check_unsafe();
 }
 
 static void add_node(sim_stream *stream, bool is_work, sim_node *also_after) {
@@ -117,21 +128,6 @@ sim_result sim_capture_join(sim_stream *stream, sim_capture_point point) {
     if (stream->capture && stream->capture != capture) return spoil(capture, spoil(stream->capture, SIM_CAPTURE_MERGE));
     stream->capture = capture;
     add_node(stream, false, point.node);
-    return SIM_OK;
-}
-
-sim_result sim_capture_begin(void *stream_handle, int mode) {
-    sim_stream *stream;
-
-    if (mode < MODE_GLOBAL || mode > MODE_RELAXED) return SIM_INVALID_VALUE;
-    SIM_TRY(sim_stream_find(stream_handle, &stream));
-    if (stream->legacy) return SIM_CAPTURE_UNSUPPORTED;
-    if (stream->capture) return SIM_ILLEGAL_STATE;
-    stream->capture = sim_new(sizeof *stream->capture);
-    *stream->capture =
-        (sim_capture){.number = ++begun, .origin = stream, .thread = sim_thread(), .mode = mode, .next = captures};
-    stream->capture->graph = sim_graph_create(stream->object.device);
-    captures = stream->capture;
     return SIM_OK;
 }
 
@@ -181,11 +177,36 @@ void sim_capture_abandon(sim_stream *stream) {
     sim_graph_destroy(dissolve(stream->capture));
 }
 
+/* HIP never frees the graph of a capture that was left unjoined. */
+static void replace_stranded(sim_capture *capture) {
+    bool unjoined = capture->stranded == SIM_CAPTURE_UNJOINED;
+    void *graph = dissolve(capture);
+
+    if (!unjoined) sim_graph_destroy(graph);
+}
+
+sim_result sim_capture_begin(void *stream_handle, int mode) {
+    sim_stream *stream;
+
+    if (mode < MODE_GLOBAL || mode > MODE_RELAXED) return SIM_INVALID_VALUE;
+    SIM_TRY(sim_stream_find(stream_handle, &stream));
+    if (stream->legacy) return SIM_CAPTURE_UNSUPPORTED;
+    if (stream->capture && stream->capture->stranded && stream->capture->spoiled) replace_stranded(stream->capture);
+    if (stream->capture) return SIM_ILLEGAL_STATE;
+    stream->capture = sim_new(sizeof *stream->capture);
+    *stream->capture =
+        (sim_capture){.number = ++begun, .origin = stream, .thread = sim_thread(), .mode = mode, .next = captures};
+    stream->capture->graph = sim_graph_create(stream->object.device);
+    captures = stream->capture;
+    return SIM_OK;
+}
+
 static sim_result judge(sim_capture *capture) {
+    if (capture->stranded) return SIM_CAPTURE_WRONG_THREAD; /* HIP has forgotten whose it was */
     if (capture->mode != MODE_RELAXED && capture->thread != sim_thread())
         return spoil(capture, SIM_CAPTURE_WRONG_THREAD);
     if (capture->spoiled) return SIM_CAPTURE_INVALIDATED;
-    return all_joined(capture) ? SIM_OK : spoil(capture, SIM_CAPTURE_UNJOINED);
+    return all_joined(capture) ? SIM_OK : spoil(sim_is_hip() ? NULL : capture, SIM_CAPTURE_UNJOINED);
 }
 
 sim_result sim_capture_end(void *stream_handle, void **graph) {
@@ -199,6 +220,8 @@ sim_result sim_capture_end(void *stream_handle, void **graph) {
 
     sim_result result = judge(stream->capture);
     if (result == SIM_CAPTURE_WRONG_THREAD) return result;
+    if (sim_is_hip()) stream->capture->stranded = result;
+    if (stream->capture->stranded) return result;
     void *made = dissolve(stream->capture);
     if (result == SIM_OK)
         *graph = made;

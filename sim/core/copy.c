@@ -198,6 +198,7 @@ static timing timing_of(const sim_transfer *transfer, const sim_stream *stream) 
     bool pageable = sim_this_call.record.host_side == SIM_PAGEABLE;
 
     if (stream->capture || transfer->direction == SIM_ON_DEVICE) return LATE;
+    if (sim_is_hip() && transfer->direction == SIM_UPLOAD && transfer->from_pitch > 0) return LATE; /* a 2D copy */
     if (sim_is_hip()) return pageable || transfer->synchronous ? AT_ONCE : LATE;
     if (!has_pageable_source(transfer)) return transfer->synchronous ? AT_ONCE : LATE;
     if (sim_the_profile()->uses_host_page_tables && !transfer->synchronous) return LATE;

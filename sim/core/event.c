@@ -49,11 +49,16 @@ sim_result sim_event_record(void *event_handle, void *stream_handle) {
 }
 
 /* HIP judges an event by what its stream is doing now, even if it was recorded before the capture began. */
-static sim_result check_wait(const sim_event *event) {
-    sim_stream *stream = event->mark.stream;
-    bool judged_by_stream = sim_is_hip() && stream && stream->capture;
+static bool is_judged_by_stream(const sim_event *event) {
+    return sim_is_hip() && event->mark.stream && event->mark.stream->capture;
+}
 
-    return sim_capture_check_event_wait(judged_by_stream ? sim_capture_point_of(stream) : event->point);
+static sim_result check_wait(const sim_event *event) {
+    const sim_stream *stream = event->mark.stream;
+
+    if (sim_is_hip() && stream && !stream->object.handle && !stream->legacy && !stream->owner)
+        sim_misuse("HIP reads the stream on which event %p was recorded, and it was destroyed", event->object.handle);
+    return sim_capture_check_event_wait(is_judged_by_stream(event) ? sim_capture_point_of(stream) : event->point);
 }
 
 sim_result sim_event_query(void *handle) {
@@ -80,6 +85,7 @@ sim_result sim_stream_wait(void *stream_handle, void *event_handle, unsigned fla
     if (flags != 0) return SIM_INVALID_VALUE;
     SIM_TRY(find(event_handle, &event));
     SIM_TRY(sim_stream_use(stream_handle, &stream));
+    if (is_judged_by_stream(event) && !stream->capture) return SIM_CAPTURE_ISOLATION;
     if (event->point.capture || (stream->capture && event->mark.stream)) return sim_capture_join(stream, event->point);
     sim_queue_push_wait(stream, event->mark);
     return SIM_OK;

@@ -12,7 +12,6 @@ enum {
     MOST_CUDA_GRID_YZ = 65535,
     MOST_CUDA_BLOCK_Z = 64,
     MOST_HIP_GRID_YZ = 2097151,
-    MOST_SHARED_BYTES = 64 * 1024,
 };
 
 typedef struct launch {
@@ -98,7 +97,7 @@ static sim_result check_cuda_shape(const unsigned *grid, const unsigned *block) 
 static sim_result check_shape(const sim_dispatch *dispatch) {
     const unsigned *block = dispatch->block;
 
-    if (dispatch->grid[0] > INT32_MAX || dispatch->shared_bytes > MOST_SHARED_BYTES) return SIM_INVALID_VALUE;
+    if (dispatch->grid[0] > INT32_MAX) return SIM_INVALID_VALUE;
     SIM_TRY((sim_is_hip() ? check_hip_shape : check_cuda_shape)(dispatch->grid, block));
     uint64_t plane = (uint64_t)block[0] * block[1];
     return plane > SIM_MOST_BLOCK_THREADS || plane * block[2] > SIM_MOST_BLOCK_THREADS ? SIM_INVALID_VALUE : SIM_OK;
@@ -129,6 +128,7 @@ sim_result sim_launch(const sim_dispatch *dispatch) {
     const sim_function *function = sim_function_find(dispatch->function);
     if (!function) return SIM_INVALID_HANDLE;
     SIM_TRY(check_shape(dispatch));
+    if (dispatch->shared_bytes > function->most_dynamic_shared) return SIM_INVALID_VALUE;
     if (!dispatch->arguments || dispatch->extra) return SIM_INVALID_VALUE;
     SIM_TRY(sim_stream_use(dispatch->stream, &stream));
     if (stream->object.device != device || function->module->device != device) return SIM_INVALID_HANDLE;

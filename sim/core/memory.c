@@ -139,7 +139,7 @@ sim_result sim_register(void *host, size_t size, unsigned flags) {
     if (!host || size > UINTPTR_MAX - (uintptr_t)host || !sim_os_is_mapped(host, size)) return SIM_INVALID_VALUE;
     const sim_allocation *other = overlapping(host, size);
     if (other) return other->range.memory == SIM_MEMORY_REGISTERED ? SIM_ALREADY_REGISTERED : SIM_INVALID_VALUE;
-    if (limit && size > limit) return SIM_OUT_OF_MEMORY;
+    if (limit && size > limit) return SIM_INVALID_VALUE; /* as HIP says of any failure to register */
     add((sim_allocation){.range = range});
     return SIM_OK;
 }
@@ -258,7 +258,7 @@ char *sim_reach(const void *address) {
 
     if (!allocation) allocation = sim_allocation_at((const char *)address - 1);
     if (!allocation) return sim_the_profile()->uses_host_page_tables ? (char *)address : NULL;
-    if (allocation->range.memory == SIM_MEMORY_REGISTERED) return (char *)address;
+    if (allocation->range.memory == SIM_MEMORY_REGISTERED) return sim_is_hip() ? NULL : (char *)address;
     if (allocation->store.size == 0) return NULL;
     return sim_store_expose(&allocation->store) + ((const char *)address - allocation->range.start);
 }

@@ -5,8 +5,17 @@
 
 #define GPU_CODE_MAGIC "\177ELF"
 
+enum { USUAL_CUDA_SHARED_BYTES = 48 * 1024 };
+
 static sim_module *modules;
 static sim_function *functions;
+static unsigned static_shared;
+
+void sim_set_static_shared(unsigned bytes) {
+    sim_lock();
+    static_shared = bytes;
+    sim_unlock();
+}
 
 static bool is_for_this_device(const sim_os_code *code) {
     const sim_profile *profile = sim_the_profile();
@@ -71,18 +80,39 @@ sim_result sim_module_function(void *handle, const char *name, void **function) 
 
     sim_function *made = sim_new(sizeof *made);
     *made = (sim_function){.next = functions, .module = module, .entry = entry, .signature = entry->signature};
+    unsigned unasked = sim_is_hip() ? sim_the_profile()->shared_bytes : USUAL_CUDA_SHARED_BYTES;
+    made->static_shared = static_shared;
+    made->most_dynamic_shared = unasked > static_shared ? unasked - static_shared : 0;
     *function = functions = made;
     return SIM_OK;
 }
 
-const sim_function *sim_function_find(const void *handle) {
-    const sim_function *function = functions;
+sim_function *sim_function_find(const void *handle) {
+    sim_function *function = functions;
 
     while (function && function != handle) function = function->next;
     return function && is_loaded(function->module) ? function : NULL;
 }
 
 sim_result sim_function_check(void *function) { return sim_function_find(function) ? SIM_OK : SIM_INVALID_HANDLE; }
+
+sim_result sim_function_shared_limit(void *function, int *bytes) {
+    const sim_function *found = sim_function_find(function);
+
+    if (!found) return SIM_INVALID_HANDLE;
+    if (!bytes) return SIM_INVALID_VALUE;
+    *bytes = (int)found->most_dynamic_shared;
+    return SIM_OK;
+}
+
+sim_result sim_function_set_shared_limit(void *function, int bytes) {
+    sim_function *found = sim_function_find(function);
+
+    if (!found) return SIM_INVALID_HANDLE;
+    if (bytes < 0 || (uint64_t)bytes + found->static_shared > sim_the_profile()->shared_bytes) return SIM_INVALID_VALUE;
+    found->most_dynamic_shared = (unsigned)bytes;
+    return SIM_OK;
+}
 
 /* Offsets are not simulated. */
 sim_result sim_function_parameter(void *function, size_t index, size_t *offset, size_t *size) {

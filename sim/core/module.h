@@ -18,10 +18,11 @@ typedef struct sim_function {
     const sim_module *module;
     const hr_entry_ *entry;
     hr_signature_ signature;
+    unsigned static_shared, most_dynamic_shared;
 } sim_function;
 
 /* NULL for a bad handle, after reporting a misuse if it was once good. */
-const sim_function *sim_function_find(const void *handle);
+sim_function *sim_function_find(const void *handle);
 
 /* 0 past the last. */
 static inline size_t sim_parameter_size(const sim_function *function, size_t index) {

@@ -15,6 +15,7 @@ static const sim_profile profiles[] = {
         .major = 9,
         .processors = 132,
         .warp = 32,
+        .shared_bytes = 227 * 1024,
         .memory = 80 * SIM_GIB,
     },
     {
@@ -24,6 +25,7 @@ static const sim_profile profiles[] = {
         .minor = 1,
         .processors = 48,
         .warp = 32,
+        .shared_bytes = 99 * 1024,
         .memory = 120 * SIM_GIB,
         .free_figure = SIM_FREE_IS_ALMOST_NOTHING,
         .integrated = true,
@@ -36,6 +38,7 @@ static const sim_profile profiles[] = {
         .vendor = SIM_HIP,
         .processors = 304,
         .warp = 64,
+        .shared_bytes = 64 * 1024,
         .memory = 192 * SIM_GIB,
     },
     {
@@ -44,6 +47,7 @@ static const sim_profile profiles[] = {
         .vendor = SIM_HIP,
         .processors = 20,
         .warp = 32,
+        .shared_bytes = 64 * 1024,
         .memory = 120 * SIM_GIB,
         .pin_limit = 2 * SIM_GIB,
         .free_figure = SIM_FREE_IS_ABOVE_TOTAL,

@@ -79,10 +79,18 @@ hr_status hr_stream_check_event_wait(const hr_stream *stream) {
         return HR_OK;
     HR_TRY(stream->device->driver->stream_is_capturing(stream->native, &capturing));
     if (!capturing) return HR_OK;
-    return hr_fail(
-        HR_UNSUPPORTED,
-        "%s cannot wait for a stream's earlier work while that stream is capturing; try again after the capture",
-        stream->device->name);
+    return hr_fail(HR_UNSUPPORTED, "%s" HR_EARLIER_WORK_MESSAGE, stream->device->name);
+}
+
+void hr_outlast_event(const hr_device *device, void *event, const hr_stream *stream) {
+    const hr_driver *driver = device->driver;
+    void *byte = NULL;
+
+    if (hr_stream_check_event_wait(stream) == HR_UNSUPPORTED && driver->allocate(1, false, &byte) == HR_OK) {
+        driver->free(byte, 1);
+    } else {
+        (void)driver->event_synchronize(event);
+    }
 }
 
 /* With no `done` it waits. */

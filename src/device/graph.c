@@ -33,7 +33,7 @@ static void release_parts(const hr_graph *graph) {
     if (hr_device_enter_to_free(graph->device, &entry)) {
         hr_message_save(&message);
         if (graph->finished) {
-            (void)driver->event_synchronize(graph->finished);
+            hr_outlast_event(graph->device, graph->finished, graph->stream);
             driver->event_destroy(graph->finished);
         }
         driver->graph_destroy(graph->native);

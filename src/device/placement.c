@@ -57,7 +57,7 @@ hr_status hr_placement_check(const hr_device *device, hr_placement placement) {
     return objection ? hr_fail(HR_UNSUPPORTED, "%s", objection) : HR_OK;
 }
 
-hr_status hr_placement_admit(const hr_stream *stream, const hr_capture_state *capture, hr_span span) {
+static hr_status admit(const hr_stream *stream, const hr_capture_state *capture, hr_span span, bool for_kernel) {
     const hr_device *device = stream->device;
 
     if (span.size == 0) return HR_OK;
@@ -70,5 +70,20 @@ hr_status hr_placement_admit(const hr_stream *stream, const hr_capture_state *ca
         return hr_fail(HR_DRIVER_ERROR,
                        "the driver cannot say what memory is at %p; an earlier kernel may have faulted", span.address);
     }
-    return hr_placement_check(device, placement_of(kind));
+    HR_TRY(hr_placement_check(device, placement_of(kind)));
+    if (!for_kernel || kind != HR_MEMORY_REGISTERED || device->policy.traits.host_page_tables ||
+        device->driver->keeps_address(span.address))
+        return HR_OK;
+    return hr_fail(HR_UNSUPPORTED,
+                   "the registered memory at %p has another address on the device; pass that one, or use memory from "
+                   "hr_pinned_create()",
+                   span.address);
+}
+
+hr_status hr_placement_admit(const hr_stream *stream, const hr_capture_state *capture, hr_span span) {
+    return admit(stream, capture, span, true);
+}
+
+hr_status hr_placement_admit_copy(const hr_stream *stream, const hr_capture_state *capture, hr_span span) {
+    return admit(stream, capture, span, false);
 }

@@ -8,6 +8,9 @@
  * so put the argument's name before it. Between enter and leave. */
 hr_status hr_placement_admit(const hr_stream *stream, const hr_capture_state *capture, hr_span span);
 
+/* The same for a copy, whose addresses the driver translates. */
+hr_status hr_placement_admit_copy(const hr_stream *stream, const hr_capture_state *capture, hr_span span);
+
 /* Memory whose owner decides when work may use it: a ring's slots. */
 typedef struct hr_guarded_range {
     struct hr_guarded_range *next;

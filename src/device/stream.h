@@ -19,6 +19,10 @@ void hr_stream_hold(_Atomic(hr_stream *) *holder, hr_stream *stream);
  * leave. */
 hr_status hr_stream_check_event_wait(const hr_stream *stream);
 
+/* The wait of a destructor, which cannot refuse: where that check fails, it waits for the whole device. It may set a
+ * message. Between enter and leave. */
+void hr_outlast_event(const hr_device *device, void *event, const hr_stream *stream);
+
 /* That `stream`, which may be NULL, can carry work for `device`. */
 hr_status hr_stream_check_device(const hr_stream *stream, const hr_device *device);
 

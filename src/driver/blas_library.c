@@ -28,8 +28,6 @@ hr_status hr_blas_library_open(hr_blas_library *library, const hr_library_search
     return HR_OK;
 }
 
-void *hr_blas_portable_stream(void *stream) { return hr_is_legacy_stream(stream) ? NULL : stream; }
-
 hr_status hr_classic_find(hr_blas_library *library, const hr_library_search *search) {
     if (library->is_open || hr_library_find_loaded(search->loaded_prefix)) return hr_blas_library_open(library, search);
     return hr_fail(HR_UNSUPPORTED, "this process has not loaded %s; %s", search->loaded_prefix, library->advice);
@@ -39,7 +37,7 @@ hr_status hr_classic_find(hr_blas_library *library, const hr_library_search *sea
 hr_status hr_classic_bind(const hr_blas_library *library, void *handle, void *stream, hr_span workspace) {
     const hr_classic_functions *call = library->functions;
 
-    int code = call->set_stream(handle, hr_blas_portable_stream(stream));
+    int code = call->set_stream(handle, hr_portable_stream(stream));
     if (code != 0) return hr_fail(HR_INVALID_ARGUMENT, "%s failed with status %d", library->names[0], code);
     code = call->set_workspace(handle, workspace.address, workspace.size);
     return code == 0 ? HR_OK : hr_fail(HR_INVALID_ARGUMENT, "%s failed with status %d", library->names[1], code);

@@ -33,7 +33,4 @@ typedef struct hr_classic_functions {
 hr_status hr_classic_find(hr_blas_library *library, const hr_library_search *search);
 hr_status hr_classic_bind(const hr_blas_library *library, void *handle, void *stream, hr_span workspace);
 
-/* The legacy stream's other handle is new in HIP. */
-void *hr_blas_portable_stream(void *stream);
-
 #endif

@@ -5,6 +5,7 @@
 #include "base/checked.h"
 #include "base/error.h"
 #include "driver/blaslt_plan.h"
+#include "driver/driver.h"
 
 enum {
     SET_BITS = 7,
@@ -100,7 +101,7 @@ static hr_status run_without_inputs(session *on, const hr_gemm *gemm) {
     tile.b = (hr_operand){.address = gemm->workspace, .leading = ZEROS_DEPTH, .transposed = true};
     tile.workspace = NULL;
     tile.workspace_size = 0;
-    HR_TRY(on->lt->clear(gemm->workspace, side * ZEROS_DEPTH * element, hr_blas_portable_stream(gemm->stream)));
+    HR_TRY(on->lt->clear(gemm->workspace, side * ZEROS_DEPTH * element, hr_portable_stream(gemm->stream)));
     for (size_t row = 0; row < gemm->m; row += side) {
         for (size_t column = 0; column < gemm->n; column += side) {
             tile.m = hr_min(side, gemm->m - row);

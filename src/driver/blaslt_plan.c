@@ -4,6 +4,7 @@
 
 #include "base/checked.h"
 #include "base/error.h"
+#include "driver/driver.h"
 
 enum { WIDEST_LOAD = 16 };
 
@@ -158,5 +159,5 @@ hr_status hr_lt_plan_run(const hr_blaslt *lt, hr_lt_handle handle, hr_lt_plan *p
     return HR_LT_CALL(lt, Matmul, handle, plan->description, &gemm->alpha, gemm->b.address, layouts[HR_LT_FIRST],
                       gemm->a.address, layouts[HR_LT_SECOND], &gemm->beta, gemm->out.address, layouts[HR_LT_OUT],
                       gemm->out.address, layouts[HR_LT_OUT], &plan->choice, gemm->workspace, gemm->workspace_size,
-                      hr_blas_portable_stream(gemm->stream));
+                      hr_portable_stream(gemm->stream));
 }

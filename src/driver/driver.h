@@ -44,7 +44,8 @@ typedef struct hr_tile {
 typedef struct hr_driver {
     const char *name;
 
-    /* Waiting for an event, or querying it, spoils a capture that its stream has begun since the record. */
+    /* Waiting for an event, or querying it, spoils a capture that its stream has begun since the record. Such a
+     * driver's `free` waits for all of the device's work, and spoils nothing. */
     bool judges_events_by_stream;
 
     /* Opens and starts the vendor's library and fills all of `info` but its name. Called under a lock, and not again
@@ -78,10 +79,14 @@ typedef struct hr_driver {
     /* The same for all device addresses that one copy may span, or 0 if the vendor does not say. */
     uintptr_t (*allocation_of)(const void *address);
 
+    /* Whether a kernel finds registered memory at `host` itself. A copy always does. */
+    bool (*keeps_address)(const void *host);
+
     /* Created streams are non-blocking. */
     hr_status (*stream_create)(void **stream);
     void (*stream_destroy)(void *stream);
     hr_status (*stream_synchronize)(void *stream);
+    /* HR_UNSUPPORTED, and nothing is spoiled, if the driver judges the event by a stream that is now capturing. */
     hr_status (*stream_wait)(void *stream, void *event);
     /* Never spoils a capture. True also for a spoiled capture, and for the legacy stream while using it would
      * spoil one. */
@@ -113,6 +118,13 @@ typedef struct hr_driver {
 /* Both vendors have two handles for the legacy stream, and one for the calling thread's own. */
 enum { HR_LEGACY_STREAM = 1, HR_PER_THREAD_STREAM = 2 };
 static inline bool hr_is_legacy_stream(const void *stream) { return (uintptr_t)stream <= HR_LEGACY_STREAM; }
+
+/* NULL names the legacy stream in every call of both vendors. ROCm 6.2 takes the other handle for an address. */
+static inline void *hr_portable_stream(void *stream) { return hr_is_legacy_stream(stream) ? NULL : stream; }
+
+/* Follows the name of what cannot. */
+#define HR_EARLIER_WORK_MESSAGE                                                                                        \
+    " cannot wait for a stream's earlier work while that stream is capturing; try again after the capture"
 
 /* What every driver says of a capture that ends too early. */
 #define HR_UNJOINED_MESSAGE                                                                                            \

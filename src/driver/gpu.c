@@ -22,6 +22,7 @@ enum {
     FIRST_CAPTURE_ERROR = AGREED(HR_CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, HR_hipErrorStreamCaptureUnsupported),
     CAPTURE_SPOILED = AGREED(HR_CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, HR_hipErrorStreamCaptureInvalidated),
     CAPTURE_UNJOINED = AGREED(HR_CUDA_ERROR_STREAM_CAPTURE_UNJOINED, HR_hipErrorStreamCaptureUnjoined),
+    CAPTURE_ISOLATED = AGREED(HR_CUDA_ERROR_STREAM_CAPTURE_ISOLATION, HR_hipErrorStreamCaptureIsolation),
     WOULD_JOIN_CAPTURE = AGREED(HR_CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, HR_hipErrorStreamCaptureImplicit),
     LAST_CAPTURE_ERROR = AGREED(HR_CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD, HR_hipErrorStreamCaptureWrongThread),
 
@@ -56,11 +57,13 @@ bool hr_gpu_tolerate(const hr_gpu *gpu, int code) {
 }
 
 static hr_status report(const hr_gpu *gpu, const char *call, const char *sizes, int code) {
+    const char *advice = gpu->advice ? gpu->advice(code) : NULL;
     const char *name;
 
     hr_gpu_tolerate(gpu, code);
     name = gpu->error_name(code);
-    return hr_fail(status_of(code), "%s%s failed with %s (%d)", call, sizes, name ? name : "an error", code);
+    return hr_fail(status_of(code), "%s%s failed with %s (%d)%s%s", call, sizes, name ? name : "an error", code,
+                   advice ? "; " : "", advice ? advice : "");
 }
 
 hr_status hr_gpu_check(const hr_gpu *gpu, const char *call, int code) {
@@ -193,25 +196,25 @@ hr_memory_kind hr_gpu_classify(const hr_gpu *gpu, const void *address, size_t si
     return shares_allocation(gpu, first, (const char *)address + size - 1) ? HR_MEMORY_REGISTERED : HR_MEMORY_PAGEABLE;
 }
 
-/* Both vendors take NULL for the legacy stream everywhere. Its other handle, the same on both, is new in HIP. */
-static void *portable(void *stream) { return (uintptr_t)stream == (uintptr_t)HR_HIP_STREAM_LEGACY ? NULL : stream; }
-
 hr_status hr_gpu_stream_create(const hr_gpu *gpu, void **stream) {
     *stream = NULL;
     return CHECKED(gpu, stream_create, stream, STREAM_NON_BLOCKING);
 }
 
 hr_status hr_gpu_stream_synchronize(const hr_gpu *gpu, void *stream) {
-    return CHECKED(gpu, stream_synchronize, portable(stream));
+    return CHECKED(gpu, stream_synchronize, hr_portable_stream(stream));
 }
 
 hr_status hr_gpu_stream_wait(const hr_gpu *gpu, void *stream, void *event) {
-    return CHECKED(gpu, stream_wait, portable(stream), event, 0);
+    int code = gpu->stream_wait.run(hr_portable_stream(stream), event, 0);
+    hr_status status = hr_gpu_check(gpu, gpu->stream_wait.name, code);
+
+    return code == CAPTURE_ISOLATED ? hr_fail(HR_UNSUPPORTED, "the driver" HR_EARLIER_WORK_MESSAGE) : status;
 }
 
 hr_status hr_gpu_stream_is_capturing(const hr_gpu *gpu, void *stream, bool *capturing) {
     int status = NOT_CAPTURING;
-    int code = gpu->stream_capture_status.run(portable(stream), &status);
+    int code = gpu->stream_capture_status.run(hr_portable_stream(stream), &status);
 
     *capturing = code == WOULD_JOIN_CAPTURE || (code == 0 && status != NOT_CAPTURING);
     if (code != WOULD_JOIN_CAPTURE) return hr_gpu_check(gpu, gpu->stream_capture_status.name, code);
@@ -225,7 +228,7 @@ hr_status hr_gpu_event_create(const hr_gpu *gpu, void **event) {
 }
 
 hr_status hr_gpu_event_record(const hr_gpu *gpu, void *event, void *stream) {
-    return CHECKED(gpu, event_record, event, portable(stream));
+    return CHECKED(gpu, event_record, event, hr_portable_stream(stream));
 }
 
 hr_status hr_gpu_event_query(const hr_gpu *gpu, void *event, bool *done) {
@@ -319,16 +322,32 @@ hr_status hr_gpu_host_copy(const hr_gpu *gpu, hr_direction direction, const hr_t
     const hr_rows *shape = &tile->shape;
     bool contiguous = shape->rows == 1 || (shape->host_pitch == shape->width && shape->device_pitch == shape->width);
 
-    if (!contiguous) return copy_strided(gpu, direction, tile, portable(stream));
-    return copy_bytes(gpu, direction, tile->host, tile->device, shape->width * shape->rows, portable(stream));
+    if (!contiguous) return copy_strided(gpu, direction, tile, hr_portable_stream(stream));
+    return copy_bytes(gpu, direction, tile->host, tile->device, shape->width * shape->rows, hr_portable_stream(stream));
 }
 
 hr_status hr_gpu_device_copy(const hr_gpu *gpu, void *to, const void *from, size_t size, void *stream) {
-    return CHECKED_FOR(size, gpu, device_copy, to, (void *)from, size, portable(stream));
+    return CHECKED_FOR(size, gpu, device_copy, to, (void *)from, size, hr_portable_stream(stream));
 }
 
 hr_status hr_gpu_capture_begin(const hr_gpu *gpu, void *stream) {
     return CHECKED(gpu, capture_begin, stream, MODE_THREAD_LOCAL);
+}
+
+/* ROCm 6 leaves the streams in a capture that it could not end, and refuses to end it again. They come out with the
+ * next capture that ends, and one may begin once this one is spoiled. */
+static void free_stranded_streams(const hr_gpu *gpu, void *stream) {
+    int status = NOT_CAPTURING;
+    uint64_t id = 0;
+    void *unjoined = NULL;
+    void *empty = NULL;
+
+    if (!hr_gpu_tolerate(gpu, gpu->stream_capture_status.run(stream, &status)) || status == NOT_CAPTURING) return;
+    hr_gpu_tolerate(gpu, gpu->capture_identify.run(stream, &id, &unjoined));
+    hr_gpu_tolerate(gpu, gpu->stream_synchronize.run(stream)); /* which spoils it */
+    if (!hr_gpu_tolerate(gpu, gpu->capture_begin.run(stream, MODE_THREAD_LOCAL))) return;
+    if (hr_gpu_tolerate(gpu, gpu->capture_end.run(stream, &empty))) hr_gpu_tolerate(gpu, gpu->graph_destroy.run(empty));
+    if (unjoined) hr_gpu_tolerate(gpu, gpu->graph_destroy.run(unjoined));
 }
 
 hr_status hr_gpu_capture_end(const hr_gpu *gpu, void *stream, void **graph) {
@@ -336,6 +355,7 @@ hr_status hr_gpu_capture_end(const hr_gpu *gpu, void *stream, void **graph) {
     int code = gpu->capture_end.run(stream, &recorded);
     hr_status status = hr_gpu_check(gpu, gpu->capture_end.name, code);
 
+    if (code == CAPTURE_UNJOINED || code == CAPTURE_SPOILED) free_stranded_streams(gpu, stream);
     if (code == CAPTURE_UNJOINED) return hr_fail(status, HR_UNJOINED_MESSAGE);
     if (code == CAPTURE_SPOILED) {
         return hr_fail(status,
@@ -354,5 +374,5 @@ hr_status hr_gpu_capture_identify(const hr_gpu *gpu, void *stream, uint64_t *id,
 }
 
 hr_status hr_gpu_graph_launch(const hr_gpu *gpu, void *graph, void *stream) {
-    return CHECKED(gpu, executable_launch, graph, portable(stream));
+    return CHECKED(gpu, executable_launch, graph, hr_portable_stream(stream));
 }

@@ -28,6 +28,7 @@ typedef struct hr_gpu_attributes {
 
 typedef struct hr_gpu {
     const char *(*error_name)(int code); /* NULL for a code that has none */
+    const char *(*advice)(int code);     /* optional: what to do about it, or NULL */
     void (*forget_error)(int code);      /* optional: takes our failure out of the thread's last error */
     hr_gpu_place (*locate)(const void *address);
 

@@ -21,6 +21,6 @@ int hr_gpu_dispatch(hr_gpu_launch_call call, const hr_dispatch *dispatch) {
     const uint64_t *block = dispatch->geometry->block;
 
     return call((void *)dispatch->function, (unsigned)grid[0], (unsigned)grid[1], (unsigned)grid[2], (unsigned)block[0],
-                (unsigned)block[1], (unsigned)block[2], (unsigned)dispatch->geometry->shared_bytes, dispatch->stream,
-                dispatch->count > 0 ? dispatch->values : NULL, NULL);
+                (unsigned)block[1], (unsigned)block[2], (unsigned)dispatch->geometry->shared_bytes,
+                hr_portable_stream(dispatch->stream), dispatch->count > 0 ? dispatch->values : NULL, NULL);
 }

@@ -7,6 +7,7 @@
 #include "driver/library.h"
 
 #define HR_BAD_IMAGE_MESSAGE "the image is no code that this device and its driver can run: "
+#define HR_SHARED_MESSAGE "a block cannot have %d bytes of shared memory: %s"
 
 /* Functions of a driver's own library that are looked up on first need. */
 typedef struct hr_late_symbols {

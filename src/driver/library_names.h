@@ -25,6 +25,7 @@
 #define HR_CUBLAS_13 "cublas64_13.dll"
 
 #define HR_HIP_LOADED "amdhip64"
+#define HR_HIP_NEEDS "its display driver"
 #define HR_HIP_7 "amdhip64_7.dll"
 #define HR_HIP_6 "amdhip64_6.dll"
 #define HR_HIPRTC_LOADED "hiprtc0"
@@ -58,6 +59,7 @@
 #define HR_CUBLAS_13 "libcublas.so.13"
 
 #define HR_HIP_LOADED "libamdhip64"
+#define HR_HIP_NEEDS "access to /dev/kfd"
 #define HR_HIP_7 "libamdhip64.so.7"
 #define HR_HIP_6 "libamdhip64.so.6"
 #define HR_HIPRTC_LOADED "libhiprtc.so"

@@ -177,8 +177,8 @@ static hr_status queue_on_device(hr_span to, hr_span from, const hr_stream *stre
     hr_capture_state capture;
 
     HR_TRY(hr_capture_state_of(stream, &capture));
-    HR_TRY(hr_placement_admit(stream, &capture, to));
-    HR_TRY(hr_placement_admit(stream, &capture, from));
+    HR_TRY(hr_placement_admit_copy(stream, &capture, to));
+    HR_TRY(hr_placement_admit_copy(stream, &capture, from));
     return to.size > 0 ? stream->device->driver->device_copy(to.address, from.address, to.size, stream->native) : HR_OK;
 }
 

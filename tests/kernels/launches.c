@@ -256,6 +256,7 @@ static void a_real_gpu_has_barriers_and_more_shared_memory_than_the_usual(void *
     enum { WORDS = 15000 };
     static uint32_t words[WORDS];
     const hr_geometry geometry = {{1, 1, 1}, {256, 1, 1}, sizeof words};
+    const hr_geometry in_parts = {{1, 1, 1}, {256, 1, 1}, sizeof words - 16 * KIB}; /* alone, less than the usual */
     const uint64_t count = WORDS;
     rig on = rig_open(NULL);
 
@@ -271,6 +272,10 @@ static void a_real_gpu_has_barriers_and_more_shared_memory_than_the_usual(void *
                              on.stream));
     rig_read(&on, span, words);
     for (uint32_t i = 0; i < WORDS; i++) assert_int_equal(words[i], WORDS - 1 - i);
+    assert_ok(hr_launch_grid(kernel_of(on.probes, "reverse_in_parts"), &in_parts,
+                             ARGUMENTS(hr_writes(span), HR_VALUE(count)), on.stream));
+    rig_read(&on, span, words);
+    for (uint32_t i = 0; i < WORDS; i++) assert_int_equal(words[i], i);
     rig_close(&on);
 }
 

@@ -79,4 +79,14 @@ HR_KERNEL(reverse, (hr_u32 *, words), (hr_u64, count)) {
     __syncthreads();
     HR_FOR_EACH(i, count) words[i] = staged[count - 1 - i];
 }
+
+/* The same, with the first 4096 words in shared memory of its own. */
+HR_KERNEL(reverse_in_parts, (hr_u32 *, words), (hr_u64, count)) {
+    __shared__ hr_u32 first[4096];
+    extern __shared__ hr_u32 staged[];
+
+    HR_FOR_EACH(i, count) * (i < 4096 ? &first[i] : &staged[i - 4096]) = words[i];
+    __syncthreads();
+    HR_FOR_EACH(i, count) words[count - 1 - i] = i < 4096 ? first[i] : staged[i - 4096];
+}
 #endif

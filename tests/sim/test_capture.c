@@ -1,11 +1,31 @@
 /* The simulator's stream capture: what it records, and each thing that spoils it. */
 #include "either.h"
 
-static int finish(void *queue) {
+static int end(void *queue) {
     void *graph;
     int result = end_capture(queue, &graph);
 
     return result ? result : graph_destroy(graph);
+}
+
+/* On HIP only another capture takes the streams out of one that failed to end. */
+static void start_afresh(void *queue) {
+    hr_hip_capture_status status;
+    void *left = NULL;
+
+    OK(hipStreamGetCaptureInfo_v2(queue, &status, NULL, &left, NULL, NULL));
+    assert_int_not_equal(stream_synchronize(queue), 0);
+    OK(begin_capture(queue, RELAXED));
+    OK(end(queue));
+    if (left) OK(graph_destroy(left));
+}
+
+static int finish(void *queue) {
+    int result = end(queue);
+
+    if (is_hip() && (result == HR_hipErrorStreamCaptureInvalidated || result == HR_hipErrorStreamCaptureUnjoined))
+        start_afresh(queue);
+    return result;
 }
 
 static int status_of(void *queue) {
@@ -118,10 +138,10 @@ TEST(on_hip_a_synchronous_copy_anywhere_spoils_every_capture) {
     assert_int_equal(finish(stream), is_hip() ? HR_hipErrorStreamCaptureInvalidated : 0);
 }
 
-TEST(on_hip_waiting_for_another_stream_is_unsafe) {
+TEST(waiting_for_another_stream_is_unsafe) {
     OK(begin_capture(stream, THREAD_LOCAL));
-    assert_int_equal(stream_synchronize(other), is_hip() ? HR_hipErrorStreamCaptureUnsupported : 0);
-    assert_int_equal(finish(stream), is_hip() ? HR_hipErrorStreamCaptureInvalidated : 0);
+    GIVES(stream_synchronize(other), STREAM_CAPTURE_UNSUPPORTED);
+    GIVES(finish(stream), STREAM_CAPTURE_INVALIDATED);
 }
 
 static void fork_other(void) {
@@ -162,7 +182,7 @@ int main(void) {
         CASE(a_capture_may_not_wait_for_work_outside_it),
         CASE(the_legacy_stream_spoils_the_capture_of_a_blocking_stream),
         CASE(on_hip_a_synchronous_copy_anywhere_spoils_every_capture),
-        CASE(on_hip_waiting_for_another_stream_is_unsafe),
+        CASE(waiting_for_another_stream_is_unsafe),
         CASE(a_forked_stream_must_be_joined),
         CASE(another_thread_may_end_only_a_relaxed_capture),
     };

@@ -276,7 +276,7 @@ TEST(strix_halo_alone_cannot_pin_several_gib) {
     OK(end_capture(stream, &graph));
     OK(graph_destroy(graph));
     if (expected) assert_int_equal(upload_now(target, source, 3 * GIB), expected);
-    assert_int_equal(pin(source, 3 * GIB), expected);
+    assert_int_equal(pin(source, 3 * GIB), expected ? HR_hipErrorInvalidValue : 0);
     if (!expected) OK(unpin(source));
     OK(release(target));
     munmap(source, 3 * GIB);

@@ -124,6 +124,7 @@ TEST(a_destroyed_stream_finishes_its_work_but_takes_no_more) {
     OK(event_record(marker, gone));
     OK(stream_destroy(gone));
     OK(event_synchronize(marker));
+    assert_int_equal(sim_take_misuses(), is_hip()); /* HIP's event still points to the stream */
     assert_true(device_holds(device, SIZE, 1));
     OK(event_destroy(marker));
 

@@ -155,6 +155,11 @@ static hr_status device_copy(void *to, const void *from, size_t size, void *stre
     return hr_cpu_submit(stream, copy_rows, &copy, sizeof copy);
 }
 
+static bool keeps_address(const void *host) {
+    (void)host;
+    return true;
+}
+
 const hr_driver hr_cpu_driver = {
     .name = "cpu",
     .start = start,
@@ -171,6 +176,7 @@ const hr_driver hr_cpu_driver = {
     .unpin = unpin,
     .classify = classify,
     .allocation_of = allocation_of,
+    .keeps_address = keeps_address,
     .stream_create = hr_cpu_handle_create,
     .stream_destroy = hr_cpu_handle_destroy,
     .stream_synchronize = synchronize,

@@ -28,6 +28,34 @@ static const char *error_name(int code) {
     return cu.cuGetErrorName(code, &name) == HR_CUDA_SUCCESS ? name : NULL;
 }
 
+#define COMPUTE_MODE_ADVICE "the GPU's compute mode may forbid this process, which nvidia-smi shows"
+
+static const char *advice(int code) {
+    switch (code) {
+    case HR_CUDA_ERROR_DEVICE_UNAVAILABLE: return COMPUTE_MODE_ADVICE;
+    case HR_CUDA_ERROR_SYSTEM_NOT_READY:
+        return "a service that the driver needs, such as the fabric manager, is not running";
+    case HR_CUDA_ERROR_SYSTEM_DRIVER_MISMATCH:
+        return "the library and the kernel's driver are of different releases, as after an update with no restart";
+    case HR_CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE:
+        return "this GPU cannot use CUDA's forward-compatible library; take its folder off the library path";
+    case HR_CUDA_ERROR_CONTAINED:
+    case HR_CUDA_ERROR_ILLEGAL_ADDRESS:
+    case HR_CUDA_ERROR_LAUNCH_TIMEOUT:
+    case HR_CUDA_ERROR_ASSERT:
+    case HR_CUDA_ERROR_HARDWARE_STACK_ERROR:
+    case HR_CUDA_ERROR_ILLEGAL_INSTRUCTION:
+    case HR_CUDA_ERROR_MISALIGNED_ADDRESS:
+    case HR_CUDA_ERROR_INVALID_ADDRESS_SPACE:
+    case HR_CUDA_ERROR_INVALID_PC:
+    case HR_CUDA_ERROR_LAUNCH_FAILED:
+    case HR_CUDA_ERROR_TENSOR_MEMORY_LEAK:
+    case HR_CUDA_ERROR_MPS_CLIENT_TERMINATED:
+    case HR_CUDA_ERROR_EXTERNAL_DEVICE: return "earlier work on the GPU has failed, and CUDA needs a new process";
+    default: return NULL;
+    }
+}
+
 /* The plural call succeeds on pageable memory, and leaves the type 0. */
 static hr_gpu_place locate(const void *address) {
     unsigned type = 0;
@@ -43,6 +71,15 @@ static hr_gpu_place locate(const void *address) {
     if (type == HR_CU_MEMORYTYPE_HOST) return (hr_gpu_place){HR_MEMORY_REGISTERED, start};
     if (type == HR_CU_MEMORYTYPE_DEVICE) return (hr_gpu_place){HR_MEMORY_DEVICE, start};
     return (hr_gpu_place){.kind = HR_MEMORY_PAGEABLE};
+}
+
+static bool keeps_address(const void *host) {
+    hr_cu_pointer_attribute attribute = HR_CU_POINTER_ATTRIBUTE_DEVICE_POINTER;
+    hr_cu_address on_device = 0;
+    void *value = &on_device;
+
+    return cu.cuPointerGetAttributes(1, &attribute, &value, to_address(host)) == HR_CUDA_SUCCESS &&
+           on_device == to_address(host);
 }
 
 static int get_attribute(int *value, int attribute, int index) {
@@ -120,6 +157,7 @@ static const hr_gpu_attributes attributes = {
 static hr_gpu describe_calls(void) {
     return (hr_gpu){
         .error_name = error_name,
+        .advice = advice,
         .locate = locate,
         .attributes = attributes,
         .max_launch_threads = UINT64_MAX,
@@ -207,6 +245,14 @@ static hr_status describe_device(int index, cuda_context *context) {
     return hr_gpu_read_traits(&gpu, index, &base->traits);
 }
 
+/* A GPU whose compute mode is "prohibited" gives no better code. */
+static hr_status retain(cuda_context *context) {
+    int code = cu.cuDevicePrimaryCtxRetain(&context->primary, context->device);
+    hr_status status = hr_gpu_check(&gpu, "cuDevicePrimaryCtxRetain", code);
+
+    return code == HR_CUDA_ERROR_UNKNOWN ? hr_fail(status, "%s; " COMPUTE_MODE_ADVICE, hr_last_error()) : status;
+}
+
 /* Here and on closing the thread may have no context, without which the driver may refuse to relax. */
 static hr_status open_device(int index, hr_context **out) {
     cuda_context *context = calloc(1, sizeof *context);
@@ -217,7 +263,7 @@ static hr_status open_device(int index, hr_context **out) {
     if (!context) return hr_fail_memory("a CUDA context");
     (void)hr_gpu_relax(&gpu, &entry);
     status = describe_device(index, context);
-    if (status == HR_OK) status = CHECKED(cuDevicePrimaryCtxRetain, &context->primary, context->device);
+    if (status == HR_OK) status = retain(context);
     hr_gpu_restore_mode(&gpu, &entry);
     if (status != HR_OK) {
         free(context);
@@ -268,5 +314,6 @@ const hr_driver hr_cuda_driver = {
     .close = close_device,
     .enter = enter,
     .leave = leave,
+    .keeps_address = keeps_address,
     HR_GPU_ENTRIES,
 };

@@ -8,9 +8,6 @@
 #include "driver/gpu_launch.h"
 #include "driver/vendor/cuda_launch.h"
 
-/* A kernel must ask before it may have more. */
-enum { USUAL_SHARED_BYTES = 48 * 1024 };
-
 static struct { HR_CUDA_LAUNCH_FUNCTIONS(HR_FUNCTION_MEMBER) } cu;
 
 #define CHECKED(function, ...) hr_gpu_check(hr_cuda_calls, #function, cu.function(__VA_ARGS__))
@@ -73,26 +70,36 @@ static hr_status find(void *module, const char *name, hr_function_facts *out) {
     return HR_OK;
 }
 
+static hr_status read_shared_limit(hr_cu_function function, int *limit) {
+    return CHECKED(cuFuncGetAttribute, limit, HR_CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, function);
+}
+
 static hr_status raise_shared_limit(hr_cu_function function, int bytes) {
     int limit = 0;
 
-    HR_TRY(CHECKED(cuFuncGetAttribute, &limit, HR_CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, function));
+    HR_TRY(read_shared_limit(function, &limit));
     if (limit >= bytes) return HR_OK;
     hr_status status = CHECKED(cuFuncSetAttribute, function, HR_CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, bytes);
-    return status == HR_OK
-               ? HR_OK
-               : hr_fail(status, "a block cannot have %d bytes of shared memory: %s", bytes, hr_last_error());
+    return status == HR_OK ? HR_OK : hr_fail(status, HR_SHARED_MESSAGE, bytes, hr_last_error());
+}
+
+/* A kernel must ask for more than 48 KiB, and the shared memory that it declares counts too. */
+static hr_status allow_shared(hr_cu_function function, int bytes) {
+    static hr_mutex raising = HR_MUTEX_INIT; /* or a thread that needs less could lower the limit again */
+    int limit = 0;
+
+    HR_TRY(read_shared_limit(function, &limit));
+    if (limit >= bytes) return HR_OK;
+    hr_lock(&raising);
+    hr_status status = raise_shared_limit(function, bytes);
+    hr_unlock(&raising);
+    return status;
 }
 
 static hr_status launch(const hr_dispatch *dispatch) {
-    static hr_mutex raising = HR_MUTEX_INIT;
+    int shared_bytes = (int)dispatch->geometry->shared_bytes;
 
-    if (dispatch->geometry->shared_bytes > USUAL_SHARED_BYTES) {
-        hr_lock(&raising);
-        hr_status status = raise_shared_limit((void *)dispatch->function, (int)dispatch->geometry->shared_bytes);
-        hr_unlock(&raising);
-        HR_TRY(status);
-    }
+    if (shared_bytes > 0) HR_TRY(allow_shared((void *)dispatch->function, shared_bytes));
     return hr_gpu_check(hr_cuda_calls, "cuLaunchKernel", hr_gpu_dispatch(cu.cuLaunchKernel, dispatch));
 }
 

@@ -55,6 +55,12 @@ static hr_gpu_place locate(const void *address) {
     return place;
 }
 
+static bool keeps_address(const void *host) {
+    hr_hip_pointer_info info = {0};
+
+    return hr_gpu_tolerate(&gpu, hip.hipPointerGetAttributes(&info, host)) && info.device_pointer == host;
+}
+
 static int copy_2d(hr_direction direction, const hr_tile *tile, void *stream) {
     const hr_rows *shape = &tile->shape;
 
@@ -139,7 +145,7 @@ static hr_status initialize(const char *library) {
     if (hr_gpu_check(&gpu, "hipInit", code) == HR_OK) return HR_OK;
     /* Some releases say "invalid device" when they cannot open the kernel's driver. */
     if (code == HR_hipErrorNoDevice || code == HR_hipErrorInvalidDevice)
-        return hr_fail(HR_NO_DEVICE, "%s found no device (hipInit gave %d); it needs an AMD GPU and access to /dev/kfd",
+        return hr_fail(HR_NO_DEVICE, "%s found no device (hipInit gave %d); it needs an AMD GPU and " HR_HIP_NEEDS,
                        library, code);
     return hr_fail(HR_DRIVER_ERROR, "%s: %s", library, hr_last_error());
 }
@@ -226,5 +232,6 @@ const hr_driver hr_hip_driver = {
     .close = close_device,
     .enter = enter,
     .leave = leave,
+    .keeps_address = keeps_address,
     HR_GPU_ENTRIES,
 };

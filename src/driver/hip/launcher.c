@@ -48,7 +48,13 @@ static hr_status find(void *module, const char *name, hr_function_facts *out) {
 }
 
 static hr_status launch(const hr_dispatch *dispatch) {
-    return hr_gpu_check(hr_hip_calls, "hipModuleLaunchKernel", hr_gpu_dispatch(hip.hipModuleLaunchKernel, dispatch));
+    int shared_bytes = (int)dispatch->geometry->shared_bytes;
+    hr_hip_result code = hr_gpu_dispatch(hip.hipModuleLaunchKernel, dispatch);
+    hr_status status = hr_gpu_check(hr_hip_calls, "hipModuleLaunchKernel", code);
+
+    /* All else that gives this code has been checked. */
+    if (code != HR_hipErrorInvalidValue || shared_bytes == 0) return status;
+    return hr_fail(status, HR_SHARED_MESSAGE, shared_bytes, hr_last_error());
 }
 
 const hr_launcher hr_hip_launcher = {.load = load, .unload = unload, .find = find, .launch = launch};
