@@ -25,7 +25,9 @@ hr_status hr_pinned_block_create(hr_device *device, size_t size, hr_pinned_block
 /* Enters the device itself, and accepts a block that is all zero. */
 void hr_pinned_block_destroy(hr_device *device, hr_pinned_block *block);
 
-/* Whether a driver may be handed the range as pinned. Refuses device memory. Between enter and leave. */
-hr_status hr_host_is_pinned(hr_device *device, hr_direction direction, const void *host, size_t size, bool *pinned);
+/* Whether a driver may be handed the range as pinned. Refuses device memory. If the driver cannot say, the range counts
+ * as pageable unless the caller `must_know`. Between enter and leave. */
+hr_status hr_host_is_pinned(hr_device *device, hr_direction direction, const void *host, size_t size, bool must_know,
+                            bool *pinned);
 
 #endif

@@ -97,9 +97,14 @@ void hr_pinned_destroy(hr_pinned *pinned) {
 
 void *hr_pinned_data(const hr_pinned *pinned) { return pinned ? pinned->block.host : NULL; }
 
-hr_status hr_host_is_pinned(hr_device *device, hr_direction direction, const void *host, size_t size, bool *pinned) {
+hr_status hr_host_is_pinned(hr_device *device, hr_direction direction, const void *host, size_t size, bool must_know,
+                            bool *pinned) {
     hr_memory_kind kind = device->driver->classify(host, size);
 
+    if (kind == HR_MEMORY_UNANSWERED && must_know) {
+        return hr_fail(HR_DRIVER_ERROR,
+                       "the driver cannot say whether %p is pinned; an earlier kernel may have faulted", host);
+    }
     if (kind == HR_MEMORY_DEVICE) {
         return hr_fail(HR_INVALID_ARGUMENT, "%p is device memory, where host memory was expected", host);
     }

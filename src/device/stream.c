@@ -63,6 +63,7 @@ void hr_stream_hold(_Atomic(hr_stream *) *holder, hr_stream *stream) {
 }
 
 void hr_stream_destroy(hr_stream *stream) {
+    bool capturing = false;
     hr_entry entry;
     hr_message message;
 
@@ -70,7 +71,10 @@ void hr_stream_destroy(hr_stream *stream) {
     if (stream->owned) hr_capture_abandon(stream);
     if (stream->owned && hr_device_enter_to_free(stream->device, &entry)) {
         hr_message_save(&message);
-        if (synchronize(stream) != HR_OK) hr_message_restore(&message);
+        /* If the driver cannot say, a wait that spoils a capture is better than work that outlives its memory. */
+        (void)stream->device->driver->stream_is_capturing(stream->native, &capturing);
+        if (!capturing) (void)stream->device->driver->stream_synchronize(stream->native);
+        hr_message_restore(&message);
         hr_device_leave(stream->device, &entry);
     }
     const hr_stream_watcher *watcher = stream->device->watcher;

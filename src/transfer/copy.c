@@ -72,7 +72,8 @@ static hr_status route_copy(const hr_copy *copy, hr_copy_facts *facts, hr_route 
     *choice = hr_policy_route(&device->policy, facts);
     if (choice->route == HR_ROUTE_DIRECT && asked == HR_ROUTE_AUTO && !capture.capturing) return HR_OK;
 
-    HR_TRY(hr_host_is_pinned(device, copy->direction, copy->whole.host, facts->host_extent, &facts->host_is_pinned));
+    HR_TRY(hr_host_is_pinned(device, copy->direction, copy->whole.host, facts->host_extent, capture.capturing,
+                             &facts->host_is_pinned));
     HR_TRY(choose(&device->policy, facts, asked, choice));
     return capture.capturing ? check_capture(copy, facts, choice->route) : HR_OK;
 }
