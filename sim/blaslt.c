@@ -38,6 +38,7 @@ typedef struct preference {
 /* Like a real kernel, it relies on what the preference promised. */
 typedef struct algorithm {
     uint16_t alignments[MATRICES];
+    uint16_t bias_alignment; /* cuBLASLt judges by the pointer that its heuristic is shown */
     bool splits, narrow_partial;
 } algorithm;
 
@@ -171,6 +172,8 @@ static sim_result choose(const description *how, const layout *const layouts[MAT
                         .narrow_partial =
                             (wanted->reductions & ~(uint32_t)HR_CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE) != 0};
     for (size_t i = 0; i < MATRICES; i++) chosen.alignments[i] = (uint16_t)wanted->alignments[i];
+    uintptr_t bias = (uintptr_t)product.bias | EITHER(256, 1);
+    chosen.bias_alignment = (uint16_t)(bias & -bias);
     *out = (result){.workspace_size = chosen.splits ? needed : 0};
     memcpy(out->algorithm, &chosen, sizeof chosen);
     return SIM_OK;
@@ -199,6 +202,8 @@ static sim_result run(sim_product *product, const void *choice, size_t workspace
         if (bits % chosen.alignments[i] != 0)
             return sim_blas_misuse("an operand is less aligned than the preference said");
     }
+    if ((uintptr_t)product->bias % chosen.bias_alignment != 0)
+        return sim_blas_misuse("the bias is less aligned than the one for which the algorithm was chosen");
     if ((uintptr_t)product->workspace % EITHER(256, 16) != 0) return SIM_INVALID_VALUE;
     if (chosen.splits && (!product->workspace || workspace_size < sim_product_workspace(product)))
         return SIM_INVALID_VALUE;

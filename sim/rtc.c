@@ -13,6 +13,7 @@ HR_HIPRTC_FUNCTIONS(SIM_EXPORT)
 #define GET_IMAGE_SIZE hiprtcGetCodeSize
 static const char architecture_flag[] = "--offload-arch=";
 static const char others_flag[] = "--fmad";
+static const char linking_flag[] = "-fgpu-rdc";
 static const char *const architectures[] = {"gfx942", "gfx1151"};
 static const int version = 9;
 #else
@@ -22,6 +23,7 @@ HR_NVRTC_FUNCTIONS(SIM_EXPORT)
 #define GET_IMAGE_SIZE nvrtcGetCUBINSize
 static const char architecture_flag[] = "--gpu-architecture=";
 static const char others_flag[] = "-ffp-contract";
+static const char linking_flag[] = "-dlto"; /* gives no machine code, and no word of it */
 static const char *const architectures[] = {"sm_90", "sm_121"};
 static const int version = 13;
 #endif
@@ -107,6 +109,7 @@ hr_rtc_result RTC(CompileProgram)(hr_rtc_program program, int count, hr_rtc_text
     const char *architecture = NULL;
     const char *flags[MOST_FLAGS];
     size_t flag_count = 0;
+    bool for_linking = false;
 
     if (!compiled) return HR_NVRTC_ERROR_INVALID_PROGRAM;
     if (count < 0 || count > MOST_FLAGS || (count > 0 && !options)) return HR_NVRTC_ERROR_INVALID_INPUT;
@@ -117,12 +120,14 @@ hr_rtc_result RTC(CompileProgram)(hr_rtc_program program, int count, hr_rtc_text
         const char *option = options[i];
         bool names_one = starts_with(option, architecture_flag);
 
+        for_linking |= strcmp(option, linking_flag) == 0;
         if (names_one) architecture = known_architecture(option + strlen(architecture_flag));
         if ((names_one && !architecture) || starts_with(option, others_flag)) return refuse_option(compiled, option);
         if (starts_with(option, "-D") || starts_with(option, "-U") || starts_with(option, "-I"))
             flags[flag_count++] = option;
     }
     if (!architecture) return refuse_option(compiled, architecture_flag);
+    if (for_linking) return HR_NVRTC_SUCCESS;
     sim_cc(compiled->sources, compiled->count, architecture, flags, flag_count, &compiled->image, &compiled->log);
     return compiled->image.size > 0 ? HR_NVRTC_SUCCESS : HR_NVRTC_ERROR_COMPILATION;
 }

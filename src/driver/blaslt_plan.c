@@ -86,6 +86,12 @@ static hr_status set_bias(const hr_blaslt *lt, hr_lt_plan *plan, const void *bia
     return HR_OK;
 }
 
+/* cuBLASLt's heuristic judges the bias's alignment by its address, and reads nothing there. It is shown the least
+ * aligned one that the plan will serve. */
+static const char *least_aligned(const hr_lt_key *key, const char *bias) {
+    return bias + (key->matrices[HR_LT_OUT].alignment % HR_ALIGNMENT & ~(uintptr_t)bias);
+}
+
 static hr_status describe(const hr_blaslt *lt, hr_lt_plan *plan, const void *bias) {
     const hr_blaslt_numbers *numbers = &lt->numbers;
     const hr_lt_matrix *matrices = plan->key.matrices;
@@ -98,7 +104,7 @@ static hr_status describe(const hr_blaslt *lt, hr_lt_plan *plan, const void *bia
     if (!bias) return HR_OK;
     HR_TRY(set_number(lt, plan, numbers->epilogue, numbers->with_bias));
     if (numbers->bias_type) HR_TRY(set_number(lt, plan, numbers->bias_type, type_of(lt, &plan->key)));
-    return set_bias(lt, plan, bias);
+    return set_bias(lt, plan, least_aligned(&plan->key, bias));
 }
 
 static hr_status prefer(const hr_blaslt *lt, hr_lt_preference preference, int attribute, uint32_t value) {

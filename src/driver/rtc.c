@@ -57,7 +57,12 @@ static hr_status build(const hr_rtc *rtc, hr_rtc_program program, const hr_compi
     HR_TRY(fetch(rtc, program, rtc->call.rtcGetProgramLogSize, rtc->call.rtcGetProgramLog, &out->log));
     if (code == HR_NVRTC_ERROR_COMPILATION || code == HR_NVRTC_ERROR_INVALID_OPTION) return HR_OK;
     HR_TRY(check(rtc, "compile", code));
-    return fetch(rtc, program, rtc->call.rtcGetImageSize, rtc->call.rtcGetImage, &out->image);
+    HR_TRY(fetch(rtc, program, rtc->call.rtcGetImageSize, rtc->call.rtcGetImage, &out->image));
+    if (out->image.size > 0) return HR_OK;
+    return hr_fail(
+        HR_INVALID_ARGUMENT,
+        "%s gave no machine code; leave out any flag that asks for code to link later, such as -dlto or -fgpu-rdc",
+        rtc->path);
 }
 
 hr_status hr_rtc_compile(const hr_rtc *rtc, const hr_compile_job *job, hr_compiled *out) {
