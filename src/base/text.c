@@ -29,7 +29,8 @@ static bool is_printable(uint32_t code_point) {
     bool control = code_point < 0x20 || (code_point >= 0x7F && code_point < 0xA0);
     bool breaks_or_reorders =
         (code_point >= 0x2028 && code_point <= 0x202E) || (code_point >= 0x2066 && code_point <= 0x2069);
-    return !control && !breaks_or_reorders;
+    bool marks_direction = code_point == 0x061C || code_point == 0x200E || code_point == 0x200F;
+    return !control && !breaks_or_reorders && !marks_direction;
 }
 
 size_t hr_escape(const char *text, size_t size, char *out, size_t capacity) {

@@ -9,6 +9,7 @@
 #include "base/os_path.h"
 #include "base/text.h"
 #include "format/bounds.h"
+#include "format/path.h"
 
 enum { LONGEST_STEM = 180, MOST_OPEN_DRAFTS = 64 };
 static const uint64_t default_shard_size = 50000000000; /* transformers' */
@@ -23,6 +24,7 @@ static hr_status check_stem(const char *stem) {
         valid = length > 0;
     }
     const char *fault = valid ? hr_name_fault(stem, size) : NULL;
+    if (valid && !fault) fault = hr_path_escape(stem);
     if (fault) return hr_fail(HR_INVALID_ARGUMENT, "the name '%s' %s", hr_shorten(stem, size).text, fault);
     if (valid) return HR_OK;
     return hr_fail(HR_INVALID_ARGUMENT, "the name '%s' must be 1 to %d bytes of UTF-8, with no slash and no dot first",

@@ -1,4 +1,4 @@
-/* The most that a checkpoint may ask of us. docs/checkpoints.md states the same figures. */
+/* The most that a checkpoint may ask of us. docs/limits.md states the same figures. */
 #ifndef HR_FORMAT_BOUNDS_H
 #define HR_FORMAT_BOUNDS_H
 
@@ -14,5 +14,14 @@ enum {
     HR_MAX_GGUF_DEPTH = 16,        /* of arrays in arrays */
     HR_MAX_GGUF_PARTS = 65535,     /* the format's own */
 };
+
+/* A catalogue can take eleven times the bytes of its header. So a header or index larger than this is first surveyed:
+ * checked against the limits by a pass that keeps nothing. GGUF is read through a window that is small enough to stay
+ * in the processor's cache between the read and the parsing. */
+#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+enum { HR_SURVEY_SIZE = 100, HR_WINDOW_SIZE = 100 }; /* within the reach of small inputs */
+#else
+enum { HR_SURVEY_SIZE = 16 * 1024 * 1024, HR_WINDOW_SIZE = 128 * 1024 };
+#endif
 
 #endif

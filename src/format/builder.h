@@ -24,6 +24,7 @@ struct hr_checkpoint {
     hr_list warnings; /* of hr_text */
     hr_names names;   /* of the tensors */
     bool skip_arrays;
+    bool overtaken; /* a save changed the checkpoint while it was read, so neither success nor failure counts */
     size_t tensors_read;
     size_t metadata_read;
 };

@@ -10,17 +10,14 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "numbers are taken as the file has them");
 
-/* Small enough to stay in the processor's cache between the read and the parsing. */
-static const size_t window_size = 128 * HR_KIB;
-
 static uint64_t limit_of(const hr_cursor *cursor) {
     return hr_min(cursor->source->identity.size, HR_MAX_GGUF_HEADER_SIZE);
 }
 
-hr_status hr_cursor_open(const hr_source *source, hr_cursor *cursor) {
-    char *window = malloc(window_size);
+hr_status hr_cursor_open(const hr_source *source, hr_survey *survey, hr_cursor *cursor) {
+    char *window = malloc(HR_WINDOW_SIZE);
 
-    *cursor = (hr_cursor){.source = source, .at = window, .end = window, .window = window};
+    *cursor = (hr_cursor){.source = source, .survey = survey, .at = window, .end = window, .window = window};
     return window ? HR_OK : hr_fail_memory(source->path);
 }
 
@@ -50,13 +47,17 @@ hr_status hr_cursor_expect(const hr_cursor *cursor, uint64_t count, size_t size,
 }
 
 static hr_status slide(hr_cursor *cursor) {
-    size_t size = hr_min(window_size, limit_of(cursor) - cursor->end_offset);
+    size_t size = hr_min(HR_WINDOW_SIZE, limit_of(cursor) - cursor->end_offset);
 
     if (cursor->end_offset == cursor->source->identity.size) {
         return hr_fail(HR_BAD_FILE, "%s: it is truncated: it ends within its header, after %" PRIu64 " bytes",
                        cursor->source->path, cursor->end_offset);
     }
     if (size == 0) return fail_limit(cursor);
+    if (cursor->survey && cursor->end_offset >= HR_SURVEY_SIZE) {
+        HR_TRY(cursor->survey(cursor->source));
+        cursor->survey = NULL;
+    }
     HR_TRY(hr_file_read(cursor->source->descriptor, cursor->source->path, cursor->end_offset, cursor->window, size));
     cursor->at = cursor->window;
     cursor->end = cursor->window + size;
@@ -64,7 +65,7 @@ static hr_status slide(hr_cursor *cursor) {
     return HR_OK;
 }
 
-hr_status hr_cursor_read(hr_cursor *cursor, void *to, size_t size) {
+hr_status hr_cursor_read_on(hr_cursor *cursor, void *to, size_t size) {
     for (size_t done = 0; done < size;) {
         if (cursor->at == cursor->end) HR_TRY(slide(cursor));
 

@@ -4,8 +4,11 @@
 
 #include "format/source.h"
 
+typedef hr_status hr_survey(const hr_source *source);
+
 typedef struct hr_cursor {
     const hr_source *source; /* borrowed */
+    hr_survey *survey;       /* if not NULL, it must pass before more than HR_SURVEY_SIZE bytes are read */
     const char *at;          /* the bytes from `at` to `end` are read from the file and not yet taken */
     const char *end;
     uint64_t end_offset; /* where `end` is in the file */
@@ -14,7 +17,7 @@ typedef struct hr_cursor {
 } hr_cursor;
 
 /* Close `cursor` whatever this returns. */
-hr_status hr_cursor_open(const hr_source *source, hr_cursor *cursor);
+hr_status hr_cursor_open(const hr_source *source, hr_survey *survey, hr_cursor *cursor);
 void hr_cursor_close(hr_cursor *cursor);
 
 static inline uint64_t hr_cursor_offset(const hr_cursor *cursor) {
@@ -25,7 +28,14 @@ static inline uint64_t hr_cursor_offset(const hr_cursor *cursor) {
  * header. Ask before allocating for them. `things` is a plural, for the message. */
 hr_status hr_cursor_expect(const hr_cursor *cursor, uint64_t count, size_t size, const char *things);
 
-hr_status hr_cursor_read(hr_cursor *cursor, void *to, size_t size);
+hr_status hr_cursor_read_on(hr_cursor *cursor, void *to, size_t size);
+
+static inline hr_status hr_cursor_read(hr_cursor *cursor, void *to, size_t size) {
+    if (size > (size_t)(cursor->end - cursor->at)) return hr_cursor_read_on(cursor, to, size);
+    memcpy(to, cursor->at, size);
+    cursor->at += size;
+    return HR_OK;
+}
 
 /* Passes over bytes that hr_cursor_expect() has vouched for. */
 void hr_cursor_skip(hr_cursor *cursor, size_t size);

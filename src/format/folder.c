@@ -1,6 +1,7 @@
-/* Chooses a folder's checkpoint: as transformers would, or else the only one that is there. */
+/* Chooses a folder's checkpoint: as transformers or diffusers would, or else the only one that is there. */
 #include "format/folder.h"
 
+#include <ctype.h>
 #include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,10 +10,13 @@
 #include "format/gguf.h"
 #include "format/path.h"
 
+enum { LONGEST_NAME = 1024 }; /* file systems stop at 255 characters */
+
 typedef enum entry_kind { INDEX, SHARD, TENSORS, PICKLE, GGUF, LATER_GGUF_PART } entry_kind;
 
 typedef struct folder_entry {
     hr_text name;
+    const char *lower; /* the name in lower case */
     entry_kind kind;
     bool used;
 } folder_entry;
@@ -24,7 +28,6 @@ static const struct {
 } patterns[] = {
     {"*.safetensors.index.json", INDEX},
     {"*.safetensors.index.*.json", INDEX},
-    {"*[0-9]-of-[0-9]*.safetensors", SHARD},
     {"*.safetensors", TENSORS},
     {"*.gguf", GGUF},
     {"*.bin", PICKLE},
@@ -33,17 +36,42 @@ static const struct {
     {"*.ckpt", PICKLE},
 };
 
+static bool is_numbered(const char *lower) {
+    static const char of[] = "-of-";
+
+    for (const char *at = lower; (at = strstr(at, of)); at++) {
+        if (at > lower && isdigit((unsigned char)at[-1]) && isdigit((unsigned char)at[strlen(of)])) return true;
+    }
+    return false;
+}
+
+/* Not by tolower(), since in a Turkish locale 'I' does not become 'i'. */
+static void make_lower(hr_text text, char *out) {
+    for (size_t i = 0; i <= text.size; i++) {
+        out[i] = (char)(text.data[i] >= 'A' && text.data[i] <= 'Z' ? text.data[i] - 'A' + 'a' : text.data[i]);
+    }
+}
+
 static hr_status add_entry(void *context, const char *name) {
     hr_folder *folder = context;
+    hr_text text = hr_text_of(name);
+    char lower[LONGEST_NAME + 1];
 
+    if (text.size > LONGEST_NAME) return HR_OK;
+    make_lower(text, lower);
     for (size_t i = 0; i < HR_COUNT(patterns); i++) {
         /* FNM_PERIOD passes over hidden files, such as the ._NAME that macOS leaves beside each one. */
-        if (fnmatch(patterns[i].pattern, name, FNM_PERIOD) != 0) continue;
+        if (fnmatch(patterns[i].pattern, lower, FNM_PERIOD) != 0) continue;
 
+        hr_text kept = {lower, text.size};
+        if (!hr_arena_keep(&folder->arena, &text) || !hr_arena_keep(&folder->arena, &kept)) {
+            return hr_fail_memory(folder->path);
+        }
         folder_entry *entry = hr_list_push(&folder->entries, sizeof *entry);
         if (!entry) return hr_fail_memory(folder->path);
-        *entry = (folder_entry){.name = hr_text_of(name), .kind = patterns[i].kind};
-        return hr_arena_keep(&folder->arena, &entry->name) ? HR_OK : hr_fail_memory(folder->path);
+        *entry = (folder_entry){.name = text, .lower = kept.data, .kind = patterns[i].kind};
+        if (entry->kind == TENSORS && is_numbered(lower)) entry->kind = SHARD;
+        return HR_OK;
     }
     return HR_OK;
 }
@@ -53,6 +81,34 @@ static folder_entry *find_entry(const hr_folder *folder, const char *name) {
 
     if (folder->entries.count == 0) return NULL;
     return bsearch(&key, folder->entries.items, folder->entries.count, sizeof(folder_entry), hr_compare_names);
+}
+
+/* The only name that is `lower` but for its case; NULL if there are none or several. */
+static const char *find_any_case(const hr_folder *folder, const char *lower) {
+    const folder_entry *entries = folder->entries.items;
+    const char *found = NULL;
+
+    for (size_t i = 0; i < folder->entries.count; i++) {
+        if (strcmp(entries[i].lower, lower) != 0) continue;
+        if (found) return NULL;
+        found = entries[i].name.data;
+    }
+    return found;
+}
+
+/* For a variant's index, NAME.safetensors.index.fp16.json, the full weights NAME.safetensors if they are there.
+ * Any other name comes back as it is. */
+static const char *prefer_full_weights(const hr_folder *folder, const char *name) {
+    static const char suffix[] = ".safetensors";
+    char lower[LONGEST_NAME + 1];
+
+    make_lower(hr_text_of(name), lower);
+    char *rest = strstr(lower, ".safetensors.index.");
+    if (!rest || strcmp(rest, ".safetensors.index.json") == 0) return name;
+    rest[strlen(suffix)] = '\0';
+
+    const char *full = find_any_case(folder, lower);
+    return full ? full : name;
 }
 
 /* The unused entries of some kinds. */
@@ -99,12 +155,14 @@ static hr_status choose_the_only_one(const hr_folder *folder, const char **name)
     selection choices = select_entries(folder, INDEX, INDEX);
 
     if (choices.count == 0) {
-        choices = select_entries(folder, SHARD, SHARD);
-        if (choices.count > 0) {
-            return hr_fail(HR_NOT_FOUND, "%s: it has numbered shards (%s) but their index is missing", folder->path,
+        selection shards = select_entries(folder, SHARD, SHARD);
+
+        choices = select_entries(folder, TENSORS, TENSORS);
+        if (shards.count > 0) {
+            return hr_fail(HR_NOT_FOUND, "%s: it has numbered shards (%s) but their index is missing%s%s", folder->path,
+                           shards.names, choices.count > 0 ? "; fetch it, or name another checkpoint: " : "",
                            choices.names);
         }
-        choices = select_entries(folder, TENSORS, TENSORS);
     }
     if (choices.count == 0) choices = select_entries(folder, GGUF, GGUF);
     if (choices.count == 0) return fail_without_weights(folder);
@@ -112,19 +170,21 @@ static hr_status choose_the_only_one(const hr_folder *folder, const char **name)
         return hr_fail(HR_BAD_FILE, "%s: it holds several checkpoints, so name one of them: %s", folder->path,
                        choices.names);
     }
-    *name = choices.first;
+    *name = prefer_full_weights(folder, choices.first);
     return HR_OK;
 }
 
 static hr_status choose_name(hr_folder *folder, hr_checkpoint *checkpoint, const char **name) {
-    static const char *const usual[] = {"model.safetensors", "model.safetensors.index.json"};
+    static const char *const usual[] = {"model.safetensors", "model.safetensors.index.json",
+                                        "diffusion_pytorch_model.safetensors.index.json",
+                                        "diffusion_pytorch_model.safetensors"};
     const char *config;
 
     HR_TRY(hr_path_join(&folder->arena, hr_text_of(folder->path), "config.json", &config));
     HR_TRY(hr_config_weights(config, checkpoint, &folder->arena, name));
-    for (size_t i = 0; !*name && i < HR_COUNT(usual); i++) {
-        if (find_entry(folder, usual[i])) *name = usual[i];
-    }
+    /* Exact names come first, as those are the ones that a save writes and removes. */
+    for (size_t i = 0; !*name && i < HR_COUNT(usual); i++) *name = find_entry(folder, usual[i]) ? usual[i] : NULL;
+    for (size_t i = 0; !*name && i < HR_COUNT(usual); i++) *name = find_any_case(folder, usual[i]);
     return *name ? HR_OK : choose_the_only_one(folder, name);
 }
 
@@ -175,6 +235,15 @@ hr_status hr_folder_warn_of_strays(hr_folder *folder, hr_checkpoint *checkpoint)
     if (strays.count == 0) return HR_OK;
     return hr_catalogue_warn(checkpoint, "%s is the checkpoint, and other files in the folder are ignored: %s",
                              folder->choice, strays.names);
+}
+
+bool hr_folder_has_moved_on(const hr_folder *folder, hr_checkpoint *checkpoint) {
+    hr_folder again;
+    bool moved =
+        hr_folder_choose(folder->path, checkpoint, &again) == HR_OK && strcmp(again.choice, folder->choice) != 0;
+
+    hr_folder_free(&again);
+    return moved;
 }
 
 void hr_folder_free(hr_folder *folder) {

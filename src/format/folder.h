@@ -18,6 +18,9 @@ void hr_folder_free(hr_folder *folder);
 /* Once the choice has been read, warns of the folder's tensor files and indexes that played no part. */
 hr_status hr_folder_warn_of_strays(hr_folder *folder, hr_checkpoint *checkpoint);
 
+/* Whether the folder would now give another choice. It may set a message. */
+bool hr_folder_has_moved_on(const hr_folder *folder, hr_checkpoint *checkpoint);
+
 /* The file that `transformers_weights` names in a config.json, in the arena; NULL if it names none. */
 hr_status hr_config_weights(const char *path, hr_checkpoint *checkpoint, hr_arena *arena, const char **name);
 

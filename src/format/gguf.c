@@ -36,16 +36,18 @@ static hr_status read_preamble(hr_cursor *cursor, preamble *out) {
     return hr_cursor_read(cursor, &out->metadata_count, sizeof out->metadata_count);
 }
 
+static hr_status read_rank(hr_cursor *cursor, hr_text name, uint32_t *rank) {
+    HR_TRY(hr_cursor_read(cursor, rank, sizeof *rank));
+    if (*rank <= HR_MAX_RANK) return hr_cursor_expect(cursor, *rank, sizeof(uint64_t), "dimensions");
+    return hr_fail(HR_BAD_FILE, "%s: tensor '%s' has %" PRIu32 " dimensions, over the limit of %d",
+                   cursor->source->path, hr_shorten(name.data, name.size).text, *rank, HR_MAX_RANK);
+}
+
 /* The file has the innermost dimension first. */
 static hr_status read_shape(hr_cursor *cursor, hr_arena *arena, hr_tensor_info *tensor) {
     uint32_t rank;
 
-    HR_TRY(hr_cursor_read(cursor, &rank, sizeof rank));
-    if (rank > HR_MAX_RANK) {
-        return hr_fail(HR_BAD_FILE, "%s: tensor '%s' has %" PRIu32 " dimensions, over the limit of %d",
-                       cursor->source->path, hr_shorten(tensor->name.data, tensor->name.size).text, rank, HR_MAX_RANK);
-    }
-    HR_TRY(hr_cursor_expect(cursor, rank, sizeof(uint64_t), "dimensions"));
+    HR_TRY(read_rank(cursor, tensor->name, &rank));
 
     uint64_t *shape = hr_arena_allocate(arena, rank * sizeof *shape);
     if (!shape) return hr_fail_memory(cursor->source->path);
@@ -85,12 +87,40 @@ static hr_status read_header(hr_checkpoint *checkpoint, hr_cursor *cursor) {
     HR_TRY(hr_catalogue_add_file(checkpoint, cursor->source));
     hr_catalogue_newest_file(checkpoint)->format = HR_FORMAT_GGUF;
     hr_catalogue_newest_file(checkpoint)->version = start.version;
-    HR_TRY(hr_gguf_read_metadata(checkpoint, cursor, start.metadata_count));
     HR_TRY(hr_cursor_expect(cursor, start.tensor_count, SMALLEST_TENSOR_ENTRY, "tensors"));
     HR_TRY(hr_catalogue_count_tensors(checkpoint, start.tensor_count));
+    HR_TRY(hr_gguf_read_metadata(checkpoint, cursor, start.metadata_count));
     for (uint64_t i = 0; i < start.tensor_count; i++) HR_TRY(read_tensor(checkpoint, cursor));
     HR_TRY(hr_gguf_name_tensors(checkpoint, first, path));
     return hr_gguf_lay_out(checkpoint, first, path, hr_cursor_offset(cursor));
+}
+
+static hr_status survey_header(hr_cursor *cursor) {
+    struct {
+        char type[4], offset[8];
+    } place;
+    preamble start;
+    hr_name_start name;
+    uint32_t rank;
+
+    HR_TRY(read_preamble(cursor, &start));
+    HR_TRY(hr_gguf_survey_metadata(cursor, start.metadata_count));
+    for (uint64_t i = 0; i < start.tensor_count; i++) {
+        HR_TRY(hr_gguf_pass_name(cursor, "a tensor's name", &name));
+        HR_TRY(read_rank(cursor, name.text, &rank));
+        hr_cursor_skip(cursor, rank * sizeof(uint64_t));
+        HR_TRY(hr_cursor_read(cursor, &place, sizeof place));
+    }
+    return HR_OK;
+}
+
+static hr_status survey(const hr_source *source) {
+    hr_cursor cursor;
+    hr_status status = hr_cursor_open(source, NULL, &cursor);
+
+    if (status == HR_OK) status = survey_header(&cursor);
+    hr_cursor_close(&cursor);
+    return status;
 }
 
 hr_status hr_gguf_read_file(hr_checkpoint *checkpoint, const hr_source *source) {
@@ -98,7 +128,7 @@ hr_status hr_gguf_read_file(hr_checkpoint *checkpoint, const hr_source *source) 
 
     if (!hr_source_is_gguf(source)) return hr_source_refuse_as(source, "GGUF");
 
-    hr_status status = hr_cursor_open(source, &cursor);
+    hr_status status = hr_cursor_open(source, survey, &cursor);
     if (status == HR_OK) status = read_header(checkpoint, &cursor);
     hr_cursor_close(&cursor);
     return status;

@@ -2,6 +2,7 @@
 #ifndef HR_FORMAT_GGUF_H
 #define HR_FORMAT_GGUF_H
 
+#include "base/text.h"
 #include "format/builder.h"
 #include "format/cursor.h"
 
@@ -9,6 +10,9 @@
 
 /* Adds the model that the file is the whole or any part of to an empty catalogue. It closes `source`. */
 hr_status hr_gguf_read(hr_checkpoint *checkpoint, hr_source *source);
+
+/* Holds a value of split.count to the limit. */
+hr_status hr_gguf_check_parts(const char *path, uint64_t count);
 
 /* Where a file's name has the last "-00002-of-00003" or the like; NULL if it has none. */
 const char *hr_gguf_numbering(const char *name);
@@ -26,11 +30,24 @@ hr_status hr_gguf_name_tensors(hr_checkpoint *checkpoint, size_t first, const ch
 
 /* gguf_metadata.c */
 
-/* Reads `count` entries as the metadata of the newest file. */
+/* Reads `count` entries as the keys and typed values of the newest file. */
 hr_status hr_gguf_read_metadata(hr_checkpoint *checkpoint, hr_cursor *cursor, uint64_t count);
+
+/* Adds the values as text. Printing numbers is slow, so this waits until the file has passed its checks. */
+hr_status hr_gguf_spell_metadata(hr_arena *arena, hr_file_info *file);
 
 /* Reads a key or a tensor's name into the arena. `what` says which, for messages. */
 hr_status hr_gguf_read_name(hr_cursor *cursor, hr_arena *arena, const char *what, hr_text *out);
+
+/* As much of a name as a message can show. */
+typedef struct hr_name_start {
+    hr_text text;
+    char bytes[sizeof(hr_short_text)];
+} hr_name_start;
+
+/* For a survey: these check the limits on metadata and on a name, and allocate nothing. */
+hr_status hr_gguf_survey_metadata(hr_cursor *cursor, uint64_t count);
+hr_status hr_gguf_pass_name(hr_cursor *cursor, const char *what, hr_name_start *out);
 
 /* NULL if the file has no such key. */
 const hr_metadata_value *hr_gguf_find(const hr_file_info *file, const char *key);

@@ -65,15 +65,28 @@ static bool is_utf8(hr_text text) {
     return true;
 }
 
+static hr_status read_name_size(hr_cursor *cursor, const char *what, uint64_t *size) {
+    HR_TRY(read_size(cursor, size));
+    if (*size <= HR_MAX_GGUF_NAME_SIZE) return HR_OK;
+    return hr_fail(HR_BAD_FILE, "%s: %s has %" PRIu64 " bytes, over the limit of %d", cursor->source->path, what, *size,
+                   HR_MAX_GGUF_NAME_SIZE);
+}
+
+hr_status hr_gguf_pass_name(hr_cursor *cursor, const char *what, hr_name_start *out) {
+    uint64_t size;
+
+    HR_TRY(read_name_size(cursor, what, &size));
+    out->text = (hr_text){out->bytes, hr_min(size, sizeof out->bytes)};
+    HR_TRY(hr_cursor_read(cursor, out->bytes, out->text.size));
+    hr_cursor_skip(cursor, size - out->text.size);
+    return HR_OK;
+}
+
 hr_status hr_gguf_read_name(hr_cursor *cursor, hr_arena *arena, const char *what, hr_text *out) {
     const char *path = cursor->source->path;
     uint64_t size;
 
-    HR_TRY(read_size(cursor, &size));
-    if (size > HR_MAX_GGUF_NAME_SIZE) {
-        return hr_fail(HR_BAD_FILE, "%s: %s has %" PRIu64 " bytes, over the limit of %d", path, what, size,
-                       HR_MAX_GGUF_NAME_SIZE);
-    }
+    HR_TRY(read_name_size(cursor, what, &size));
     HR_TRY(read_text(cursor, arena, size, out));
     return is_utf8(*out) ? HR_OK : hr_fail(HR_BAD_FILE, "%s: %s, '%s', is not UTF-8", path, what, shorten(*out).text);
 }
@@ -226,6 +239,33 @@ static hr_status read_value(value_reader *reader, hr_metadata_value *out) {
     return read_items(reader, type, 0, out);
 }
 
+static hr_status survey_value(value_reader *reader) {
+    const struct value_type *type;
+    hr_metadata_value value;
+    uint64_t scalar;
+    uint64_t parts;
+
+    HR_TRY(read_type(reader, &type));
+    if (type->type == HR_METADATA_ARRAY) return read_array(reader, 1, &value);
+    if (type->type == HR_METADATA_STRING) return skip_strings(reader->cursor, 1);
+    HR_TRY(hr_cursor_read(reader->cursor, &scalar, type->stored));
+    value = (hr_metadata_value){.type = type->type, .count = 1, .items.any = &scalar};
+    if (!hr_text_is(reader->key, "split.count") || !hr_metadata_natural(&value, &parts)) return HR_OK;
+    return hr_gguf_check_parts(reader->cursor->source->path, parts);
+}
+
+hr_status hr_gguf_survey_metadata(hr_cursor *cursor, uint64_t count) {
+    value_reader reader = {.cursor = cursor, .skip_arrays = true};
+    hr_name_start key;
+
+    for (uint64_t i = 0; i < count; i++) {
+        HR_TRY(hr_gguf_pass_name(cursor, "a metadata key", &key));
+        reader.key = key.text;
+        HR_TRY(survey_value(&reader));
+    }
+    return HR_OK;
+}
+
 static hr_status check_unique(const char *path, hr_text *keys, size_t count) {
     hr_names names = {0};
 
@@ -244,21 +284,29 @@ hr_status hr_gguf_read_metadata(hr_checkpoint *checkpoint, hr_cursor *cursor, ui
     HR_TRY(hr_catalogue_count_metadata(checkpoint, count));
 
     hr_text *keys = hr_arena_allocate(reader.arena, count * sizeof *keys);
-    hr_text *texts = hr_arena_allocate(reader.arena, count * sizeof *texts);
     hr_metadata_value *values = hr_arena_allocate(reader.arena, count * sizeof *values);
-    if (!keys || !texts || !values) return hr_fail_memory(cursor->source->path);
+    if (!keys || !values) return hr_fail_memory(cursor->source->path);
     for (size_t i = 0; i < count; i++) {
         HR_TRY(hr_gguf_read_name(cursor, reader.arena, "a metadata key", &keys[i]));
         reader.key = keys[i];
         HR_TRY(read_value(&reader, &values[i]));
-        if (!hr_metadata_text(reader.arena, &values[i], &texts[i])) return hr_fail_memory(cursor->source->path);
     }
     file->has_metadata = true;
     file->metadata_count = count;
     file->metadata_keys = keys;
-    file->metadata_values = texts;
     file->metadata_typed = values;
     return check_unique(cursor->source->path, keys, count);
+}
+
+hr_status hr_gguf_spell_metadata(hr_arena *arena, hr_file_info *file) {
+    hr_text *texts = hr_arena_allocate(arena, file->metadata_count * sizeof *texts);
+
+    if (!texts) return hr_fail_memory(file->path);
+    for (size_t i = 0; i < file->metadata_count; i++) {
+        if (!hr_metadata_text(arena, &file->metadata_typed[i], &texts[i])) return hr_fail_memory(file->path);
+    }
+    file->metadata_values = texts;
+    return HR_OK;
 }
 
 const hr_metadata_value *hr_gguf_find(const hr_file_info *file, const char *key) {

@@ -2,6 +2,7 @@
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <strings.h>
 
 #include "format/bounds.h"
 #include "format/gguf.h"
@@ -18,7 +19,9 @@ typedef struct part {
 
 static bool is_numbering(const char *text) {
     for (size_t i = 0; i < NUMBERING_SIZE; i++) {
-        if (numbering_form[i] == '0' ? !isdigit((unsigned char)text[i]) : text[i] != numbering_form[i]) return false;
+        int letter = (unsigned char)text[i];
+
+        if (numbering_form[i] == '0' ? !isdigit(letter) : tolower(letter) != numbering_form[i]) return false;
     }
     return true;
 }
@@ -46,18 +49,23 @@ static hr_status read_number(const hr_file_info *file, const char *path, const c
     return hr_fail(HR_BAD_FILE, "%s: its %s is not a whole number", path, key);
 }
 
+hr_status hr_gguf_check_parts(const char *path, uint64_t count) {
+    if (count <= HR_MAX_GGUF_PARTS) return HR_OK;
+    return hr_fail(HR_BAD_FILE, "%s: it is one of %" PRIu64 " parts, over the limit of %d", path, count,
+                   HR_MAX_GGUF_PARTS);
+}
+
 static hr_status read_part(hr_checkpoint *checkpoint, const hr_source *source, part *out) {
     const char *path = source->path;
 
     *out = (part){0};
     HR_TRY(hr_gguf_read_file(checkpoint, source));
-    HR_TRY(read_number(hr_catalogue_newest_file(checkpoint), path, "split.no", &out->number));
-    HR_TRY(read_number(hr_catalogue_newest_file(checkpoint), path, "split.count", &out->count));
-    if (out->count > HR_MAX_GGUF_PARTS) {
-        return hr_fail(HR_BAD_FILE, "%s: it is one of %" PRIu64 " parts, over the limit of %d", path, out->count,
-                       HR_MAX_GGUF_PARTS);
-    }
-    if (out->number == 0 || out->number < out->count) return HR_OK;
+
+    hr_file_info *file = hr_catalogue_newest_file(checkpoint);
+    HR_TRY(read_number(file, path, "split.no", &out->number));
+    HR_TRY(read_number(file, path, "split.count", &out->count));
+    HR_TRY(hr_gguf_check_parts(path, out->count));
+    if (out->number == 0 || out->number < out->count) return hr_gguf_spell_metadata(&checkpoint->arena, file);
     return hr_fail(HR_BAD_FILE, "%s: its split.no, %" PRIu64 ", is not below its split.count, %" PRIu64, path,
                    out->number, out->count);
 }
@@ -68,19 +76,19 @@ typedef struct part_path {
     char *numbering;
 } part_path;
 
-static void write_numbering(char *to, part which) {
+static void write_numbering(char *to, part which, size_t size) {
     char text[64];
 
     (void)snprintf(text, sizeof text, "-%05" PRIu64 "-of-%05" PRIu64, which.number + 1, which.count);
-    memcpy(to, text, NUMBERING_SIZE);
+    memcpy(to, text, size);
 }
 
 static hr_status start_paths(hr_checkpoint *checkpoint, const char *path, part named, part_path *out) {
     const char *numbering = hr_gguf_numbering(path + hr_path_folder(path).size);
     char expected[NUMBERING_SIZE + 1] = {0};
 
-    write_numbering(expected, named);
-    if (!numbering || memcmp(numbering, expected, NUMBERING_SIZE) != 0) {
+    write_numbering(expected, named, NUMBERING_SIZE);
+    if (!numbering || strncasecmp(numbering, expected, NUMBERING_SIZE) != 0) {
         return hr_fail(HR_BAD_FILE,
                        "%s: it is part %" PRIu64 " of %" PRIu64 ", so its name needs '%s' for the others to be found",
                        path, named.number + 1, named.count, expected);
@@ -141,7 +149,7 @@ hr_status hr_gguf_read(hr_checkpoint *checkpoint, hr_source *source) {
         checkpoint->warnings.count = warnings;
     }
     for (part next = {checkpoint->files.count, named.count}; next.number < next.count; next.number++) {
-        write_numbering(paths.numbering, next);
+        write_numbering(paths.numbering, next, NUMBER_SIZE);
         HR_TRY(add_part(checkpoint, paths.path, next));
     }
     HR_TRY(check_total(checkpoint));

@@ -1,4 +1,5 @@
 /* A repository in a Hugging Face cache: refs/main holds the name of a folder in snapshots/. */
+#include "base/os_path.h"
 #include "format/folder.h"
 #include "format/path.h"
 
@@ -54,8 +55,8 @@ static bool has_repository_name(const char *path) {
     static const char prefix[] = "models--";
     size_t at = strlen(path);
 
-    while (at > 0 && path[at - 1] == '/') at--;
-    while (at > 0 && path[at - 1] != '/') at--;
+    while (at > 0 && hr_is_separator(path[at - 1])) at--;
+    while (at > 0 && !hr_is_separator(path[at - 1])) at--;
     return strncmp(path + at, prefix, strlen(prefix)) == 0;
 }
 

@@ -6,23 +6,50 @@
 #include "format/bounds.h"
 #include "format/path.h"
 
-static hr_status read_map(const char *path, hr_json *json, hr_list *entries) {
+typedef hr_status entry_keeper(const char *path, hr_list *list, hr_placement entry);
+
+static hr_status keep_placement(const char *path, hr_list *placements, hr_placement entry) {
+    hr_placement *place = hr_list_push(placements, sizeof entry);
+
+    if (!place) return hr_fail_memory(path);
+    *place = entry;
+    return HR_OK;
+}
+
+/* Drops the repeats from a list of files' names. */
+static hr_status count_shards(const char *path, hr_list *files) {
+    hr_names unique = {0};
+
+    HR_TRY(hr_names_build(&unique, files, sizeof(hr_text), 0));
+    hr_names_free(&unique);
+    if (files->count <= HR_MAX_SHARDS) return HR_OK;
+    return hr_fail(HR_BAD_FILE, "%s: the index is over the limit of %d shards", path, HR_MAX_SHARDS);
+}
+
+static hr_status keep_file(const char *path, hr_list *files, hr_placement entry) {
+    if (files->count > 0 && hr_text_equal(((hr_text *)files->items)[files->count - 1], entry.file)) return HR_OK;
+
+    hr_text *file = hr_list_push(files, sizeof *file);
+    if (!file) return hr_fail_memory(path);
+    *file = entry.file;
+    return files->count > (size_t)HR_MAX_SHARDS * 5 / 2 ? count_shards(path, files) : HR_OK;
+}
+
+static hr_status read_map(const char *path, hr_json *json, entry_keeper *keep, hr_list *entries) {
     hr_placement entry = {0};
 
     entries->count = 0;
     hr_json_enter_object(json);
-    while (hr_json_next_key(json, &entry.tensor) && hr_json_string(json, &entry.file)) {
-        if (entries->count == HR_MAX_TENSORS) {
+    for (size_t count = 0; hr_json_next_key(json, &entry.tensor) && hr_json_string(json, &entry.file); count++) {
+        if (count == HR_MAX_TENSORS) {
             return hr_fail(HR_BAD_FILE, "%s: the index is over the limit of %d tensors", path, HR_MAX_TENSORS);
         }
-        hr_placement *place = hr_list_push(entries, sizeof entry);
-        if (!place) return hr_fail_memory(path);
-        *place = entry;
+        HR_TRY(keep(path, entries, entry));
     }
     return HR_OK;
 }
 
-static hr_status read_entries(hr_source *source, hr_list *entries) {
+static hr_status read_entries(hr_source *source, entry_keeper *keep, hr_list *entries) {
     bool has_map = false;
     hr_json json;
     hr_text key;
@@ -32,7 +59,7 @@ static hr_status read_entries(hr_source *source, hr_list *entries) {
     while (hr_json_next_key(&json, &key)) {
         if (hr_text_is(key, "weight_map")) {
             has_map = true;
-            HR_TRY(read_map(source->path, &json, entries));
+            HR_TRY(read_map(source->path, &json, keep, entries));
         } else {
             hr_json_skip(&json);
         }
@@ -48,6 +75,15 @@ static hr_status read_entries(hr_source *source, hr_list *entries) {
                        source->path);
     }
     return entries->count > 0 ? HR_OK : hr_fail(HR_BAD_FILE, "%s: the index lists no tensors", source->path);
+}
+
+static hr_status survey(hr_source *source) {
+    hr_list files = {0};
+    hr_status status = read_entries(source, keep_file, &files);
+
+    if (status == HR_OK) status = count_shards(source->path, &files);
+    hr_list_free(&files);
+    return status;
 }
 
 /* Gives each entry the plain spelling of its file, and lists the files. Neighbours mostly share one. */
@@ -67,10 +103,7 @@ static hr_status list_shards(hr_index *index, hr_names *shard_names) {
         }
         entry->file = plain;
     }
-    HR_TRY(hr_names_build(shard_names, &index->shards, sizeof(hr_text), 0));
-    if (index->shards.count > HR_MAX_SHARDS) {
-        return hr_fail(HR_BAD_FILE, "%s: the index is over the limit of %d shards", index->path, HR_MAX_SHARDS);
-    }
+    HR_TRY(count_shards(index->path, &index->shards));
     qsort(index->shards.items, index->shards.count, sizeof(hr_text), hr_compare_names);
     return hr_names_build(shard_names, &index->shards, sizeof(hr_text), 0);
 }
@@ -93,7 +126,8 @@ hr_status hr_index_read(hr_source *source, hr_index *index) {
     hr_names shard_names = {0};
 
     *index = (hr_index){.path = source->path};
-    HR_TRY(read_entries(source, &index->placements));
+    if (source->identity.size > HR_SURVEY_SIZE) HR_TRY(survey(source));
+    HR_TRY(read_entries(source, keep_placement, &index->placements));
     /* Repeats go first, as a file that only a replaced entry names is no shard. */
     HR_TRY(hr_names_build(&index->names, &index->placements, sizeof(hr_placement), 0));
 

@@ -12,8 +12,9 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "headrace needs a litt
 
 static bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
-static bool take_word(hr_json *json, const char *word) {
-    if (strncmp(json->at, word, strlen(word)) != 0) return false;
+/* No word is longer than the padding. */
+static inline bool take_word(hr_json *json, const char *word) {
+    if (memcmp(json->at, word, strlen(word)) != 0) return false;
     json->at += strlen(word);
     return true;
 }
@@ -267,8 +268,12 @@ bool hr_json_skip(hr_json *json) { // NOLINT(misc-no-recursion): HR_JSON_MAX_DEP
         hr_json_enter_array(json);
         while (hr_json_next_item(json)) hr_json_skip(json);
         return !json->fault;
-    default:
+    case 'n':
+    case 't':
+    case 'f':
+    case 'N':
         return take_word(json, "null") || take_word(json, "true") || take_word(json, "false") ||
-               (json->dialect == HR_JSON_PYTHON && take_word(json, "NaN")) || skip_number(json);
+               (json->dialect == HR_JSON_PYTHON && take_word(json, "NaN")) || fail_expecting(json, "expected a value");
+    default: return skip_number(json);
     }
 }

@@ -7,8 +7,11 @@
 /* `name` within `folder`, where an empty `folder` is the working one. `*out` lives in the arena. */
 hr_status hr_path_join(hr_arena *arena, hr_text folder, const char *name, const char **out);
 
-/* Up to and including the last slash. */
+/* All but the last name. */
 hr_text hr_path_folder(const char *path);
+
+/* How a relative path could lead out of its folder on any system, as in "is an absolute path"; NULL if it cannot. */
+const char *hr_path_escape(const char *name);
 
 /* Takes a path that the file `origin` gives for another in its folder, and refuses one that could lead elsewhere.
  * `*name` becomes its plainest spelling, in the arena. */

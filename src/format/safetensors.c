@@ -23,6 +23,7 @@ typedef struct header_parser {
     hr_list shape;         /* its dimensions */
     hr_list metadata;
     bool seen_metadata;
+    bool surveying; /* entries are counted and not kept */
 } header_parser;
 
 static hr_short_text tensor_name(const header_parser *parser) {
@@ -146,6 +147,7 @@ static hr_status read_tensor(header_parser *parser, hr_text name) {
         return hr_fail(HR_BAD_FILE, "%s: tensor '%s' has no %s", parser->path, tensor_name(parser).text,
                        field_names[field]);
     }
+    if (parser->surveying) return hr_catalogue_count_tensors(parser->checkpoint, 1);
     return hr_catalogue_add_tensor(parser->checkpoint, &parser->tensor);
 }
 
@@ -159,13 +161,14 @@ static hr_status read_metadata(header_parser *parser) {
 
     hr_json_enter_object(json);
     while (hr_json_next_key(json, &entry.key) && hr_json_string(json, &entry.value)) {
-        HR_TRY(hr_catalogue_gather_metadata(parser->checkpoint, &parser->metadata, entry));
+        HR_TRY(parser->surveying ? hr_catalogue_count_metadata(parser->checkpoint, 1)
+                                 : hr_catalogue_gather_metadata(parser->checkpoint, &parser->metadata, entry));
     }
     if (json->fault) {
         return hr_fail(HR_BAD_FILE, "%s: the header is invalid at byte %zu, in __metadata__: %s", parser->path,
                        LENGTH_SIZE + json->fault_offset, json->fault);
     }
-    return hr_catalogue_set_metadata(parser->checkpoint, &parser->metadata);
+    return parser->surveying ? HR_OK : hr_catalogue_set_metadata(parser->checkpoint, &parser->metadata);
 }
 
 static hr_status read_header(header_parser *parser) {
@@ -201,20 +204,30 @@ static hr_status check_length(const hr_source *source, uint64_t length) {
                    source->path, size, LENGTH_SIZE + length);
 }
 
+static hr_status parse(hr_checkpoint *checkpoint, hr_source *source, size_t length, bool surveying) {
+    header_parser parser = {.checkpoint = checkpoint, .path = source->path, .surveying = surveying};
+
+    HR_TRY(hr_source_read_json(source, LENGTH_SIZE, length, HR_JSON_STRICT, &parser.json));
+
+    hr_status status = read_header(&parser);
+    hr_list_free(&parser.shape);
+    hr_list_free(&parser.metadata);
+    return status;
+}
+
 hr_status hr_safetensors_read(hr_checkpoint *checkpoint, hr_source *source) {
-    header_parser parser = {.checkpoint = checkpoint, .path = source->path};
     size_t first = checkpoint->tensors.count;
     uint64_t length;
 
     memcpy(&length, source->head, sizeof length);
     HR_TRY(check_length(source, length));
     HR_TRY(hr_catalogue_add_file(checkpoint, source));
-    HR_TRY(hr_source_read_json(source, LENGTH_SIZE, length, HR_JSON_STRICT, &parser.json));
+    if (length > HR_SURVEY_SIZE) {
+        hr_checkpoint tally = *checkpoint;
 
-    hr_status status = read_header(&parser);
-    hr_list_free(&parser.shape);
-    hr_list_free(&parser.metadata);
-    if (status != HR_OK) return status;
+        HR_TRY(parse(&tally, source, length, true));
+    }
+    HR_TRY(parse(checkpoint, source, length, false));
     HR_TRY(hr_catalogue_name_tensors(checkpoint, first));
     return hr_safetensors_lay_out(checkpoint, first, source, LENGTH_SIZE + length);
 }

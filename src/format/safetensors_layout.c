@@ -1,4 +1,4 @@
-/* Checks that the tensors of a safetensors file match their shapes and cover its data exactly. */
+/* Checks that the tensors of a safetensors file match their shapes and leave no hole in its data. */
 #include <inttypes.h>
 
 #include "base/checked.h"
@@ -47,7 +47,8 @@ static hr_status fail_outside(const char *path, const hr_tensor_info *tensor, ui
                    path, name_of(tensor).text, tensor->offset + tensor->size, data_size);
 }
 
-static hr_status check_tiling(const hr_list *list, size_t first, const hr_source *source, uint64_t data_start) {
+static hr_status check_tiling(hr_checkpoint *checkpoint, size_t first, const hr_source *source, uint64_t data_start) {
+    const hr_list *list = &checkpoint->tensors;
     const hr_tensor_info *tensors = list->items;
     const char *path = source->path;
     uint64_t size = source->identity.size;
@@ -75,11 +76,9 @@ static hr_status check_tiling(const hr_list *list, size_t first, const hr_source
                        "%s: it is truncated: it has %" PRIu64 " of the %" PRIu64 " bytes that its header describes",
                        path, size, expected);
     }
-    if (expected < size) {
-        return hr_fail(HR_BAD_FILE, "%s: it has %" PRIu64 " trailing bytes that belong to no tensor", path,
-                       size - expected);
-    }
-    return HR_OK;
+    if (expected == size) return HR_OK;
+    return hr_catalogue_warn(checkpoint, "%s: the %" PRIu64 " bytes after its last tensor are ignored", path,
+                             size - expected);
 }
 
 hr_status hr_safetensors_lay_out(hr_checkpoint *checkpoint, size_t first, const hr_source *source,
@@ -89,7 +88,7 @@ hr_status hr_safetensors_lay_out(hr_checkpoint *checkpoint, size_t first, const 
 
     for (size_t i = first; i < count; i++) HR_TRY(check_size(source->path, &tensors[i]));
     HR_TRY(hr_catalogue_sort_tensors(checkpoint, first));
-    HR_TRY(check_tiling(&checkpoint->tensors, first, source, data_start));
+    HR_TRY(check_tiling(checkpoint, first, source, data_start));
     for (size_t i = first; i < count; i++) tensors[i].offset += data_start;
     return HR_OK;
 }

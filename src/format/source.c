@@ -23,6 +23,16 @@ hr_status hr_source_open(const char *path, hr_source *source) {
     return hr_file_read(source->descriptor, path, 0, source->head, source->head_size);
 }
 
+hr_status hr_source_is_replaced(const char *path, const hr_file_identity *before, bool *out) {
+    hr_file_identity now;
+    int descriptor;
+    hr_status status = hr_file_open(path, &descriptor, &now);
+
+    hr_file_close(descriptor);
+    *out = status == HR_NOT_FOUND || (status == HR_OK && !hr_file_unchanged(before, &now));
+    return status == HR_NOT_FOUND ? HR_OK : status;
+}
+
 void hr_source_close(hr_source *source) {
     hr_file_close(source->descriptor);
     hr_block_free(source->text, source->text_capacity);
@@ -31,7 +41,7 @@ void hr_source_close(hr_source *source) {
 
 hr_status hr_source_read_json(hr_source *source, uint64_t offset, size_t size, hr_json_dialect dialect, hr_json *out) {
     source->text_capacity = size + HR_JSON_PADDING;
-    source->text = hr_block_allocate(source->text_capacity);
+    if (!source->text) source->text = hr_block_allocate(source->text_capacity);
     if (!source->text) return hr_fail_memory(source->path);
     HR_TRY(hr_file_read(source->descriptor, source->path, offset, source->text, size));
     *out = hr_json_begin(source->text, size, dialect);
@@ -91,6 +101,9 @@ static const char *describe_foreign(const hr_source *source) {
         return "it is a pickle file, which can run code when read; convert it to safetensors";
     }
     if (memcmp(head, zeros, sizeof zeros) == 0) return "it starts with zeros, so its download or save did not finish";
+    if (memcmp(head, "\xFF\xFE{", 4) == 0 || memcmp(head, "\xFE\xFF\0{", 4) == 0) {
+        return "it is JSON in UTF-16; save it as UTF-8";
+    }
     if (!is_text(source)) return NULL;
     if (starts_with(head, "version https://git-lfs") || starts_with(head, "version https://hawser")) {
         return "it is a Git LFS pointer, not the file itself; run 'git lfs pull'";

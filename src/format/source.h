@@ -21,7 +21,10 @@ typedef struct hr_source {
 hr_status hr_source_open(const char *path, hr_source *source);
 void hr_source_close(hr_source *source);
 
-/* Starts a reader on a range of the file, valid until the source closes. Once for each source. */
+/* Whether `path` no longer leads to the file that a source found there. */
+hr_status hr_source_is_replaced(const char *path, const hr_file_identity *before, bool *out);
+
+/* Starts a reader on a range of the file, valid until the source closes. A second call must name the same range. */
 hr_status hr_source_read_json(hr_source *source, uint64_t offset, size_t size, hr_json_dialect dialect, hr_json *out);
 
 /* The same for a whole file that Python wrote, up to the limit on an index. */

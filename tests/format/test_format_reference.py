@@ -46,10 +46,18 @@ def agree(probe, header, data_size):
     try:
         metadata = safetensors.safe_open(path, "numpy").metadata()
     except safetensors.SafetensorError:
-        assert answer.get("error", "").startswith(f"{path}: "), header
+        if "error" in answer:
+            assert answer["error"].startswith(f"{path}: "), header
+            return False
+        # Only for bytes after the last tensor: without them, both must agree.
+        needed = sum(tensor["size"] for tensor in answer["value"]["tensors"])
+        assert answer["value"]["warned"], header
+        assert needed < data_size, header
+        assert agree(probe, header, needed)
         return False
     assert "value" in answer, header
     catalogue = answer["value"]
+    assert not catalogue["warned"]
     assert contents(catalogue) == dict(safetensors.deserialize(blob))
     if metadata is None:
         assert catalogue["metadata"] is None

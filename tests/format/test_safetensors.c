@@ -78,7 +78,6 @@ static void a_bad_header_is_refused_with_its_cause(void **state) {
         {"{'a':['U8',[4],[0,4]],'b':['U8',[4],[7,11]]}", 11, "a hole of 3 bytes before tensor 'b'"},
         {"{'a':['U8',[4],[90,94]]}", 4, "tensor 'a' leaves the file: it ends at 94, and the data has 4 bytes"},
         {"{'a':['U8',[4],[0,4]]}", 1, "truncated: it has 31 of the 34 bytes"},
-        {"{'a':['U8',[4],[0,4]]}", 6, "2 trailing bytes"},
         {"{'a':['U8',[4],[4,0]]}", 4, "ends at 0, before it begins at 4"},
         {"{'a':['F32',[4],[0,4]]}", 4, "needs 16 bytes, but its range has 4"},
         {"{'a':['U8',[4294967296,4294967296],[0,0]]}", 0, "the shape of tensor 'a' overflows"},

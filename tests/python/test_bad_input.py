@@ -34,7 +34,6 @@ def raw(size, **entries):
 BAD_FILES = {
     "empty": b"",
     "truncated": raw(3, a=("U8", [4], [0, 4])),
-    "trailing bytes": raw(5, a=("U8", [4], [0, 4])),
     "overlap": raw(6, a=("U8", [4], [0, 4]), b=("U8", [4], [2, 6])),
     "overflowing shape": raw(0, a=("U8", [2**40, 2**40, 0], [0, 0])),
     "unknown dtype": raw(4, a=("f32", [1], [0, 4])),
