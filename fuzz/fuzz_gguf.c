@@ -11,11 +11,23 @@ static void write_first_part(void) {
     written = true;
 }
 
+static void open_with_and_without_arrays(const char *name) {
+    hr_checkpoint_options options = {.struct_size = sizeof options, .skip_arrays = true};
+    hr_checkpoint *full = open_and_check(name);
+    hr_checkpoint *skipped;
+
+    (void)hr_checkpoint_open(scratch_path(name), &options, &skipped);
+    check_same_tensors(full, skipped);
+    hr_checkpoint_close(full);
+    hr_checkpoint_close(skipped);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     write_first_part();
     write_bytes("m-00002-of-00002", data, size);
-    open_and_check("m-00002-of-00002");
+    open_with_and_without_arrays("m-00002-of-00002");
     write_padded("m-00002-of-00002", data, size, 4096);
-    open_and_check("m-00001-of-00002");
+    hr_checkpoint_close(open_and_check("m-00001-of-00002"));
+    hr_checkpoint_close(open_and_check("m-00002-of-00002"));
     return 0;
 }

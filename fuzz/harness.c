@@ -50,7 +50,7 @@ void write_tensors(const char *name, const void *header, size_t size, size_t dat
     write_file(name, sizeof(uint64_t), header, size, data_size);
 }
 
-static void check_printable(const char *message) {
+void check_printable(const char *message) {
     REQUIRE(message[0] && hr_escape(message, strlen(message), NULL, 0) == strlen(message));
 }
 
@@ -84,37 +84,44 @@ static void check_value(const hr_metadata_value *value) {
 }
 
 static void check_file(const hr_file_info *file) {
-    REQUIRE(strstr(file->path, folder) && !strstr(strstr(file->path, folder) + strlen(folder), "/../"));
+    const char *within = strstr(file->path, folder);
+
+    REQUIRE(within && !strstr(within + strlen(folder), "/../"));
     for (size_t i = 0; i < file->metadata_count; i++) {
         REQUIRE(file->metadata_values[i].data[file->metadata_values[i].size] == '\0');
         check_value(&file->metadata_typed[i]);
     }
 }
 
-static void check_skipping_agrees(const char *name, const hr_checkpoint *full) {
-    hr_checkpoint_options options = {.struct_size = sizeof options, .skip_arrays = true};
-    hr_checkpoint *skipped;
+void check_same_tensors(const hr_checkpoint *a, const hr_checkpoint *b) {
+    const hr_tensor_info *ours;
+    size_t found;
 
-    REQUIRE((hr_checkpoint_open(scratch_path(name), &options, &skipped) == HR_OK) == (full != NULL));
-    REQUIRE(hr_checkpoint_tensor_count(skipped) == hr_checkpoint_tensor_count(full));
-    for (size_t i = 0; i < hr_checkpoint_tensor_count(full); i++) {
-        REQUIRE(hr_checkpoint_tensor(skipped, i)->offset == hr_checkpoint_tensor(full, i)->offset);
+    REQUIRE(!a == !b && hr_checkpoint_tensor_count(a) == hr_checkpoint_tensor_count(b));
+    for (size_t i = 0; (ours = hr_checkpoint_tensor(a, i)); i++) {
+        REQUIRE(hr_checkpoint_find(b, ours->name.data, ours->name.size, &found) == HR_OK && found == i);
+
+        const hr_tensor_info *theirs = hr_checkpoint_tensor(b, i);
+        REQUIRE(ours->file == theirs->file && ours->offset == theirs->offset && ours->size == theirs->size);
+        REQUIRE(ours->dtype == theirs->dtype && ours->rank == theirs->rank && ours->unlisted == theirs->unlisted);
     }
-    hr_checkpoint_close(skipped);
 }
 
-void open_and_check(const char *name) {
-    hr_checkpoint *checkpoint;
-    hr_status status = hr_checkpoint_open(scratch_path(name), NULL, &checkpoint);
-
-    check_skipping_agrees(name, checkpoint);
-    if (status != HR_OK) {
-        REQUIRE(!checkpoint);
-        check_printable(hr_last_error());
-        return;
-    }
+static void check_catalogue(const hr_checkpoint *checkpoint) {
     for (size_t i = 0; i < hr_checkpoint_tensor_count(checkpoint); i++) check_tensor(checkpoint, i);
     for (size_t i = 0; i < hr_checkpoint_file_count(checkpoint); i++) check_file(hr_checkpoint_file(checkpoint, i));
     for (size_t i = 0; hr_checkpoint_warning(checkpoint, i); i++) check_printable(hr_checkpoint_warning(checkpoint, i));
-    hr_checkpoint_close(checkpoint);
+}
+
+hr_checkpoint *open_and_check(const char *name) {
+    hr_checkpoint *checkpoint;
+    hr_status status = hr_checkpoint_open(scratch_path(name), NULL, &checkpoint);
+
+    if (status == HR_OK) {
+        check_catalogue(checkpoint);
+    } else {
+        REQUIRE(!checkpoint && status != HR_OUT_OF_MEMORY && strstr(hr_last_error(), folder));
+        check_printable(hr_last_error());
+    }
+    return checkpoint;
 }

@@ -20,7 +20,13 @@ void write_padded(const char *name, const void *data, size_t size, size_t zeros)
 /* A safetensors file: the header's length, the header, and `data_size` zeros. */
 void write_tensors(const char *name, const void *header, size_t size, size_t data_size);
 
-/* Opens a scratch path, and aborts unless it gives a consistent catalogue or a printable error. */
-void open_and_check(const char *name);
+void check_printable(const char *message);
+
+/* Opens a scratch path, and aborts unless it gives a consistent catalogue, which the caller closes, or else a printable
+ * error that names the file, and NULL. */
+hr_checkpoint *open_and_check(const char *name);
+
+/* Both are NULL, or both have the same tensors in the same places. */
+void check_same_tensors(const hr_checkpoint *a, const hr_checkpoint *b);
 
 #endif
