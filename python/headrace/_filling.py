@@ -11,6 +11,7 @@ from headrace._loading import Catalogue, Framework, Mismatch, Progress
 from headrace._native import HeadraceError
 from headrace._parts import CAST_TARGETS, DTYPES, Index, Part, can_cast, held_type
 from headrace._spread import load_groups
+from headrace._text import printable
 from headrace._torch import Torch, extent, has_memory, is_plain
 
 _BATCH_BYTES = 256 << 20
@@ -105,7 +106,7 @@ def _refuse(path: str, mismatch: Mismatch) -> HeadraceError:
 
     kinds = zip(("missing from it", "not in the model"), mismatch, strict=True)
     problems = "; ".join(f"{kind}: {some(names)}" for kind, names in kinds if names)
-    return HeadraceError(f"{path} does not match the model, and strict is on; {problems}")
+    return HeadraceError(f"{printable(path)} does not match the model, and strict is on; {problems}")
 
 
 def _untie(targets: list[_Target]) -> list[_Target]:

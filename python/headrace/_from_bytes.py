@@ -15,7 +15,7 @@ def load_bytes(data: bytes | bytearray | memoryview, framework: Framework[Tensor
         file.flush()
         path = f"/proc/self/fd/{file.fileno()}"
         try:
-            return Catalogue(path, single_file=True).load(framework)
+            return Catalogue(path, single_file=True, stacklevel=3, called="the data").load(framework)
         except (HeadraceError, MemoryError, TypeError, ValueError) as error:
             error.args = (str(error).replace(path, "the data", 1),)
             raise

@@ -7,16 +7,26 @@ import os
 import posixpath
 import re
 from fnmatch import fnmatchcase
+from itertools import chain
 from typing import Any
 
 from headrace._native import HeadraceError
+from headrace._text import printable
 
 _SCHEME = "hf://"
+_NOT_HERE = "No such file or folder, so it was taken for a Hugging Face repo id"
 _NAME = re.compile(r"\w([\w.-]{0,94}\w)?", re.ASCII)
 _SUFFIXES = (".safetensors", ".gguf", ".json", ".bin", ".pt", ".pth", ".ckpt")
 _INDEXES = ("*.safetensors.index.json", "*.safetensors.index.*.json")
+_VARIANT_INDEX = re.compile(r"(.*\.safetensors)\.index\..*\.json")
 _SHARD = "*[0-9]-of-[0-9]*.safetensors"
-_GGUF_PART = re.compile(r"-\d{5}(-of-\d{5}\.gguf)$")
+_GGUF_PART = re.compile(r"-\d{5}(-of-\d{5}\.gguf)$", re.IGNORECASE)
+_USUAL = (
+    "model.safetensors",
+    "model.safetensors.index.json",
+    "diffusion_pytorch_model.safetensors.index.json",
+    "diffusion_pytorch_model.safetensors",
+)
 
 
 def _split(path: str) -> tuple[str, str] | None:
@@ -25,7 +35,7 @@ def _split(path: str) -> tuple[str, str] | None:
         parts = path.removeprefix(_SCHEME).rstrip("/").split("/")
     else:
         parts = path.split("/")
-        if os.path.lexists(parts[0]) or any(part.endswith(_SUFFIXES) for part in parts[:2]):
+        if os.path.lexists(parts[0]) or any(part.lower().endswith(_SUFFIXES) for part in parts[:2]):
             return None
     if not all(_NAME.fullmatch(part) for part in parts[:2]) or any(part in ("", ".", "..") for part in parts):
         return None
@@ -33,7 +43,13 @@ def _split(path: str) -> tuple[str, str] | None:
 
 
 def _is_index(name: str) -> bool:
-    return any(fnmatchcase(name, pattern) for pattern in _INDEXES)
+    return any(fnmatchcase(name.lower(), pattern) for pattern in _INDEXES)
+
+
+def _any_case(names: list[str], lower: str) -> str | None:
+    """The only one whose last component is `lower` but for its case."""
+    found = [name for name in names if posixpath.basename(name).lower() == lower]
+    return found[0] if len(found) == 1 else None
 
 
 def _read_json(path: str, key: str) -> Any:
@@ -61,24 +77,33 @@ class _Repo:
         here = [name for name in here if not posixpath.basename(name).startswith(".")]
         config = posixpath.join(folder, "config.json")
         named = _read_json(self.fetch(config), "transformers_weights") if config in here else None
-        for name in (named, "model.safetensors", "model.safetensors.index.json"):
-            if isinstance(name, str) and posixpath.join(folder, name) in self.files:
-                return posixpath.join(folder, name)
+        if isinstance(named, str) and posixpath.join(folder, named) in self.files:
+            return posixpath.join(folder, named)
+        exact = (name for usual in _USUAL if (name := posixpath.join(folder, usual)) in here)
+        alike = (name for usual in _USUAL if (name := _any_case(here, usual)))
+        if name := next(chain(exact, alike), None):
+            return name
         where = posixpath.join(self._repo, folder).rstrip("/")
         indexes = [name for name in here if _is_index(name)]
-        if not indexes and any(fnmatchcase(posixpath.basename(name), _SHARD) for name in here):
-            raise FileNotFoundError(errno.ENOENT, f"{self._holder} has numbered shards without their index at", where)
+        files = [name for name in here if name.lower().endswith(".safetensors")]
+        whole = [name for name in files if not fnmatchcase(posixpath.basename(name).lower(), _SHARD)]
+        if not indexes and whole != files:
+            others = f"{whole}, which can be named, and " if whole else ""
+            lack = f"{self._holder} has {others}numbered shards without their index at"
+            raise FileNotFoundError(errno.ENOENT, lack, where)
         choices = (
             indexes
-            or [name for name in here if name.endswith(".safetensors")]
-            or sorted({_GGUF_PART.sub(r"-00001\1", name) for name in here if name.endswith(".gguf")})
+            or whole
+            or sorted({_GGUF_PART.sub(r"-00001\1", name) for name in here if name.lower().endswith(".gguf")})
         )
         if len(choices) > 1:
-            raise HeadraceError(f"{where} holds several checkpoints, so add one of these to {self._repo}/: {choices}")
+            advice = f"so add one of these to {self._repo}/: {choices}"
+            raise HeadraceError(f"{printable(where)} holds several checkpoints, {advice}")
         if not choices:
             lack = f"{self._holder} has no safetensors file, shard index or GGUF file at"
             raise FileNotFoundError(errno.ENOENT, lack, where)
-        return choices[0]
+        variant = _VARIANT_INDEX.fullmatch(posixpath.basename(choices[0]).lower())
+        return (variant and _any_case(here, variant[1])) or choices[0]
 
     def companions(self, name: str) -> list[str]:
         """The other files that a checkpoint is made of."""
@@ -92,8 +117,8 @@ class _Repo:
 
     def download(self, within: str, single_file: bool) -> str:
         name = within if within in self.files else self.choose(within)
-        if single_file and (_is_index(name) or name.endswith(".gguf")):
-            raise HeadraceError(f"{self._repo}/{name} is not one safetensors file: headrace.load takes it")
+        if single_file and (_is_index(name) or name.lower().endswith(".gguf")):
+            raise HeadraceError(f"{self._repo}/{printable(name)} is not one safetensors file: headrace.load takes it")
         others = self.companions(name)
         if not others:
             return self.fetch(name)
@@ -150,4 +175,11 @@ def resolve(path: str | os.PathLike[str], revision: str | None = None, single_fi
     if place is None:
         return os.fspath(path)
     repo, within = place
-    return _open_repo(os.fspath(path), repo, revision).download(within, single_file)
+    given = os.fspath(path)
+    source = _open_repo(given, repo, revision)
+    try:
+        return source.download(within, single_file)
+    except FileNotFoundError as error:
+        if given.startswith(_SCHEME) or not error.strerror:
+            raise
+        raise FileNotFoundError(errno.ENOENT, f"{_NOT_HERE}. {error.strerror}", error.filename) from None

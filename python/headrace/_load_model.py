@@ -7,6 +7,7 @@ import torch
 from headrace import _filling, _save_torch
 from headrace._loading import Catalogue
 from headrace._parts import CAST_TARGETS, can_cast
+from headrace._text import printable
 from headrace._torch import Torch, is_plain
 
 
@@ -59,6 +60,7 @@ def load_model(
         lines = [f"Error(s) in loading state_dict for {type(model).__name__}:"]
         for kind, names in (("Missing", missing), ("Unexpected", unexpected)):
             if names:
-                lines.append(f"    {kind} key(s) in state_dict: " + ", ".join(f'"{name}"' for name in sorted(names)))
+                listed = ", ".join(f'"{printable(name)}"' for name in sorted(names))
+                lines.append(f"    {kind} key(s) in state_dict: {listed}")
         raise RuntimeError("\n".join(lines))
     return missing, unexpected

@@ -16,6 +16,7 @@ from headrace._parts import DTYPES, Row, make_row
 from headrace._parts import Entry as Entry
 from headrace._parts import Part as Part
 from headrace._parts import Shape as Shape
+from headrace._text import printable
 
 Tensor = TypeVar("Tensor")
 Path: TypeAlias = str | os.PathLike[str]
@@ -167,14 +168,18 @@ class Catalogue:
         revision: str | None = None,
         stacklevel: int = 2,
         arrays: bool = False,
+        called: str | None = None,
     ) -> None:
-        """`stacklevel` places the checkpoint's warnings as if the caller gave them. `arrays` keeps GGUF's arrays."""
+        """`stacklevel` places the checkpoint's warnings as if the caller gave them, and in those `called` stands
+        for the path. `arrays` keeps GGUF's arrays.
+        """
         if b"\0" in os.fsencode(path):
             raise FileNotFoundError(errno.ENOENT, "A path cannot hold a NUL", os.fspath(path))
         self.path = _hub.resolve(path, revision, single_file)
         self.handle = _native.open_checkpoint(os.fsencode(self.path), single_file, arrays)
         for warning in _native.checkpoint_warnings(self.handle):
-            warnings.warn(warning, CheckpointWarning, stacklevel=stacklevel + 1)
+            text = warning.replace(self.path, called, 1) if called else warning
+            warnings.warn(text, CheckpointWarning, stacklevel=stacklevel + 1)
 
     @cached_property
     def tensors(self) -> dict[str, Entry]:
@@ -187,7 +192,7 @@ class Catalogue:
 
     def entry(self, name: str) -> Entry:
         if name not in self.tensors:
-            raise HeadraceError(f"{self.path} has no tensor {name!r}")
+            raise HeadraceError(f"{printable(self.path)} has no tensor {name!r}")
         return self.tensors[name]
 
     def choose(self, names: Iterable[str] | None, include_unlisted: bool) -> tuple[str, ...]:
@@ -197,7 +202,7 @@ class Catalogue:
         return tuple(name for name, entry in self.tensors.items() if include_unlisted or not entry.unlisted)
 
     def describe(self, name: str) -> str:
-        return f"{self.files[self.entry(name).file].path}: tensor {name!r}"
+        return f"{printable(self.files[self.entry(name).file].path)}: tensor {name!r}"
 
     def _row(self, name: str, part: Part, framework: Framework[Any] | None = None) -> Row:
         entry = self.entry(name)

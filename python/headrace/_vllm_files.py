@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 from headrace._iterate import iterate_catalogue
 from headrace._loading import Catalogue, CheckpointWarning, Framework
+from headrace._text import printable
 
 Weights: TypeAlias = Iterator[tuple[str, Any]]
 
@@ -38,7 +39,7 @@ def read_files(
             continue
         except Exception as error:
             cause = f"{type(error).__name__}: {error}"
-        what = f"the rest of {file}" if delivered else file
+        what = printable(f"the rest of {file}" if delivered else file)
         warnings.warn(
             f"vLLM's own loader reads {what}, as headrace could not: {cause}", CheckpointWarning, stacklevel=1
         )

@@ -143,6 +143,31 @@ def test_a_name_that_is_nowhere_is_a_missing_file(hub, monkeypatch):
         load("modles/llama")
 
 
+def test_a_mistyped_path_that_is_also_a_repo_says_both(hub):
+    hub.add("README.md", {})
+    with pytest.raises(FileNotFoundError, match=r"No such file or folder, .* The repo has no .*: 'owner/name'"):
+        load("owner/name")
+    with pytest.raises(FileNotFoundError, match=r"\] The repo has no "):
+        load("hf://owner/name")
+
+
+@pytest.mark.parametrize(
+    ("chosen", "others"),
+    [
+        ("model.SAFETENSORS", ["consolidated.safetensors"]),
+        ("model.safetensors", ["MODEL.safetensors"]),
+        ("Weights.SafeTensors", ["q4.gguf"]),
+        ("diffusion_pytorch_model.safetensors", ["diffusion_pytorch_model.fp16.safetensors"]),
+        ("weights.safetensors", ["weights.safetensors.index.fp16.json", "weights.fp16-00001-of-00002.safetensors"]),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*other files in the folder")
+def test_a_repo_and_a_folder_choose_alike(hub, chosen, others):
+    for name in [chosen, *others]:
+        hub.add(name)
+    assert load("owner/name") == load(hub.remote) == [chosen]
+
+
 def test_a_real_repo_loads_and_then_loads_offline(monkeypatch):
     expected = load_file(huggingface_hub.hf_hub_download(REAL, "model.safetensors"))
     online = headrace.load(REAL, framework="numpy")
