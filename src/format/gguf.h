@@ -11,8 +11,8 @@
 /* Adds the model that the file is the whole or any part of to an empty catalogue. It closes `source`. */
 hr_status hr_gguf_read(hr_checkpoint *checkpoint, hr_source *source);
 
-/* Holds a value of split.count to the limit. */
-hr_status hr_gguf_check_parts(const char *path, uint64_t count);
+/* Refuses a metadata entry that gives the whole model more parts or tensors than the limits allow. */
+hr_status hr_gguf_check_claim(const char *path, hr_text key, const hr_metadata_value *value);
 
 /* Where a file's name has the last "-00002-of-00003" or the like; NULL if it has none. */
 const char *hr_gguf_numbering(const char *name);

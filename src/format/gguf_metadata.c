@@ -243,15 +243,13 @@ static hr_status survey_value(value_reader *reader) {
     const struct value_type *type;
     hr_metadata_value value;
     uint64_t scalar;
-    uint64_t parts;
 
     HR_TRY(read_type(reader, &type));
     if (type->type == HR_METADATA_ARRAY) return read_array(reader, 1, &value);
     if (type->type == HR_METADATA_STRING) return skip_strings(reader->cursor, 1);
     HR_TRY(hr_cursor_read(reader->cursor, &scalar, type->stored));
     value = (hr_metadata_value){.type = type->type, .count = 1, .items.any = &scalar};
-    if (!hr_text_is(reader->key, "split.count") || !hr_metadata_natural(&value, &parts)) return HR_OK;
-    return hr_gguf_check_parts(reader->cursor->source->path, parts);
+    return hr_gguf_check_claim(reader->cursor->source->path, reader->key, &value);
 }
 
 hr_status hr_gguf_survey_metadata(hr_cursor *cursor, uint64_t count) {
@@ -290,6 +288,7 @@ hr_status hr_gguf_read_metadata(hr_checkpoint *checkpoint, hr_cursor *cursor, ui
         HR_TRY(hr_gguf_read_name(cursor, reader.arena, "a metadata key", &keys[i]));
         reader.key = keys[i];
         HR_TRY(read_value(&reader, &values[i]));
+        HR_TRY(hr_gguf_check_claim(cursor->source->path, keys[i], &values[i]));
     }
     file->has_metadata = true;
     file->metadata_count = count;

@@ -49,10 +49,15 @@ static hr_status read_number(const hr_file_info *file, const char *path, const c
     return hr_fail(HR_BAD_FILE, "%s: its %s is not a whole number", path, key);
 }
 
-hr_status hr_gguf_check_parts(const char *path, uint64_t count) {
-    if (count <= HR_MAX_GGUF_PARTS) return HR_OK;
-    return hr_fail(HR_BAD_FILE, "%s: it is one of %" PRIu64 " parts, over the limit of %d", path, count,
-                   HR_MAX_GGUF_PARTS);
+hr_status hr_gguf_check_claim(const char *path, hr_text key, const hr_metadata_value *value) {
+    bool of_parts = hr_text_is(key, "split.count");
+    int limit = of_parts ? HR_MAX_GGUF_PARTS : HR_MAX_TENSORS;
+    uint64_t count;
+
+    if (!of_parts && !hr_text_is(key, "split.tensors.count")) return HR_OK;
+    if (!hr_metadata_natural(value, &count) || count <= (uint64_t)limit) return HR_OK;
+    return hr_fail(HR_BAD_FILE, "%s: it is %s %" PRIu64 " %s, over the limit of %d", path,
+                   of_parts ? "one of" : "part of a model of", count, of_parts ? "parts" : "tensors", limit);
 }
 
 static hr_status read_part(hr_checkpoint *checkpoint, const hr_source *source, part *out) {
@@ -64,7 +69,6 @@ static hr_status read_part(hr_checkpoint *checkpoint, const hr_source *source, p
     hr_file_info *file = hr_catalogue_newest_file(checkpoint);
     HR_TRY(read_number(file, path, "split.no", &out->number));
     HR_TRY(read_number(file, path, "split.count", &out->count));
-    HR_TRY(hr_gguf_check_parts(path, out->count));
     if (out->number == 0 || out->number < out->count) return hr_gguf_spell_metadata(&checkpoint->arena, file);
     return hr_fail(HR_BAD_FILE, "%s: its split.no, %" PRIu64 ", is not below its split.count, %" PRIu64, path,
                    out->number, out->count);

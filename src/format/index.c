@@ -35,13 +35,14 @@ static hr_status keep_file(const char *path, hr_list *files, hr_placement entry)
     return files->count > (size_t)HR_MAX_SHARDS * 5 / 2 ? count_shards(path, files) : HR_OK;
 }
 
-static hr_status read_map(const char *path, hr_json *json, entry_keeper *keep, hr_list *entries) {
+/* `count` takes in the maps that this one replaces, so that repeating the key buys no more work. */
+static hr_status read_map(const char *path, hr_json *json, entry_keeper *keep, hr_list *entries, size_t *count) {
     hr_placement entry = {0};
 
     entries->count = 0;
     hr_json_enter_object(json);
-    for (size_t count = 0; hr_json_next_key(json, &entry.tensor) && hr_json_string(json, &entry.file); count++) {
-        if (count == HR_MAX_TENSORS) {
+    while (hr_json_next_key(json, &entry.tensor) && hr_json_string(json, &entry.file)) {
+        if (++*count > HR_MAX_TENSORS) {
             return hr_fail(HR_BAD_FILE, "%s: the index is over the limit of %d tensors", path, HR_MAX_TENSORS);
         }
         HR_TRY(keep(path, entries, entry));
@@ -51,6 +52,7 @@ static hr_status read_map(const char *path, hr_json *json, entry_keeper *keep, h
 
 static hr_status read_entries(hr_source *source, entry_keeper *keep, hr_list *entries) {
     bool has_map = false;
+    size_t count = 0;
     hr_json json;
     hr_text key;
 
@@ -59,7 +61,7 @@ static hr_status read_entries(hr_source *source, entry_keeper *keep, hr_list *en
     while (hr_json_next_key(&json, &key)) {
         if (hr_text_is(key, "weight_map")) {
             has_map = true;
-            HR_TRY(read_map(source->path, &json, keep, entries));
+            HR_TRY(read_map(source->path, &json, keep, entries, &count));
         } else {
             hr_json_skip(&json);
         }

@@ -160,6 +160,10 @@ __attribute__((noinline)) static bool decode_rest(hr_json *json, char **to) {
             if (!decode_escape(json, to)) return false;
             continue;
         }
+        if ((signed char)*json->at >= ' ') {
+            *(*to)++ = *json->at++;
+            continue;
+        }
         size_t length = hr_utf8_decode(json->at, (size_t)(json->end - json->at), &code_point);
         if (length == 0) return fail_expecting(json, "a string is not valid UTF-8");
         if (code_point < ' ') return hr_json_fail(json, "a string has a raw control character");
@@ -204,10 +208,12 @@ bool hr_json_unsigned(hr_json *json, uint64_t *out) {
 bool hr_json_take_null(hr_json *json) { return hr_json_peek(json) == 'n' && take_word(json, "null"); }
 
 static bool take_digits(hr_json *json) {
-    const char *first = json->at;
+    char *first = json->at;
+    char *at = first;
 
-    while (is_digit(*json->at)) json->at++;
-    return json->at != first;
+    while (is_digit(*at)) at++;
+    json->at = at;
+    return at != first;
 }
 
 /* Whether `digits` (which may hold a point), read as 0.DIGITS times 10 to the `power`, would round to infinity. */
@@ -242,8 +248,10 @@ static bool skip_number(hr_json *json) {
 
     take_word(json, "-");
     const char *digits = json->at;
-    if (json->dialect == HR_JSON_PYTHON && take_word(json, "Infinity")) return true;
-    if (!take_word(json, "0") && !take_digits(json)) return fail_expecting(json, "expected a value");
+    if (!take_word(json, "0") && !take_digits(json)) {
+        return (json->dialect == HR_JSON_PYTHON && take_word(json, "Infinity")) ||
+               fail_expecting(json, "expected a value");
+    }
 
     int64_t whole_digits = json->at - digits;
     if ((take_word(json, ".") && !take_digits(json)) || !take_exponent(json, &exponent)) {

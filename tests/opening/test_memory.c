@@ -61,6 +61,7 @@ static void a_large_header_is_refused_before_its_entries_are_kept(void **state) 
     json_is_refused(repeat("{", "'':['U8',[0],[0,0]],", 900000, last), true, "limit of 4096 dimensions");
     json_is_refused(repeat("{'__metadata__':{", "'key':'',", 2000000, "'':''}}"), true, "limit of 2000000 metadata");
     json_is_refused(repeat("{'weight_map':{", "'a':'one',", 2000000, "'':''}}"), false, "limit of 2000000 tensors");
+    json_is_refused(repeat("{", "'weight_map':{'':'','':''},", 1000001, "'':0}"), false, "limit of 2000000 tensors");
     free(last);
 }
 
@@ -120,6 +121,11 @@ static void a_large_gguf_header_is_refused_before_most_of_it_is_kept(void **stat
     put_number("split.count", U32, 65536, 4);
     save_behind_strings();
     refused_within(40 * MIB, "one of 65536 parts");
+
+    begin_file(3, 0, STRINGS + 1);
+    put_number("split.tensors.count", I32, 2000001, 4);
+    save_behind_strings();
+    refused_within(40 * MIB, "a model of 2000001 tensors, over the limit of 2000000");
 
     begin_file(3, 1, STRINGS);
     put_tensor("t", BYTES, 0, 0, 0);
