@@ -11,12 +11,14 @@ from pathlib import Path
 
 import gguf
 import numpy as np
+import pytest
 from safetensors.numpy import save_file
 
 import headrace
 
 BUILD = Path(os.environ.get("HEADRACE_BUILD", Path(__file__).parents[2] / "build")).resolve()
 INDEX = "model.safetensors.index.json"
+HOSTILE = "\x1b[2J\x07\r\n\x7f\x9b\u202e\u200f"
 
 
 class Refusal(Exception):
@@ -66,7 +68,7 @@ def run_command(*arguments):
         for extra in ([], ["--json"])
     )
     assert (plain.stdout + plain.stderr + done.stderr).decode().replace("\n", "").isprintable()
-    report = json.loads(done.stdout.decode("ascii"))
+    report = json.loads(done.stdout.decode("ascii"), parse_constant=pytest.fail)
     assert plain.returncode == done.returncode == (0 if report["ok"] else 1)
     messages = report["warnings"] if report["ok"] else [report["error"]["message"]]
     assert len(plain.stderr.splitlines()) == len(messages)

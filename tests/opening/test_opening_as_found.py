@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from opening_support import (
     CLEAN,
+    HOSTILE,
     INDEX,
     Refusal,
     load_by_command,
@@ -21,8 +22,6 @@ from safetensors.numpy import save_file
 
 import headrace
 import headrace.numpy
-
-HOSTILE = "\x1b[2J\x07\r\n\x7f\x9b\u202e\u200f"
 
 
 @pytest.fixture(params=[load_in_c, load_by_command, load_in_python], ids=["C", "command", "Python"])
