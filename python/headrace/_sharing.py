@@ -7,11 +7,13 @@ from collections.abc import Callable, Iterable
 
 import torch
 
-from headrace._loading import Catalogue, Progress
+from headrace import _native
+from headrace._loading import Catalogue, File, Progress
 from headrace._native import HeadraceError
 from headrace._parts import DTYPES, Entry, Part, can_cast, held_type
 from headrace._ranks import Ranks
 from headrace._rounds import Rounds
+from headrace._text import printable
 from headrace._torch import Torch
 
 _SAMPLES = 32
@@ -38,6 +40,17 @@ def describe(catalogue: Catalogue, chosen: dict[str, Entry]) -> list[str]:
     for name, sample in catalogue.load(Torch("cpu"), parts, parts=parts).items():
         lines.append(f"tensor {name!r} with values {hashlib.sha256(bytes(sample.tolist())).hexdigest()[:16]}")
     return lines
+
+
+def _check_current(catalogue: Catalogue) -> None:
+    """A save that came between two ranks' openings can have left the old shards in place, so that both could load.
+    Once all have opened, a rank that still finds the same files has the version that the others have."""
+    paths = [file.path for file in catalogue.files]
+    if paths == [os.path.abspath(catalogue.path)]:  # a load checks the file itself
+        return
+    again = _native.open_checkpoint(os.fsencode(catalogue.path), False, False)
+    if paths != [File._make(row).path for row in _native.list_files(again)]:
+        raise HeadraceError(f"{printable(catalogue.path)}: it was replaced while the ranks opened it; load it again")
 
 
 def _check_host_room(size: int) -> None:
@@ -120,6 +133,7 @@ class SharedLoad:
         self._tensors[self._names[tensor]] = self._target.allocator(self._held_type(entry))(entry.held_shape)
 
     def _prepare(self, wire: torch.device) -> None:
+        _check_current(self._catalogue)
         for tensor in range(len(self._entries)):
             self._explained(self._check, tensor)
         if self._target.device == "cpu":
