@@ -171,7 +171,7 @@ static void soak(run *self, bool (*pause)(bool paused)) {
     double start = now();
     for (size_t round = 0; round < ROUNDS; round++) {
         if (pause && !pause(false)) fail(self, "the host program", "it did not resume");
-        self->round_end = now() + (double)self->seconds / ROUNDS;
+        self->round_end = start + (double)(self->seconds * (round + 1)) / ROUNDS;
         release_workers(self);
         await_rest(self);
         if (pause && !pause(true)) fail(self, "the host program", "it did not pause");
