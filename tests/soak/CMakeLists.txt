@@ -5,13 +5,13 @@ endif()
 
 add_library(hr_soak OBJECT soak.c world.c kit.c operations.c gauges.c)
 target_link_libraries(hr_soak PUBLIC headrace_static Threads::Threads)
-add_dependencies(hr_soak headrace_sim_cuda headrace_sim_hip)
 
 add_executable(test_soak main.c)
 add_executable(test_soak_planted main.c planted.c)
 add_library(soak MODULE) # for beside_torch.py
 foreach(target test_soak test_soak_planted soak)
   target_link_libraries(${target} PRIVATE hr_soak)
+  add_dependencies(${target} headrace_sim_cuda headrace_sim_hip)
 endforeach()
 target_link_options(test_soak_planted PRIVATE LINKER:--wrap=hr_upload_with,--wrap=hr_weights_destroy)
 
@@ -30,7 +30,7 @@ soak(strix-halo test_soak hip:0 PROFILE strix-halo)
 
 if(NOT HEADRACE_SANITIZE)
   set(plants byte heap descriptor device)
-  set(findings "FAILED pageable copy: 1 of" "heap KiB +GREW" "descriptors +GREW" "device KiB +GREW")
+  set(findings "FAILED (pageable copy|passing thread): 1 of" "heap KiB +GREW" "descriptors +GREW" "device KiB +GREW")
   foreach(plant finding IN ZIP_LISTS plants findings)
     soak(finds.${plant} test_soak_planted cuda:0 SOAK_PLANT=${plant} PROFILE h100)
     set_tests_properties(soak.finds.${plant} PROPERTIES PASS_REGULAR_EXPRESSION "${finding}.*the soak FAILED")

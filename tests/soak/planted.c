@@ -16,11 +16,15 @@ static bool planted(const char *fault) {
 __typeof__(hr_upload_with) __real_hr_upload_with, __wrap_hr_upload_with;
 __typeof__(hr_weights_destroy) __real_hr_weights_destroy, __wrap_hr_weights_destroy;
 
-/* One upload in the whole run is a byte short. */
+/* One upload in the whole run has its first byte wrong. */
 hr_status __wrap_hr_upload_with(hr_span to, const void *from, size_t size, const hr_copy_options *options) {
     static atomic_int calls;
+    hr_copy_options blocking = {.struct_size = sizeof blocking, .stream = options ? options->stream : NULL};
+    hr_status status = __real_hr_upload_with(to, from, size, options);
 
-    return __real_hr_upload_with(to, from, size - (planted("byte") && ++calls == 50), options);
+    if (status != HR_OK || !planted("byte") || ++calls != 50) return status;
+    unsigned char wrong = (unsigned char)~*(const unsigned char *)from;
+    return __real_hr_upload_with(to, &wrong, 1, &blocking);
 }
 
 void __wrap_hr_weights_destroy(hr_weights *weights) {
