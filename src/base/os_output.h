@@ -12,6 +12,9 @@ typedef struct hr_output_folder {
     int descriptor;
     int lock;
     hr_path path; /* for messages: "" or with a slash at its end */
+#ifdef _WIN32
+    hr_path route; /* absolute, with links resolved */
+#endif
 } hr_output_folder;
 
 /* Takes the first `size` bytes of `path`, where none means the working folder. Close it whatever this returns. */

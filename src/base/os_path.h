@@ -16,4 +16,7 @@ size_t hr_path_folder_size(const char *path);
  * folder, as in "names a device". NULL if it would not. It does not judge "." and "..". */
 const char *hr_name_fault(const char *name, size_t size);
 
+/* Whether the system takes two names for the same entry of a folder. */
+bool hr_same_name(const char *a, const char *b);
+
 #endif

@@ -20,7 +20,7 @@ hr_status hr_lt_check(const hr_blaslt *lt, const char *name, int code) {
 
 /* Few classes, so that slices of one buffer share their plans. */
 static uint32_t alignment_of(uintptr_t bits) {
-    uint32_t alignment = 1U << __builtin_ctzl(bits | HR_ALIGNMENT);
+    uint32_t alignment = 1U << __builtin_ctzll(bits | HR_ALIGNMENT);
 
     return alignment > WIDEST_LOAD && alignment < HR_ALIGNMENT ? WIDEST_LOAD : alignment;
 }

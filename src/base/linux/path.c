@@ -16,3 +16,5 @@ const char *hr_name_fault(const char *name, size_t size) {
     (void)name, (void)size;
     return NULL;
 }
+
+bool hr_same_name(const char *a, const char *b) { return strcmp(a, b) == 0; }

@@ -1,0 +1,32 @@
+#include "base/os_memory.h"
+
+#include <malloc.h>
+
+#include "win32.h"
+
+size_t hr_page_size(void) {
+    SYSTEM_INFO system;
+
+    GetSystemInfo(&system);
+    return system.dwPageSize;
+}
+
+/* Large pages need a privilege that users lack. */
+void *hr_pages_allocate(size_t size) {
+    return size == 0 ? NULL : VirtualAlloc(NULL, size, MEM_RESERVE | MEM_COMMIT, PAGE_READWRITE);
+}
+
+void hr_pages_prepare_for_pinning(void *pages, size_t size) {
+    size_t page = hr_page_size();
+
+    for (size_t at = 0; at < size; at += page) ((volatile char *)pages)[at] = 0;
+}
+
+void hr_pages_free(void *pages, size_t size) {
+    (void)size;
+    if (pages) VirtualFree(pages, 0, MEM_RELEASE);
+}
+
+void *hr_aligned_allocate(size_t alignment, size_t size) { return _aligned_malloc(size, alignment); }
+
+void hr_aligned_free(void *memory) { _aligned_free(memory); }

@@ -1,0 +1,215 @@
+/* Private folders on Windows. One that is held open cannot be renamed, nor can those above it. A file can be reached
+ * without any right to its folder, so none counts as sealed. */
+#include "base/os_private.h"
+
+#include <fnmatch.h>
+#include <io.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/checked.h"
+#include "base/error.h"
+#include "base/os_library.h"
+#include "base/os_output.h"
+#include "win32.h"
+
+enum { ABANDONED_SECONDS = 24 * 3600 };
+static const size_t largest_file = HR_GIB;
+
+hr_status hr_file_write(int descriptor, const char *path, const void *data, size_t size) {
+    for (size_t done = 0; done < size;) {
+        DWORD written = 0;
+
+        if (!WriteFile(hr_win_handle(descriptor), (const char *)data + done, (DWORD)hr_min(size - done, HR_MIB),
+                       &written, NULL))
+            return hr_fail_system(path, "write it");
+        done += written;
+    }
+    return HR_OK;
+}
+
+static hr_status join(const char *first, const char *separator, const char *second, hr_path *out) {
+    if (snprintf(out->text, sizeof out->text, "%s%s%s", first, separator, second) < (int)sizeof out->text) return HR_OK;
+    return hr_fail(HR_IO_ERROR, "a path is too long: %.200s...", first);
+}
+
+hr_status hr_private_path(const hr_private_folder *folder, const char *name, hr_path *out) {
+    return join(folder->path.text, "/", name, out);
+}
+
+static hr_status check_folder(HANDLE folder, const char *path, hr_path *resolved) {
+    BY_HANDLE_FILE_INFORMATION facts;
+
+    if (!GetFileInformationByHandle(folder, &facts)) return hr_fail_system(path, "examine it");
+    if (!(facts.dwFileAttributes & FILE_ATTRIBUTE_DIRECTORY))
+        return hr_fail(HR_IO_ERROR, "%s: cannot open it: it is not a folder", path);
+    HR_TRY(hr_win_check_owner(folder, path));
+
+    char *full = hr_win_path_of(folder);
+    if (!full) full = hr_win_full_path(path);
+    hr_status status = full ? join(full, "", "", resolved) : hr_fail_system(path, "open it");
+    free(full);
+    return status;
+}
+
+static hr_status open_checked(const char *path, hr_private_folder *out) {
+    HANDLE folder = hr_win_open(path, FILE_TRAVERSE | FILE_READ_ATTRIBUTES | READ_CONTROL,
+                                FILE_SHARE_READ | FILE_SHARE_WRITE, OPEN_EXISTING, 0);
+
+    *out = (hr_private_folder){.descriptor = hr_win_descriptor(folder)};
+    if (out->descriptor < 0) return hr_fail_system(path, "open it");
+    hr_status status = check_folder(folder, path, &out->path);
+    if (status != HR_OK) hr_private_close(out);
+    return status;
+}
+
+static bool make_folders(const char *path) {
+    SECURITY_ATTRIBUTES security;
+
+    if (!hr_win_private_security(&security)) return false;
+    bool made = hr_win_make_folders(path, &security);
+    DWORD code = GetLastError();
+    LocalFree(security.lpSecurityDescriptor);
+    SetLastError(code);
+    return made;
+}
+
+hr_status hr_private_open(const char *path, hr_private_folder *out) {
+    return make_folders(path) ? open_checked(path, out) : hr_fail_system(path, "open it");
+}
+
+void hr_private_close(const hr_private_folder *folder) { hr_file_close(folder->descriptor); }
+
+/* A link goes, and what it leads to stays. */
+static hr_status remove_entry(void *folder, const char *name) {
+    const DWORD kind = FILE_ATTRIBUTE_DIRECTORY | FILE_ATTRIBUTE_REPARSE_POINT;
+    WIN32_FILE_ATTRIBUTE_DATA facts;
+    hr_path path;
+
+    if (join(folder, "/", name, &path) != HR_OK || !hr_win_attributes(path.text, &facts)) return HR_OK;
+    if ((facts.dwFileAttributes & kind) == FILE_ATTRIBUTE_DIRECTORY)
+        (void)hr_folder_list(path.text, remove_entry, path.text);
+    wchar_t *wide = hr_win_path(path.text);
+    if (wide && !DeleteFileW(wide)) RemoveDirectoryW(wide);
+    free(wide);
+    return HR_OK;
+}
+
+void hr_private_remove_scratch(const hr_private_folder *folder) {
+    hr_message message;
+
+    hr_message_save(&message);
+    (void)hr_folder_list(folder->path.text, remove_entry, (void *)folder->path.text);
+    hr_private_close(folder);
+    (void)hr_win_remove(folder->path.text);
+    hr_message_restore(&message);
+}
+
+/* A process that ends with kernels loaded cannot remove their file. One that is still in use refuses to go. */
+static hr_status remove_if_abandoned(void *base, const char *name) {
+    WIN32_FILE_ATTRIBUTE_DATA facts;
+    hr_private_folder folder;
+    hr_path path;
+
+    if (fnmatch("headrace-????????????????.scratch", name, 0) != 0 || join(base, "/", name, &path) != HR_OK ||
+        !hr_win_attributes(path.text, &facts) || facts.dwFileAttributes & FILE_ATTRIBUTE_REPARSE_POINT ||
+        hr_win_age_seconds(&facts) <= ABANDONED_SECONDS || open_checked(path.text, &folder) != HR_OK)
+        return HR_OK;
+    hr_private_remove_scratch(&folder);
+    return HR_OK;
+}
+
+static void sweep_once(const char *base) {
+    static atomic_flag swept = ATOMIC_FLAG_INIT;
+    hr_message message;
+
+    if (atomic_flag_test_and_set(&swept)) return;
+    hr_message_save(&message);
+    (void)hr_folder_list(base, remove_if_abandoned, (void *)base);
+    hr_message_restore(&message);
+}
+
+static const char *temporary_folder(void) {
+    const char *named = hr_library_folder_variable("TMPDIR");
+    wchar_t usual[MAX_PATH + 1];
+
+    if (named) return named;
+    DWORD length = GetTempPathW(HR_COUNT(usual), usual);
+    return length > 0 && length < HR_COUNT(usual) ? hr_win_keep(hr_win_narrow(usual)) : NULL;
+}
+
+hr_status hr_private_create_scratch(hr_private_folder *out) {
+    const char *base = temporary_folder();
+    WIN32_FILE_ATTRIBUTE_DATA facts;
+    char name[64];
+    hr_path path;
+
+    if (!base) return hr_fail(HR_IO_ERROR, "there is no folder for temporary files; set TMPDIR");
+    sweep_once(base);
+    (void)snprintf(name, sizeof name, "headrace-%s.scratch", hr_token_make().text);
+    HR_TRY(join(base, "/", name, &path));
+    if (!hr_win_attributes(base, &facts) || !make_folders(path.text))
+        return hr_fail_system(base, "make a folder in it (TMPDIR names another)");
+    hr_status status = open_checked(path.text, out);
+    if (status != HR_OK) (void)hr_win_remove(path.text);
+    return status;
+}
+
+hr_status hr_private_add_folder(const hr_private_folder *folder, const char *name) {
+    hr_path path;
+
+    HR_TRY(hr_private_path(folder, name, &path));
+    return make_folders(path.text) ? HR_OK : hr_fail_system(folder->path.text, "add a folder");
+}
+
+static hr_status read_whole(HANDLE file, const char *path, hr_bytes *out) {
+    BY_HANDLE_FILE_INFORMATION facts;
+    uint64_t offset = 0;
+
+    HR_TRY(hr_win_check_owner(file, path));
+    if (!GetFileInformationByHandle(file, &facts)) return hr_fail_system(path, "examine it");
+    size_t size = facts.nFileSizeLow;
+    if (facts.dwFileAttributes & (FILE_ATTRIBUTE_DIRECTORY | FILE_ATTRIBUTE_REPARSE_POINT) || facts.nFileSizeHigh ||
+        size > largest_file)
+        return hr_fail(HR_BAD_FILE, "%s: it is no regular file of a likely size", path);
+    char *data = malloc(size + 1);
+    if (!data) return hr_fail_memory("a file");
+    if (!hr_win_transfer_parts(file, false, &offset, &(hr_io_part){data, size}, 1)) {
+        hr_win_free(data);
+        return hr_fail_system(path, "read it");
+    }
+    data[size] = '\0';
+    *out = (hr_bytes){data, size};
+    return HR_OK;
+}
+
+hr_status hr_private_read(const hr_private_folder *folder, const char *name, hr_bytes *out) {
+    hr_path path;
+
+    *out = (hr_bytes){0};
+    HR_TRY(hr_private_path(folder, name, &path));
+    HANDLE file = hr_win_open(path.text, GENERIC_READ, HR_SHARE_ALL, OPEN_EXISTING, FILE_FLAG_OPEN_REPARSE_POINT);
+    if (!file) return hr_fail_system(path.text, "open it");
+    hr_status status = read_whole(file, path.text, out);
+    hr_win_close(file);
+    return status;
+}
+
+hr_status hr_private_write(const hr_private_folder *folder, const char *name, const void *data, size_t size) {
+    hr_path partial;
+    hr_path path;
+
+    HR_TRY(hr_private_path(folder, name, &path));
+    HR_TRY(join(folder->path.text, "/partial-", hr_token_make().text, &partial));
+    HANDLE file = hr_win_open(partial.text, GENERIC_WRITE, 0, CREATE_NEW, 0);
+    if (!file) return hr_fail_system(path.text, "create it");
+
+    int descriptor = hr_win_descriptor(file);
+    hr_status status =
+        descriptor < 0 ? hr_fail_system(path.text, "create it") : hr_file_write(descriptor, path.text, data, size);
+    if (descriptor >= 0 && _close(descriptor) != 0 && status == HR_OK) status = hr_fail_system(path.text, "write it");
+    if (status == HR_OK && !hr_win_replace(partial.text, path.text)) status = hr_fail_system(path.text, "replace it");
+    if (status != HR_OK) (void)hr_win_remove(partial.text);
+    return status;
+}

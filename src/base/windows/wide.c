@@ -1,0 +1,137 @@
+/* Text and paths between UTF-8 and UTF-16. */
+#include <stdlib.h>
+#include <string.h>
+#include <wchar.h>
+
+#include "base/os_thread.h"
+#include "win32.h"
+
+/* Past this a path needs the prefix: MAX_PATH, less the room that a folder must leave for a short name. */
+enum { LONGEST_PLAIN_PATH = MAX_PATH - 13, LONGEST_PATH = 32767 };
+
+static const wchar_t long_prefix[] = L"\\\\?\\";
+static const wchar_t long_share_prefix[] = L"\\\\?\\UNC\\";
+
+static void *allocate(size_t count, size_t size) {
+    void *memory = malloc(count * size);
+
+    if (!memory) SetLastError(ERROR_NOT_ENOUGH_MEMORY);
+    return memory;
+}
+
+void hr_win_free(void *memory) {
+    DWORD code = GetLastError();
+
+    free(memory);
+    SetLastError(code);
+}
+
+wchar_t *hr_win_widen(const char *text) {
+    int count = MultiByteToWideChar(CP_UTF8, MB_ERR_INVALID_CHARS, text, -1, NULL, 0);
+    wchar_t *wide = count > 0 ? allocate((size_t)count, sizeof *wide) : NULL;
+
+    if (wide) MultiByteToWideChar(CP_UTF8, 0, text, -1, wide, count);
+    return wide;
+}
+
+char *hr_win_narrow(const wchar_t *text) {
+    int size = WideCharToMultiByte(CP_UTF8, 0, text, -1, NULL, 0, NULL, NULL);
+    char *narrow = size > 0 ? allocate((size_t)size, 1) : NULL;
+
+    if (narrow) WideCharToMultiByte(CP_UTF8, 0, text, -1, narrow, size, NULL, NULL);
+    return narrow;
+}
+
+static bool starts_with(const wchar_t *text, const wchar_t *prefix) {
+    return wcsncmp(text, prefix, wcslen(prefix)) == 0;
+}
+
+/* Room for any path, and for a prefix to be put before it. */
+static wchar_t *allocate_path(void) { return allocate(LONGEST_PATH + wcslen(long_share_prefix), sizeof(wchar_t)); }
+
+/* Takes `path`, for which a system call gave `length`. */
+static wchar_t *if_whole(wchar_t *path, DWORD length) {
+    if (length > 0 && length < LONGEST_PATH) return path;
+    if (length > 0) SetLastError(ERROR_FILENAME_EXCED_RANGE);
+    hr_win_free(path);
+    return NULL;
+}
+
+static void replace_start(wchar_t *path, size_t count, const wchar_t *start) {
+    wmemmove(path + wcslen(start), path + count, wcslen(path + count) + 1);
+    wmemcpy(path, start, wcslen(start));
+}
+
+/* The prefix turns off the system's handling of '/', "." and "..", so that comes first. */
+wchar_t *hr_win_path(const char *path) {
+    if (!path[0]) {
+        SetLastError(ERROR_PATH_NOT_FOUND);
+        return NULL;
+    }
+    wchar_t *given = hr_win_widen(path);
+    wchar_t *full = given ? allocate_path() : NULL;
+
+    if (full) full = if_whole(full, GetFullPathNameW(given, LONGEST_PATH, full, NULL));
+    hr_win_free(given);
+    if (!full || wcslen(full) <= LONGEST_PLAIN_PATH || starts_with(full, long_prefix)) return full;
+    if (starts_with(full, L"\\\\.\\")) {
+        replace_start(full, wcslen(long_prefix), long_prefix);
+    } else if (starts_with(full, L"\\\\")) {
+        replace_start(full, 2, long_share_prefix);
+    } else {
+        replace_start(full, 0, long_prefix);
+    }
+    return full;
+}
+
+/* Takes `path`, which may be NULL. A volume that has no letter keeps the prefix. */
+static char *ordinary_form(wchar_t *path) {
+    size_t prefix = wcslen(long_prefix);
+
+    if (!path) return NULL;
+    if (starts_with(path, long_share_prefix)) {
+        replace_start(path, wcslen(long_share_prefix), L"\\\\");
+    } else if (starts_with(path, long_prefix) && path[prefix] && path[prefix + 1] == L':') {
+        replace_start(path, prefix, L"");
+    }
+    char *narrow = hr_win_narrow(path);
+    hr_win_free(path);
+    return narrow;
+}
+
+char *hr_win_full_path(const char *path) { return ordinary_form(hr_win_path(path)); }
+
+char *hr_win_path_of(HANDLE file) {
+    wchar_t *path = allocate_path();
+
+    return path ? ordinary_form(if_whole(path, GetFinalPathNameByHandleW(file, path, LONGEST_PATH, 0))) : NULL;
+}
+
+char *hr_win_module_path(HMODULE module) {
+    wchar_t *path = allocate_path();
+
+    return path ? ordinary_form(if_whole(path, GetModuleFileNameW(module, path, LONGEST_PATH))) : NULL;
+}
+
+typedef struct kept_text {
+    struct kept_text *next;
+    char *text;
+} kept_text;
+
+const char *hr_win_keep(char *text) {
+    static hr_mutex lock = HR_MUTEX_INIT;
+    static kept_text *all;
+    kept_text **link = &all;
+
+    if (!text) return NULL;
+    hr_lock(&lock);
+    while (*link && strcmp((*link)->text, text) != 0) link = &(*link)->next;
+    if (!*link && (*link = allocate(1, sizeof **link))) {
+        **link = (kept_text){.text = text};
+        text = NULL;
+    }
+    const char *kept = *link ? (*link)->text : NULL;
+    hr_unlock(&lock);
+    hr_win_free(text);
+    return kept;
+}
