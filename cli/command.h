@@ -9,7 +9,11 @@
 #define KIB ((size_t)1 << 10)
 #define MIB ((size_t)1 << 20)
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
+#if defined(__MINGW32__) && !defined(__clang__)
+#define PRINTF(format_at, first_at) __attribute__((format(gnu_printf, format_at, first_at)))
+#else
 #define PRINTF(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
+#endif
 
 enum { EXIT_USAGE = 2 };
 

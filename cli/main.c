@@ -1,13 +1,12 @@
 /* The headrace command: picks the subcommand, and sees that its output arrived. */
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "command.h"
 #include "interrupt.h"
 #include "json.h"
+#include "system.h"
 
 static const char help[] = "usage: headrace COMMAND [--json] ...\n"
                            "\n"
@@ -66,15 +65,6 @@ static int dispatch(int argc, char **argv) {
     return fail_usage("there is no %s '%s'", argv[first][0] == '-' ? "option" : "command", argv[first]);
 }
 
-/* A closed stdout or stderr would be the next descriptor that a driver opens, and would get our text. Writes to the
- * stand-in fail, as they should. */
-static bool hold_closed_descriptors(void) {
-    for (int descriptor = STDIN_FILENO; descriptor <= STDERR_FILENO; descriptor++) {
-        if (fcntl(descriptor, F_GETFD) < 0 && open("/dev/null", O_RDONLY | O_CLOEXEC) < 0) return false;
-    }
-    return true;
-}
-
 static bool output_arrived(void) {
     errno = 0;
     if (fflush(stdout) == 0 && !ferror(stdout)) return true;
@@ -82,8 +72,7 @@ static bool output_arrived(void) {
     return false;
 }
 
-int main(int argc, char **argv) {
-    if (!hold_closed_descriptors()) return EXIT_FAILURE;
+int run_command(int argc, char **argv) {
     int exit_code = dispatch(argc, argv);
     if (!output_arrived() && exit_code == EXIT_SUCCESS) exit_code = EXIT_FAILURE;
     interrupt_pass_on();

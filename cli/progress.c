@@ -2,12 +2,11 @@
 #include "progress.h"
 
 #include <stdio.h>
-#include <sys/ioctl.h>
 #include <time.h>
-#include <unistd.h>
 
 #include "command.h"
 #include "interrupt.h"
+#include "system.h"
 #include "text.h"
 
 enum { BAR_CELLS = 24, USUAL_COLUMNS = 80 };
@@ -21,8 +20,8 @@ double now(void) {
 
 /* One less than the terminal has, since a line that wraps cannot be drawn over. */
 static int usable_columns(void) {
-    struct winsize window;
-    return (ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col > 0 ? window.ws_col : USUAL_COLUMNS) - 1;
+    int columns = terminal_columns();
+    return (columns > 0 ? columns : USUAL_COLUMNS) - 1;
 }
 
 static void draw(const progress_bar *bar, uint64_t done, uint64_t total) {
@@ -42,7 +41,7 @@ static void draw(const progress_bar *bar, uint64_t done, uint64_t total) {
 
 progress_bar progress_begin(const char *label, bool shows_rate) {
     const char *terminal = getenv("TERM");
-    bool visible = isatty(STDERR_FILENO) && !(terminal && strcmp(terminal, "dumb") == 0);
+    bool visible = stderr_is_terminal() && !(terminal && strcmp(terminal, "dumb") == 0);
     return (progress_bar){.label = label, .shows_rate = shows_rate, .visible = visible, .started = now()};
 }
 

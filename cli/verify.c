@@ -1,17 +1,15 @@
 /* A few threads take pieces of tensors in order, and each compares its piece of the device with the file's. */
 #include "verify.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <pthread.h>
-#include <sched.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #include "command.h"
 #include "progress.h"
+#include "system.h"
 #include "text.h"
 
 #define PIECE_SIZE (2 * MIB)
@@ -85,7 +83,7 @@ static void record_failure(comparison *shared, piece part, const verdict *found)
 
 static void close_file(reader *self) {
     if (self->descriptor < 0) return;
-    if (self->shared->spare_cache) posix_fadvise(self->descriptor, 0, 0, POSIX_FADV_DONTNEED);
+    if (self->shared->spare_cache) drop_from_cache(self->descriptor, 0, 0);
     close(self->descriptor);
     self->descriptor = -1;
 }
@@ -95,20 +93,22 @@ static bool read_file(reader *self, const hr_tensor_info *tensor, piece part, ve
     if (self->descriptor < 0 || self->file != tensor->file) {
         close_file(self);
         self->file = tensor->file;
-        self->descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-        if (self->descriptor < 0) return reject(out, hr_status_name(HR_IO_ERROR), "cannot open %s: %m", path);
+        self->descriptor = open_for_reading(path);
+        if (self->descriptor < 0)
+            return reject(out, hr_status_name(HR_IO_ERROR), "cannot open %s: %s", path, last_system_error().text);
     }
     uint64_t start = tensor->offset + part.offset;
     for (size_t done = 0; done < part.size;) {
-        ssize_t got = pread(self->descriptor, self->from_file + done, part.size - done, (off_t)(start + done));
+        int64_t got = read_at(self->descriptor, start + done, self->from_file + done, part.size - done);
         if (got == 0) return reject(out, hr_status_name(HR_BAD_FILE), "%s has shrunk since it was loaded", path);
-        if (got < 0 && errno != EINTR) return reject(out, hr_status_name(HR_IO_ERROR), "cannot read %s: %m", path);
-        if (got > 0) done += (size_t)got;
+        if (got < 0)
+            return reject(out, hr_status_name(HR_IO_ERROR), "cannot read %s: %s", path, last_system_error().text);
+        done += (size_t)got;
     }
     if (self->shared->spare_cache) {
         /* Only whole pages are dropped, and they may be huge, so reach back for the one that the last piece shared. */
         uint64_t from = start - start % PIECE_SIZE;
-        posix_fadvise(self->descriptor, (off_t)from, (off_t)(start + part.size - from), POSIX_FADV_DONTNEED);
+        drop_from_cache(self->descriptor, from, start + part.size - from);
     }
     return true;
 }
@@ -149,9 +149,8 @@ static void *compare_pieces(void *argument) {
 }
 
 static size_t thread_count(void) {
-    cpu_set_t cpus;
-    int count = sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? CPU_COUNT(&cpus) : MOST_THREADS;
-    return count < 1 ? 1 : count < MOST_THREADS ? (size_t)count : MOST_THREADS;
+    size_t count = usable_cpus();
+    return count > 0 && count < MOST_THREADS ? count : MOST_THREADS;
 }
 
 void verify_weights(const hr_checkpoint *checkpoint, const selection *chosen, const hr_weights *weights,
