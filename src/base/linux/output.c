@@ -29,7 +29,12 @@ static int open_folder(const char *path) {
 }
 
 /* EINVAL: the file system cannot sync a folder. EBADF: we may not list it. */
-static bool sync_folder(int descriptor) { return fsync(descriptor) == 0 || errno == EINVAL || errno == EBADF; }
+static bool sync_folder(int descriptor) {
+    while (fsync(descriptor) != 0) {
+        if (errno != EINTR) return errno == EINVAL || errno == EBADF;
+    }
+    return true;
+}
 
 static hr_status make_folder(const char *path) {
     char above[sizeof(hr_path) + 4];
