@@ -95,11 +95,20 @@ hr_path hr_output_route(const hr_output_folder *folder, const char *name) {
     return out;
 }
 
+/* The last holder removes the file, which we may have opened just before. If the system cannot say, trying again might
+ * never end. */
+static bool was_removed(const hr_output_folder *folder, int lock) {
+    struct stat held;
+    struct stat named;
+
+    if (fstat(lock, &held) == 0 && fstatat(folder->descriptor, lock_name, &named, 0) == 0)
+        return held.st_ino != named.st_ino;
+    return errno == ENOENT || errno == ESTALE;
+}
+
 /* The lock is a file of our own, because the program that started us may hold one on the folder. */
 bool hr_output_try_lock(hr_output_folder *folder) {
     const int flags = O_CREAT | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK;
-    struct stat held;
-    struct stat named;
     int lock = openat(folder->descriptor, lock_name, O_RDWR | flags, 0666);
 
     if (lock < 0 && errno == EACCES) lock = openat(folder->descriptor, lock_name, O_RDONLY | flags, 0666);
@@ -107,10 +116,7 @@ bool hr_output_try_lock(hr_output_folder *folder) {
 
     bool ours = flock(lock, LOCK_EX | LOCK_NB) == 0;
     bool unsupported = !ours && errno != EWOULDBLOCK;
-    /* The last holder removes the file, which we may have opened just before. */
-    ours = ours && fstat(lock, &held) == 0 && fstatat(folder->descriptor, lock_name, &named, 0) == 0 &&
-           held.st_ino == named.st_ino;
-    if (ours || unsupported) {
+    if ((ours && !was_removed(folder, lock)) || unsupported) {
         folder->lock = lock;
     } else {
         close(lock);
