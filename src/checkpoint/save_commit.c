@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "base/os_path.h"
 #include "checkpoint/save_shards.h"
 #include "format/index.h"
 
@@ -36,6 +37,20 @@ static hr_status read_old_index(change *self) {
     return HR_OK;
 }
 
+/* Whether the system takes `name` for a file of the new checkpoint under `naming`. */
+static bool is_among(const hr_shard_set *set, const hr_naming *naming, const char *name) {
+    const char *total = strrchr(name, '-');
+    const size_t before_total = strlen("-of");
+
+    if (set->count == 1) return hr_same_name(name, set->single.text);
+    if (!total || (size_t)(total - name) < before_total) return false;
+
+    const char *digits = total - before_total;
+    while (digits > name && digits[-1] != '-') digits--;
+    size_t number = strtoull(digits, NULL, 10);
+    return number >= 1 && number <= set->count && hr_same_name(name, naming->shards[number - 1].text);
+}
+
 static hr_status survey(change *self) {
     hr_shard_set *set = self->set;
     bool taken = false;
@@ -43,13 +58,13 @@ static hr_status survey(change *self) {
     HR_TRY(hr_save_check_target(&set->folder, set->single.text, &self->had_single));
     HR_TRY(hr_save_check_target(&set->folder, set->index.text, &self->had_index));
     if (self->had_index) HR_TRY(read_old_index(self));
-    /* A name that the old index lists is taken even if its file is missing: a new shard would complete the set. */
     for (size_t i = 0; set->count > 1 && i < set->count && !taken; i++) {
-        hr_text name = hr_text_of(set->usual.shards[i].text);
-
-        HR_TRY(hr_save_check_target(&set->folder, name.data, &taken));
-        if (taken || self->old.shards.count == 0) continue;
-        taken = bsearch(&name, self->old.shards.items, self->old.shards.count, sizeof name, hr_compare_names) != NULL;
+        HR_TRY(hr_save_check_target(&set->folder, set->usual.shards[i].text, &taken));
+    }
+    /* A name that the old index lists is taken even if its file is missing: a new shard would complete the set. */
+    const hr_text *listed = self->old.shards.items;
+    for (size_t i = 0; set->count > 1 && i < self->old.shards.count && !taken; i++) {
+        taken = is_among(set, &set->usual, listed[i].data);
     }
     self->naming = taken ? &set->interim : &set->usual;
     return HR_OK;
@@ -81,19 +96,7 @@ static void withdraw(const change *self) {
     hr_message_restore(&message);
 }
 
-static bool is_new(const change *self, const char *name) {
-    const hr_shard_set *set = self->set;
-    const char *total = strrchr(name, '-');
-    const size_t before_total = strlen("-of");
-
-    if (set->count == 1) return strcmp(name, set->single.text) == 0;
-    if (!total || (size_t)(total - name) < before_total) return false;
-
-    const char *digits = total - before_total;
-    while (digits > name && digits[-1] != '-') digits--;
-    size_t number = strtoull(digits, NULL, 10);
-    return number >= 1 && number <= set->count && strcmp(name, self->naming->shards[number - 1].text) == 0;
-}
+static bool is_new(const change *self, const char *name) { return is_among(self->set, self->naming, name); }
 
 /* An index may name any file, so only what can be a shard of this folder goes. */
 static hr_status remove_old_shards(const change *self) {
