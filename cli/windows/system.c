@@ -10,7 +10,7 @@
 #include "command.h"
 #include "console.h"
 
-/* The C runtime is not to expand '*' and '?' in arguments, which patterns of tensors have. */
+/* The C runtime is not to expand '*' and '?' in arguments, which a tensor's name may have. */
 int _dowildcard = 0; /* NOLINT(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
 /* As we found the console, which outlives us. */
