@@ -3,7 +3,7 @@
 
 hr_dtype held_dtype(hr_dtype dtype) { return hr_dtype_is_quantized(dtype) ? HR_DTYPE_U8 : dtype; }
 
-bool is_held_as_bytes(const hr_tensor_info *tensor) {
+static bool is_held_as_bytes(const hr_tensor_info *tensor) {
     return tensor->rank > 0 && (tensor->dtype == HR_DTYPE_F4 || hr_dtype_is_quantized(tensor->dtype));
 }
 

@@ -63,7 +63,6 @@ PyObject *native_checkpoint_warnings(PyObject *module, PyObject *capsule);
 
 /** A framework holds a quantized tensor as U8, and counts its last dimension, like that of F4, in bytes. */
 hr_dtype held_dtype(hr_dtype dtype);
-bool is_held_as_bytes(const hr_tensor_info *tensor);
 PyObject *held_shape(const hr_tensor_info *tensor);
 
 PyObject *native_list_tensors(PyObject *module, PyObject *capsule);
