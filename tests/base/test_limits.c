@@ -10,10 +10,7 @@ static size_t cpus_in_mask(void) {
     cpu_set_t mask;
 
     assert_int_equal(sched_getaffinity(0, sizeof mask, &mask), 0);
-    if (CPU_COUNT(&mask) < 2) {
-        print_message("a limit shows only with two CPUs or more\n");
-        skip();
-    }
+    if (CPU_COUNT(&mask) < 2) skip_because("a limit shows only with two CPUs or more");
     return (size_t)CPU_COUNT(&mask);
 }
 

@@ -1,7 +1,7 @@
 # A stand-in for the host program, which the hazard and transfer tests use too.
 add_library(hr_test_engine STATIC engine.c fixtures.c)
 target_include_directories(hr_test_engine PRIVATE ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(hr_test_engine PUBLIC hr_test_support headrace_static PRIVATE ${CMAKE_DL_LIBS})
+target_link_libraries(hr_test_engine PUBLIC hr_test_support headrace_static)
 
 hr_add_test_program(conformance SOURCES main.c trial.c copies.c streams.c loads.c threads.c LIBRARIES hr_test_engine)
 hr_add_test_program(large_upload SOURCES large_upload.c LIBRARIES hr_test_engine)

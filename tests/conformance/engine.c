@@ -1,11 +1,11 @@
 #include "conformance/engine.h"
 
-#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
+#include "base/os_library.h"
 #include "driver/vendor/cuda.h"
 #include "driver/vendor/hip.h"
 
@@ -60,7 +60,7 @@ static int unbind_after(int code) {
 #define MUST(cuda_call, hip_call) must(engine_has_gpu() ? TRY(cuda_call, hip_call) : 0, __func__)
 
 static void look_up(void *library, const char *name, void *slot) {
-    void *function = dlsym(library, name);
+    hr_function function = hr_library_function(library, name);
 
     must(!function, name);
     memcpy(slot, (void *)&function, sizeof function);
@@ -68,10 +68,10 @@ static void look_up(void *library, const char *name, void *slot) {
 
 static void open_library(void) {
     const hr_driver_info *driver = NULL;
+    void *library = NULL;
 
     must(hr_driver_probe(engine.kind, &driver) != HR_OK, "hr_driver_probe");
-    void *library = dlopen(driver->library, RTLD_NOW);
-    must(!library, driver->library);
+    must(hr_library_open(driver->library, &library) != HR_OK, driver->library);
 #define FROM_CUDA(need, result, name, parameters) look_up(library, #name, (void *)&cu.name);
 #define FROM_HIP(need, result, name, parameters) look_up(library, #name, (void *)&hip.name);
     if (is_hip()) {

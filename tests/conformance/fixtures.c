@@ -2,7 +2,6 @@
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 hr_device *open_device(hr_settings settings) {
@@ -57,15 +56,6 @@ hr_span slice_of(hr_span span, size_t offset, size_t size) {
     assert_ok(hr_span_slice(span, offset, size, &slice));
     return slice;
 }
-
-char *new_pages(size_t size) {
-    char *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-
-    assert_true(pages != MAP_FAILED);
-    return pages;
-}
-
-void free_pages(void *pages, size_t size) { assert_int_equal(munmap(pages, size), 0); }
 
 /* Returns the size of the data. */
 static size_t write_header(FILE *file, const size_t *sizes, size_t count) {

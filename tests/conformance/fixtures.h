@@ -17,10 +17,6 @@ hr_pinned *new_pinned(hr_device *device, size_t size);
 hr_stream *new_stream(hr_device *device);
 hr_span slice_of(hr_span span, size_t offset, size_t size);
 
-/* Zeros that start on a page and take no RAM until they are written. */
-char *new_pages(size_t size);
-void free_pages(void *pages, size_t size);
-
 /* A safetensors file whose tensor i has sizes[i] bytes of the pattern `seed + i`. With seed 0 the data is a hole. */
 test_path write_checkpoint(const char *name, const size_t *sizes, size_t count, uint64_t seed);
 

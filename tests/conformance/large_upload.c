@@ -3,7 +3,6 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 
 #include "conformance/fixtures.h"
 
@@ -87,7 +86,7 @@ static void a_large_upload_arrives_whole_by_staging(void **state) {
 static int make_source(void **state) {
     (void)state;
     source = new_pages(size);
-    (void)madvise(source, size, MADV_HUGEPAGE);
+    prefer_huge_pages(source, size, true);
     run_shares(NULL);
     return 0;
 }

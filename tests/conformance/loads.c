@@ -109,7 +109,7 @@ static void ranges_load_in_any_order_by_path_or_descriptor(void **state) {
         scene self;
 
         open_scene(&self, mode);
-        int descriptor = open(self.path.text, O_RDONLY | O_CLOEXEC);
+        int descriptor = open_file(self.path.text, O_RDONLY);
         for (size_t i = 0; i < TENSORS; i++) {
             ranges[i * 5 % TENSORS] = (hr_range){.path = i / 3 % 2 ? self.path.text : NULL,
                                                  .descriptor = descriptor,

@@ -149,10 +149,7 @@ static void the_callers_own_graphs_serve(void **state) {
     void *graphs[4] = {0};
 
     (void)state;
-    if (!engine_has_gpu()) {
-        print_message("skipped: the CPU device has no graphs but ours\n");
-        skip();
-    }
+    if (!engine_has_gpu()) skip_because("the CPU device has no graphs but ours");
     open_rings(2, 2);
     run_steps(2, stream, stream, launch_own_graph, (void *)graphs, NULL);
     assert_int_equal(calls, 2);

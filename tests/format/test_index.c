@@ -1,8 +1,6 @@
 /* A shard index is the authority on where each tensor lives. */
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/resource.h>
-#include <unistd.h>
 
 #include "fixtures.h"
 
@@ -108,9 +106,9 @@ static void a_bad_index_is_refused_with_its_cause(void **state) {
 
 static void a_warning_holds_no_control_characters(void **state) {
     (void)state;
-    write_letters("odd\n/1", "ax");
-    write_json("odd\n/index", "{'weight_map':{'a':'1'}}");
-    assert_opens("odd\n/index", "a@0 x@0?", "odd\\x0a/index");
+    write_letters("odd\x7f/1", "ax");
+    write_json("odd\x7f/index", "{'weight_map':{'a':'1'}}");
+    assert_opens("odd\x7f/index", "a@0 x@0?", "odd\\x7f/index");
 }
 
 static void write_many_shards(size_t shards, size_t per_shard) {
@@ -140,17 +138,13 @@ static void thousands_of_shards_need_one_descriptor(void **state) {
     const size_t shards = 2000;
     const size_t per_shard = 112;
     hr_checkpoint *checkpoint;
-    struct rlimit usual;
     char name[32];
     (void)state;
 
     write_many_shards(shards, per_shard);
-    int lowest_free = dup(STDERR_FILENO);
-    close(lowest_free);
-    assert_int_equal(getrlimit(RLIMIT_NOFILE, &usual), 0);
-    assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){(rlim_t)lowest_free + 1, usual.rlim_max}), 0);
+    limit_descriptors(1);
     hr_status status = hr_checkpoint_open(scratch_path("many/index").text, NULL, &checkpoint);
-    assert_int_equal(setrlimit(RLIMIT_NOFILE, &usual), 0);
+    lift_descriptor_limit();
     assert_ok(status);
 
     assert_int_equal(hr_checkpoint_tensor_count(checkpoint), shards * per_shard);

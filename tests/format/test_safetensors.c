@@ -1,7 +1,6 @@
 /* One safetensors file: what the catalogue holds, and what is said of a bad one. */
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "fixtures.h"
@@ -120,14 +119,14 @@ static void ranges_that_add_up_to_nearly_64_bits_do_not_wrap(void **state) {
 
 static void a_download_cut_anywhere_is_called_truncated(void **state) {
     test_path path = write_letters("cut", "ab");
-    struct stat facts;
+    size_t whole = 0;
     char words[64];
     (void)state;
 
-    assert_int_equal(stat(path.text, &facts), 0);
-    for (off_t size = facts.st_size - 1; size > 0; size--) {
+    free(read_whole(path.text, &whole));
+    for (off_t size = (off_t)whole - 1; size > 0; size--) {
         assert_int_equal(truncate(path.text, size), 0);
-        (void)snprintf(words, sizeof words, "it is truncated: it has %ld ", size);
+        (void)snprintf(words, sizeof words, "it is truncated: it has %zu ", (size_t)size);
         assert_refused("cut", HR_BAD_FILE, words);
     }
 }
@@ -208,8 +207,9 @@ static void wrong_calls_and_paths_fail_cleanly(void **state) {
     (void)state;
 
     assert_refused("absent", HR_NOT_FOUND, "No such file");
-    assert_int_equal(mkfifo(scratch_path("pipe").text, 0600), 0);
-    assert_refused("pipe", HR_IO_ERROR, "pipe");
+    test_path fifo = make_pipe(scratch_path("pipe").text);
+    assert_fails(hr_checkpoint_open(fifo.text, NULL, &checkpoint), HR_IO_ERROR, "is a pipe");
+    assert_non_null(strstr(hr_last_error(), fifo.text));
     assert_fails(hr_checkpoint_open("", NULL, &checkpoint), HR_NOT_FOUND, "empty");
     assert_fails(hr_checkpoint_open(NULL, NULL, &checkpoint), HR_INVALID_ARGUMENT, "path is NULL");
     assert_fails(hr_checkpoint_open("x", NULL, NULL), HR_INVALID_ARGUMENT, "out is NULL");

@@ -1,10 +1,12 @@
 /* HIP's start-up, current device and last error, over CUDA's primary contexts. */
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "base/checked.h"
 #include "base/os_thread.h"
+#include "driver/library_names.h"
 #include "forward.h"
 
 enum { MOST_DEVICES = 16, VERSION_7_0 = 70000000 };
@@ -23,7 +25,7 @@ static _Thread_local int current_device;
 static _Thread_local int last_error;
 
 static int start_cuda(void) {
-    static const hr_library_search search = {.title = "CUDA driver", .names = {"libcuda.so.1"}};
+    static const hr_library_search search = {.title = "CUDA driver", .names = {HR_CUDA_DRIVER}};
 #define SYMBOL(need, result, name, parameters) HR_SYMBOL(cu, REQUIRED, name)
     static const hr_symbol symbols[] = {HR_CUDA_FUNCTIONS(SYMBOL) HR_CUDA_HOST_FUNCTIONS(SYMBOL)};
     const char *path = NULL;

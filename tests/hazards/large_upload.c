@@ -1,10 +1,6 @@
 /* Hazard 1, on `strix-halo`: a pageable source of 20 GiB cannot be pinned for one copy.
  * The bytes are zeros, which the simulator keeps as holes, but for a mark across the edge of each window. */
 #include <fcntl.h>
-#include <linux/magic.h>
-#include <sys/mman.h>
-#include <sys/resource.h>
-#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "conformance/fixtures.h"
@@ -22,8 +18,6 @@ static size_t mark_offset(size_t mark) {
 }
 
 static void check_arrival(hr_span span) {
-    struct rusage usage;
-
     assert_int_equal(sim_summarize().uploaded_bytes, size);
     assert_in_range(sim_summarize().largest_pageable_source, 0, HR_WINDOW);
     for (size_t i = 0; i < marks; i++) {
@@ -32,8 +26,7 @@ static void check_arrival(hr_span span) {
         assert_true(sim_peek((char *)span.address + mark_offset(i), mark, MARK));
         assert_true(holds_pattern(mark, MARK, SEED, mark_offset(i)));
     }
-    assert_int_equal(getrusage(RUSAGE_SELF, &usage), 0);
-    assert_in_range((size_t)usage.ru_maxrss * KIB, 1, GIB);
+    assert_in_range(peak_resident_bytes(), 1, GIB);
 }
 
 static void a_naive_upload_fails_to_pin(void **state) {
@@ -70,7 +63,7 @@ static void headrace_uploads_it_by_staging(void **state) {
 
 static test_path write_marked_checkpoint(void) {
     test_path path = write_checkpoint("model.safetensors", &size, 1, 0);
-    int file = open(path.text, O_WRONLY | O_CLOEXEC);
+    int file = open_file(path.text, O_WRONLY);
     size_t data = (size_t)lseek(file, 0, SEEK_END) - size;
 
     for (size_t i = 0; i < marks; i++) {
@@ -78,13 +71,6 @@ static test_path write_marked_checkpoint(void) {
     }
     assert_int_equal(close(file), 0);
     return path;
-}
-
-static bool is_in_memory(const char *path) {
-    struct statfs facts;
-
-    assert_int_equal(statfs(path, &facts), 0);
-    return facts.f_type == TMPFS_MAGIC;
 }
 
 static void headrace_loads_it_from_a_checkpoint(void **state) {
@@ -113,9 +99,9 @@ static int make_source(void **state) {
     (void)state;
     source = new_pages(size);
     /* Small pages for the marks; the rest can then be read through the kernel's one huge page of zeros. */
-    (void)madvise(source, size, MADV_NOHUGEPAGE);
+    prefer_huge_pages(source, size, false);
     for (size_t i = 0; i < marks; i++) fill_pattern(source + mark_offset(i), MARK, SEED, mark_offset(i));
-    (void)madvise(source, size, MADV_HUGEPAGE);
+    prefer_huge_pages(source, size, true);
     return 0;
 }
 

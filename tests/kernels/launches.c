@@ -156,8 +156,7 @@ static void a_gpu_refuses_memory_and_streams_that_it_may_not_use(void **state) {
     (void)state;
     if (hr_device_describe(on.device)->kind == HR_DEVICE_CPU) {
         rig_close(&on);
-        print_message("the CPU device may compute on any memory\n");
-        skip();
+        skip_because("the CPU device may compute on any memory");
     }
     assert_ok(hr_device_open("cpu", NULL, &cpu));
     assert_ok(hr_pinned_create(on.device, 4, &pinned));
@@ -263,8 +262,7 @@ static void a_real_gpu_has_barriers_and_more_shared_memory_than_the_usual(void *
     (void)state;
     if (!rig_is_real_gpu(on.device)) {
         rig_close(&on);
-        print_message("only a real GPU has barriers\n");
-        skip();
+        skip_because("only a real GPU has barriers");
     }
     for (uint32_t i = 0; i < WORDS; i++) words[i] = i;
     hr_span span = rig_memory(&on, words, sizeof words);

@@ -1,17 +1,13 @@
 /* The cache of compiled code, and finding a compiler, on the CPU device. */
-#include <glob.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/os_program.h"
 #include "compute/compile.h"
 #include "rig.h"
-
-enum { NOBODY = 65534 };
 
 static test_path folder;
 static char *usual_path;
@@ -42,13 +38,12 @@ static bool hits_with(const char *source, const char *flag, uint32_t expected) {
 static bool hits(void) { return hits_with(answer_source, "-DANSWER=1", 1); }
 
 static size_t list_folder(const char *path, test_path *first) {
-    char pattern[sizeof folder.text + 8];
-    glob_t found = {0};
+    listing names = list_names(path);
+    size_t count = 0;
 
-    (void)snprintf(pattern, sizeof pattern, "%s/*", path);
-    size_t count = glob(pattern, 0, NULL, &found) == 0 ? found.gl_pathc : 0;
-    if (count > 0 && first) (void)snprintf(first->text, sizeof first->text, "%s", found.gl_pathv[0]);
-    globfree(&found);
+    for (const char *at = names.text; (at = strchr(at, ' ')); at++) count++;
+    names.text[strcspn(names.text, " ")] = '\0';
+    if (first) (void)snprintf(first->text, sizeof first->text, "%.800s/%.200s", path, names.text);
     return count;
 }
 
@@ -59,16 +54,24 @@ static test_path only_entry(void) {
     return entry;
 }
 
-/* Makes `cc` a script that runs the real one. */
+/* Puts first on PATH a `cc` that works as the real one does: a script that runs it, or on Windows a longer copy. */
 static void wrap_compiler(const char *comment) {
     char text[16384];
     hr_path real;
 
     setenv("PATH", usual_path, 1);
     assert_true(hr_program_find("cc", &real));
+#ifdef _WIN32
+    size_t size = 0;
+    char *program = read_whole(real.text, &size);
+    test_path copy = write_scratch("bin/cc.exe", program, size);
+    assert_int_equal(truncate(copy.text, (off_t)(size + strlen(comment))), 0);
+    free(program);
+#else
     (void)snprintf(text, sizeof text, "#!/bin/sh\n# %s\nexec %s \"$@\"\n", comment, real.text);
     assert_int_equal(chmod(write_scratch("bin/cc", text, strlen(text)).text, 0755), 0);
-    (void)snprintf(text, sizeof text, "%s:%s", scratch_path("bin").text, usual_path);
+#endif
+    (void)snprintf(text, sizeof text, "%s" BY_SYSTEM(":", ";") "%s", scratch_path("bin").text, usual_path);
     setenv("PATH", text, 1);
 }
 
@@ -189,8 +192,10 @@ static void a_damaged_entry_is_compiled_again_and_replaced(void **state) {
         assert_int_equal(truncate(entry.text, cuts[i]), 0);
         expect_mended();
     }
+#ifndef _WIN32 /* whose folders hold no pipes */
     assert_int_equal(unlink(entry.text) || mkfifo(entry.text, 0600), 0);
     expect_mended();
+#endif
     assert_int_equal(unlink(entry.text) || mkdir(entry.text, 0700), 0);
     assert_false(hits());
     assert_string_equal(only_entry().text, entry.text);
@@ -207,87 +212,28 @@ static void a_sound_entry_under_another_sources_name_is_not_run(void **state) {
     expect_mended();
 }
 
-static void a_folder_that_others_can_write_to_is_neither_read_nor_written(void **state) {
-    const mode_t modes[] = {0770, 0707, 01777};
-
-    (void)state;
-    assert_false(hits());
-    for (size_t i = 0; i < COUNT(modes); i++) {
-        assert_int_equal(chmod(folder.text, modes[i]), 0);
-        assert_false(hits());
-    }
-    assert_false(hits_with(answer_source, "-DANSWER=2", 2));
-    only_entry();
-    assert_int_equal(chmod(folder.text, 0755), 0);
-    assert_true(hits());
-    assert_int_equal(chmod(only_entry().text, 0666), 0);
-    expect_mended();
-}
-
-static void another_users_folder_or_entry_is_not_read(void **state) {
-    (void)state;
-    assert_false(hits());
-    if (chown(only_entry().text, NOBODY, NOBODY) != 0) {
-        print_message("only root can give a file away\n");
-        skip();
-    }
-    expect_mended();
-    assert_int_equal(chown(folder.text, NOBODY, NOBODY), 0);
-    assert_false(hits());
-}
-
-/* The child exits with 0 if it compiled, 1 if it hit the cache, and 2 if it failed. Root can write anywhere, so
- * with `unprivileged` it becomes nobody. */
-static pid_t start_compiling(const char *flag, bool unprivileged) {
+/* In a child: 0 if it compiled, 1 if it hit the cache, and 2 if it failed. */
+static int compile_and_tell(const char *flag) {
     hr_device *device = NULL;
     hr_module *module = NULL;
     hr_kernel *kernel = NULL;
-    pid_t child = fork();
 
-    assert_true(child >= 0);
-    if (child > 0) return child;
-    if (unprivileged && geteuid() == 0 && (setenv("TMPDIR", "/tmp", 1) != 0 || setuid(NOBODY) != 0)) _exit(2);
     if (hr_device_open("cpu", NULL, &device) != HR_OK || compile_with(device, answer_source, flag, &module) != HR_OK ||
         hr_module_kernel(module, "answer", &kernel) != HR_OK) {
         print_error("%s\n", hr_last_error());
-        _exit(2);
+        return 2;
     }
-    _exit(hr_module_describe(module)->from_cache);
-}
-
-static int result_of(pid_t child) {
-    int status = 0;
-
-    assert_int_equal(waitpid(child, &status, 0), child);
-    assert_true(WIFEXITED(status));
-    return WEXITSTATUS(status);
+    return hr_module_describe(module)->from_cache;
 }
 
 static void processes_that_compile_at_once_leave_one_sound_entry(void **state) {
-    pid_t children[6];
+    intptr_t children[6];
 
     (void)state;
-    for (size_t i = 0; i < COUNT(children); i++) children[i] = start_compiling("-DANSWER=1", false);
-    for (size_t i = 0; i < COUNT(children); i++) assert_in_range(result_of(children[i]), 0, 1);
+    for (size_t i = 0; i < COUNT(children); i++) children[i] = start_self((const char *[]){"-DANSWER=1", NULL});
+    for (size_t i = 0; i < COUNT(children); i++) assert_in_range(wait_for_child(children[i]), 0, 1);
     only_entry();
     assert_true(hits());
-}
-
-static void a_read_only_home_still_compiles_and_serves_what_it_holds(void **state) {
-    const test_path home = scratch_path("home");
-
-    (void)state;
-    assert_int_equal(mkdir(home.text, 0555), 0);
-    assert_int_equal(unsetenv("HEADRACE_CACHE_DIR") || unsetenv("XDG_CACHE_HOME") || setenv("HOME", home.text, 1), 0);
-    for (int round = 0; round < 2; round++) assert_int_equal(result_of(start_compiling("-DANSWER=1", true)), 0);
-
-    assert_int_equal(chmod(home.text, 0755) || setenv("HEADRACE_CACHE_DIR", home.text, 1), 0);
-    assert_false(hits());
-    assert_int_equal(chmod(home.text, 0555), 0);
-    assert_int_equal(result_of(start_compiling("-DANSWER=1", true)), 1);
-    assert_int_equal(result_of(start_compiling("-DANSWER=2", true)), 0);
-    assert_int_equal(list_folder(home.text, NULL), 1);
-    assert_int_equal(chmod(home.text, 0755), 0);
 }
 
 static void without_a_compiler_the_error_says_so(void **state) {
@@ -319,6 +265,67 @@ static void compiling_uses_no_shell_and_leaves_nothing_behind(void **state) {
     hr_device_close(device);
 }
 
+#ifdef _WIN32
+SKIPPED_TEST(a_folder_that_others_can_write_to_is_neither_read_nor_written, "Windows has no modes")
+SKIPPED_TEST(another_users_folder_or_entry_is_not_read, "Wine has one user")
+SKIPPED_TEST(a_read_only_home_still_compiles_and_serves_what_it_holds, "Wine has one user")
+SKIPPED_TEST(a_host_that_ignores_its_children_can_compile, "Windows has no such signal")
+#else
+enum { NOBODY = 65534 };
+
+static void a_folder_that_others_can_write_to_is_neither_read_nor_written(void **state) {
+    const mode_t modes[] = {0770, 0707, 01777};
+
+    (void)state;
+    assert_false(hits());
+    for (size_t i = 0; i < COUNT(modes); i++) {
+        assert_int_equal(chmod(folder.text, modes[i]), 0);
+        assert_false(hits());
+    }
+    assert_false(hits_with(answer_source, "-DANSWER=2", 2));
+    only_entry();
+    assert_int_equal(chmod(folder.text, 0755), 0);
+    assert_true(hits());
+    assert_int_equal(chmod(only_entry().text, 0666), 0);
+    expect_mended();
+}
+
+static void another_users_folder_or_entry_is_not_read(void **state) {
+    (void)state;
+    assert_false(hits());
+    if (chown(only_entry().text, NOBODY, NOBODY) != 0) skip_because("only root can give a file away");
+    expect_mended();
+    assert_int_equal(chown(folder.text, NOBODY, NOBODY), 0);
+    assert_false(hits());
+}
+
+/* Root can write anywhere, so the child becomes nobody. */
+static int compile_unprivileged(const char *flag) {
+    pid_t child = fork();
+
+    assert_true(child >= 0);
+    if (child > 0) return wait_for_child(child);
+    if (geteuid() == 0 && (setenv("TMPDIR", "/tmp", 1) != 0 || setuid(NOBODY) != 0)) _exit(2);
+    _exit(compile_and_tell(flag));
+}
+
+static void a_read_only_home_still_compiles_and_serves_what_it_holds(void **state) {
+    const test_path home = scratch_path("home");
+
+    (void)state;
+    assert_int_equal(mkdir(home.text, 0555), 0);
+    assert_int_equal(unsetenv("HEADRACE_CACHE_DIR") || unsetenv("XDG_CACHE_HOME") || setenv("HOME", home.text, 1), 0);
+    for (int round = 0; round < 2; round++) assert_int_equal(compile_unprivileged("-DANSWER=1"), 0);
+
+    assert_int_equal(chmod(home.text, 0755) || setenv("HEADRACE_CACHE_DIR", home.text, 1), 0);
+    assert_false(hits());
+    assert_int_equal(chmod(home.text, 0555), 0);
+    assert_int_equal(compile_unprivileged("-DANSWER=1"), 1);
+    assert_int_equal(compile_unprivileged("-DANSWER=2"), 0);
+    assert_int_equal(list_folder(home.text, NULL), 1);
+    assert_int_equal(chmod(home.text, 0755), 0);
+}
+
 static void a_host_that_ignores_its_children_can_compile(void **state) {
     hr_device *device = open_device(NULL);
     hr_module *module = NULL;
@@ -330,8 +337,9 @@ static void a_host_that_ignores_its_children_can_compile(void **state) {
     assert_true(signal(SIGCHLD, SIG_DFL) != SIG_ERR);
     hr_device_close(device);
 }
+#endif
 
-int main(void) {
+int main(int argc, char **argv) {
 #define TEST(name) cmocka_unit_test_setup(name, fresh_cache)
     const struct CMUnitTest tests[] = {
         TEST(source_options_compiler_and_architecture_each_have_their_own_entry),
@@ -350,6 +358,7 @@ int main(void) {
         TEST(a_host_that_ignores_its_children_can_compile),
     };
 
+    if (argc > 1) _exit(compile_and_tell(argv[1]));
     umask(022);
     if (unsetenv("CPATH") || unsetenv("C_INCLUDE_PATH") || unsetenv("CPLUS_INCLUDE_PATH")) return 2;
     const char *path = getenv("PATH");

@@ -1,7 +1,4 @@
 /* What only the simulator can show: when a kernel runs, what it reaches, and what a launch asks of the driver. */
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include "naive.h"
 #include "sim/control.h"
 
@@ -39,7 +36,6 @@ static void device_memory_that_a_kernel_wrote_stays_unreadable_to_the_host(void 
     hr_buffer *vast = NULL; /* past the simulator's budget of RAM, so it lives in a file */
     hr_span last;
     uint32_t got = 0;
-    int ends[2];
 
     (void)state;
     assert_ok(hr_buffer_create(on.device, 2 * GIB, &vast));
@@ -47,10 +43,7 @@ static void device_memory_that_a_kernel_wrote_stays_unreadable_to_the_host(void 
     assert_ok(copy_word(&on, last, (hr_span){0}));
     rig_read(&on, last, &got);
     assert_int_equal(got, 7);
-    assert_int_equal(pipe(ends), 0);
-    assert_int_equal(syscall(SYS_write, ends[1], last.address, 1), -1); /* unseen by the sanitizers */
-    close(ends[0]);
-    close(ends[1]);
+    assert_false(host_can_read(last.address));
     hr_buffer_destroy(vast);
     rig_close(&on);
 }

@@ -8,7 +8,7 @@ add_library(llm_feeds OBJECT feeds.c reused_feed.c synchronized_feed.c ${example
 target_link_libraries(llm_feeds PUBLIC llm_engine)
 
 add_executable(llm_variants variants.c ${example}/main.c)
-target_link_libraries(llm_variants PRIVATE llm_feeds)
+target_link_libraries(llm_variants PRIVATE llm_feeds hr_test_support)
 add_dependencies(llm_variants llm headrace_sim_cuda headrace_sim_hip)
 
 hr_add_test_program(llm SOURCES test_llm.c LIBRARIES llm_feeds)

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "feeds.h"
+#include "support/system.h"
 
 int llm_main(int count, char **arguments);
 

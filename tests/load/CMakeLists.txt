@@ -1,5 +1,5 @@
 foreach(name ranges tensors storage)
-  hr_add_test_program(load_${name} SOURCES test_${name}.c fixture.c faults.c LIBRARIES headrace_static headrace_sim)
+  hr_add_test_program(load_${name} SOURCES test_${name}.c fixture.c ${system}/faults.c LIBRARIES headrace_static headrace_sim)
   target_link_options(test_load_${name} PRIVATE LINKER:--wrap=preadv LINKER:--wrap=open LINKER:--wrap=pthread_create)
   hr_add_test(load.${name}.cpu COMMAND test_load_${name} cpu)
   foreach(profile h100 strix-halo)

@@ -1,6 +1,5 @@
 #include "fixture.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
 
 const char *device_name;
@@ -9,14 +8,7 @@ hr_span arena;
 
 static hr_buffer *buffer;
 static unsigned char mirror[ARENA];
-static int descriptors_before;
-
-static int open_descriptors(void) {
-    int count = 0;
-
-    for (int descriptor = 0; descriptor < 256; descriptor++) count += fcntl(descriptor, F_GETFD) >= 0;
-    return count;
-}
+static size_t files_before;
 
 static void close_device(void) {
     hr_buffer_destroy(buffer);
@@ -42,24 +34,19 @@ int open_fixture(void **state) {
     (void)state;
     memset(&faults, 0, sizeof faults);
     reopen_with((hr_settings){0});
-    descriptors_before = open_descriptors();
+    files_before = open_file_count();
     return 0;
 }
 
 int close_fixture(void **state) {
     (void)state;
     assert_int_equal(usage_now().device, ARENA);
-    assert_int_equal(open_descriptors(), descriptors_before);
+    assert_int_equal(open_file_count(), files_before);
     close_device();
     return 0;
 }
 
 bool on_cpu(void) { return hr_device_describe(device)->kind == HR_DEVICE_CPU; }
-
-void skip_because(const char *reason) {
-    print_message("%s\n", reason);
-    skip();
-}
 
 hr_span arena_at(size_t offset, size_t size) {
     hr_span span;
@@ -89,6 +76,17 @@ test_path pattern_file(const char *name, size_t size, uint64_t seed) {
 
     free(data);
     return path;
+}
+
+void finish_safetensors(FILE *file, size_t size) {
+    uint64_t header = (uint64_t)ftell(file) - sizeof header;
+    char *data = new_pattern(size, 0);
+
+    assert_int_equal(fwrite(data, size, 1, file), 1);
+    assert_int_equal(fseek(file, 0, SEEK_SET), 0);
+    assert_int_equal(fwrite(&header, sizeof header, 1, file), 1);
+    assert_int_equal(fclose(file), 0);
+    free(data);
 }
 
 hr_memory_usage usage_now(void) {

@@ -2,6 +2,8 @@
 #ifndef HR_TESTS_LOAD_FIXTURE_H
 #define HR_TESTS_LOAD_FIXTURE_H
 
+#include <stdio.h>
+
 #include "faults.h"
 #include "support/support.h"
 
@@ -22,7 +24,6 @@ int close_fixture(void **state);
 void reopen_with(hr_settings settings);
 
 bool on_cpu(void);
-void skip_because(const char *reason);
 hr_span arena_at(size_t offset, size_t size);
 
 /* The arena's bytes now, until the next call. */
@@ -31,6 +32,10 @@ void assert_guards(const unsigned char *bytes, size_t size);
 void assert_span_holds(hr_span span, uint64_t seed, uint64_t offset);
 
 test_path pattern_file(const char *name, size_t size, uint64_t seed);
+
+/* Ends a safetensors file whose header was written after 8 spare bytes, with `size` bytes of pattern 0. */
+void finish_safetensors(FILE *file, size_t size);
+
 hr_memory_usage usage_now(void);
 
 #endif

@@ -2,8 +2,6 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
-#include <sys/resource.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "control.h"
@@ -64,10 +62,10 @@ static void any_ranges_arrive_and_no_byte_between_their_spans_changes(void **sta
 
     (void)state;
     for (size_t round = 0; round < 20; round++) {
-        int descriptor = round % 4 == 3 ? open(files[1].text, O_RDONLY | O_DIRECT) : -1;
+        int descriptor = round % 4 == 3 ? open_uncached(files[1].text) : -1;
 
-        if (descriptor < 0) descriptor = open(files[1].text, O_RDONLY);
-        assert_int_equal(fsync(descriptor) + posix_fadvise(descriptor, 0, 0, POSIX_FADV_DONTNEED), 0);
+        if (descriptor < 0) descriptor = open_file(files[1].text, O_RDONLY);
+        evict_file(files[1].text, 0);
         reopen_with(
             (hr_settings){.integrated = round % 2 ? HR_ON : HR_OFF, .no_pinned = round % 6 == 2 ? HR_ON : HR_OFF});
         faults.short_reads = round % 3 == 1;
@@ -143,7 +141,6 @@ static void a_load_needs_no_thread_and_no_pinned_memory(void **state) {
 static void many_files_need_few_descriptors(void **state) {
     static test_path files[400];
     static hr_range ranges[COUNT(files)];
-    struct rlimit limit;
 
     (void)state;
     for (size_t i = 0; i < COUNT(files); i++) {
@@ -153,10 +150,9 @@ static void many_files_need_few_descriptors(void **state) {
         files[i] = pattern_file(name, 100, i);
         ranges[i] = (hr_range){.path = files[i].text, .size = 100, .span = arena_at(i * 100, 100)};
     }
-    getrlimit(RLIMIT_NOFILE, &limit);
-    assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){128, limit.rlim_max}), 0);
+    limit_descriptors(120);
     hr_status status = hr_load_ranges(device, ranges, COUNT(ranges), NULL);
-    setrlimit(RLIMIT_NOFILE, &limit);
+    lift_descriptor_limit();
     assert_ok(status);
     for (size_t i = 0; i < COUNT(files); i++) assert_span_holds(ranges[i].span, i, 0);
 }
@@ -171,7 +167,7 @@ static void a_load_whose_storage_stalls_blocks_no_other(void **state) {
     (void)state;
     reopen_with((hr_settings){.integrated = HR_OFF, .pinned_limit = 3 * CHUNK});
     hr_range stalled = {
-        .descriptor = open(file.text, O_RDONLY), .size = FILE_SIZE, .span = arena_at(8 * MIB, FILE_SIZE)};
+        .descriptor = open_file(file.text, O_RDONLY), .size = FILE_SIZE, .span = arena_at(8 * MIB, FILE_SIZE)};
     hr_range other = whole(&file);
 
     faults.hold_descriptor = stalled.descriptor;
@@ -266,10 +262,9 @@ static void what_belongs_elsewhere_is_refused_before_any_byte_moves(void **state
 }
 
 static void a_pipe_is_refused_without_waiting_for_a_writer(void **state) {
-    test_path path = scratch_path("pipe");
+    test_path path = make_pipe(scratch_path("pipe").text);
 
     (void)state;
-    assert_int_equal(mkfifo(path.text, 0600), 0);
     assert_fails(hr_load_ranges(device, &(hr_range){path.text, 0, 0, 1, arena}, 1, NULL), HR_IO_ERROR, "is a pipe");
 }
 

@@ -1,8 +1,6 @@
 /* Loading a checkpoint's tensors. */
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "control.h"
@@ -24,10 +22,8 @@ static size_t offset_of(size_t tensor) {
 }
 
 static hr_checkpoint *open_model(void) {
-    char *file = NULL;
-    size_t length = 0;
-    FILE *text = open_memstream(&file, &length);
-    char *data = new_pattern(offset_of(TENSORS), 0);
+    test_path path = scratch_path("model.safetensors");
+    FILE *text = fopen(path.text, "wb");
     hr_checkpoint *checkpoint = NULL;
 
     (void)fputs("12345678", text);
@@ -36,13 +32,8 @@ static hr_checkpoint *open_model(void) {
                       i, size_of(i), offset_of(i), offset_of(i + 1));
     }
     (void)fputc('}', text);
-    uint64_t header = (uint64_t)ftell(text) - 8;
-    assert_int_equal(fwrite(data, offset_of(TENSORS), 1, text), 1);
-    assert_int_equal(fclose(text), 0);
-    memcpy(file, &header, 8);
-    assert_ok(hr_checkpoint_open(write_scratch("model.safetensors", file, length).text, NULL, &checkpoint));
-    free(file);
-    free(data);
+    finish_safetensors(text, offset_of(TENSORS));
+    assert_ok(hr_checkpoint_open(path.text, NULL, &checkpoint));
     return checkpoint;
 }
 
@@ -247,24 +238,18 @@ static void only_a_failed_allocation_refuses_a_model(void **state) {
     hr_checkpoint_close(checkpoint);
 }
 
-static void set_modified(const char *path, struct timespec time) {
-    assert_int_equal(utimensat(AT_FDCWD, path, (struct timespec[]){time, time}, 0), 0);
-}
-
 static void a_file_of_the_same_size_is_refused_if_it_is_another_or_is_newer(void **state) {
     test_path path = scratch_path("model.safetensors");
     hr_checkpoint *checkpoint = open_model();
     hr_weights *weights = NULL;
-    struct stat before;
+    int64_t before = modified_time(path.text);
 
     (void)state;
-    assert_int_equal(stat(path.text, &before), 0);
-    set_modified(path.text,
-                 (struct timespec){before.st_mtim.tv_sec, (before.st_mtim.tv_nsec + 500000000) % 1000000000});
+    set_modified_time(path.text, before - before % NS_PER_SECOND + (before + NS_PER_SECOND / 2) % NS_PER_SECOND);
     assert_fails(hr_load(checkpoint, device, NULL, &weights), HR_BAD_FILE, "replaced or written to");
 
-    test_path other = pattern_file("other", (size_t)before.st_size, 1);
-    set_modified(other.text, before.st_mtim);
+    test_path other = pattern_file("other", hr_checkpoint_file(checkpoint, 0)->size, 1);
+    set_modified_time(other.text, before);
     assert_int_equal(rename(other.text, path.text), 0);
     assert_fails(hr_load(checkpoint, device, NULL, &weights), HR_BAD_FILE, "replaced or written to");
     hr_checkpoint_close(checkpoint);

@@ -18,7 +18,9 @@ hr_add_test(matmul.handle_in_capture PROFILE mi300 ${small} COMMAND test_matmul_
 set_tests_properties(matmul.handle_in_capture PROPERTIES PASS_REGULAR_EXPRESSION "hipblasLtCreate: .* the process ends"
                                                          FAIL_REGULAR_EXPRESSION survived)
 
-find_package(CUDAToolkit 12 QUIET)
+if(NOT CMAKE_CROSSCOMPILING)
+  find_package(CUDAToolkit 12 QUIET)
+endif()
 if(CUDAToolkit_NVCC_EXECUTABLE AND TARGET CUDA::cublasLt AND NOT HEADRACE_SANITIZE)
   set(engine ${CMAKE_CURRENT_BINARY_DIR}/test_matmul_engine)
   add_custom_command(
@@ -29,6 +31,5 @@ if(CUDAToolkit_NVCC_EXECUTABLE AND TARGET CUDA::cublasLt AND NOT HEADRACE_SANITI
   add_custom_target(matmul_engine ALL DEPENDS ${engine})
   hr_add_test(matmul.engine LABELS matmul hazard-3 COMMAND ${engine})
 else()
-  hr_add_test(matmul.engine LABELS matmul hazard-3
-              COMMAND sh -c "echo 'skipped: it needs nvcc and cuBLAS, and a build with no sanitizer' && exit 77")
+  hr_skip_test(matmul.engine "it needs nvcc and cuBLAS, and a native build with no sanitizer" LABELS matmul hazard-3)
 endif()

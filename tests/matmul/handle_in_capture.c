@@ -2,13 +2,14 @@
 #include <stdio.h>
 
 #include "driver/library.h"
+#include "driver/library_names.h"
 #include "driver/vendor/blas.h"
 #include "headrace/headrace.h"
 
 int main(void) {
     hr_blas_status (*create)(hr_lt_handle * handle) = NULL;
     const hr_symbol symbol = {"hipblasLtCreate", (void *)&create, true};
-    const hr_library_search search = {.title = "hipBLASLt", .names = {"libhipblaslt.so.1"}};
+    const hr_library_search search = {.title = "hipBLASLt", .names = {HR_HIPBLASLT_NAMES}};
     const char *path = NULL;
     hr_device *device = NULL;
     hr_stream *stream = NULL;

@@ -63,7 +63,7 @@ TEST(memory_that_the_device_cannot_use_is_refused) {
     problem task = start();
     hr_device *cpu = NULL;
 
-    if (traits()->host_addressable) skip(); /* the CPU device can use any */
+    if (traits()->host_addressable) skip_because("the CPU device may compute on any memory");
     assert_ok(hr_device_open("cpu", NULL, &cpu));
     REFUSED(task.spans[B] = ((hr_span){host, sizeof host, cpu}), "b: the span belongs to cpu");
     hr_device_close(cpu);

@@ -3,6 +3,7 @@
 #include "base/os_library.h"
 #include "device/device.h"
 #include "driver/blas_library.h"
+#include "driver/library_names.h"
 #include "problem.h"
 #include "sim/control.h"
 
@@ -188,7 +189,7 @@ TEST(a_bound_handle_works_on_its_stream_and_in_its_workspace) {
     hr_function found[3];
     hr_entry entry;
 
-    assert_ok(hr_library_open(EITHER("libcublas.so.13", "librocblas.so.5"), &library));
+    assert_ok(hr_library_open(EITHER(HR_CUBLAS_13, HR_ROCBLAS_NAMES), &library));
     for (size_t i = 0; i < COUNT(found); i++) found[i] = hr_library_function(library, names[on_hip()][i]);
     memcpy(&classic, (const void *)found, sizeof classic);
     assert_ok(hr_device_enter(device, &entry));

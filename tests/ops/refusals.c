@@ -134,10 +134,8 @@ static void memory_of_another_device_is_refused(void **state) {
     float host[4] = {0};
     hr_span foreign = {.address = host, .size = sizeof host};
 
-    if (hr_device_describe(memory->device)->kind == HR_DEVICE_CPU) {
-        print_message("this needs a GPU or the simulator, for a second device\n");
-        skip();
-    }
+    if (hr_device_describe(memory->device)->kind == HR_DEVICE_CPU)
+        skip_because("this needs a GPU or the simulator, for a second device");
     assert_ok(hr_device_open("cpu", NULL, &foreign.device));
     assert_invalid(hr_op_scale(whole, foreign, 2, HR_DTYPE_F32, 4, memory->stream), "in: the stream belongs to");
     hr_device_close(foreign.device);

@@ -1,4 +1,4 @@
-hr_add_test_program(save SOURCES main.c contents.c crashes.c devices.c rig.c steps.c
+hr_add_test_program(save SOURCES main.c contents.c crashes.c devices.c rig.c ${system}/steps.c
                     LIBRARIES headrace_static headrace_sim)
 foreach(call openat fallocate pwritev fsync linkat renameat unlinkat madvise)
   target_link_options(test_save PRIVATE LINKER:--wrap=${call})

@@ -139,8 +139,14 @@ static void bad_options_and_paths_are_refused(void **state) {
     assert_fails(hr_save(inside("a/b").text, NULL, 0, NULL), HR_NOT_FOUND, "saved/a/");
     assert_fails(hr_save(folder.text, NULL, 0, NULL), HR_IO_ERROR, "is a folder");
     assert_fails(hr_save(inside("").text, NULL, 0, NULL), HR_IO_ERROR, "is a folder");
-    assert_int_equal(mkfifo(inside("model.safetensors").text, 0600), 0);
-    assert_fails(hr_save(inside("model.safetensors").text, NULL, 0, NULL), HR_IO_ERROR, "is a pipe");
+}
+
+static void a_pipe_is_not_written_to_or_replaced(void **state) {
+    test_path fifo = make_pipe(inside("model.safetensors").text);
+
+    (void)state;
+    assert_fails(hr_save(fifo.text, NULL, 0, NULL), HR_IO_ERROR, BY_SYSTEM("is a pipe", "pipe"));
+    if (strcmp(fifo.text, inside("model.safetensors").text) != 0) return;
     assert_fails(hr_save_sharded(folder.text, NULL, 0, NULL), HR_IO_ERROR, "is a pipe");
     assert_string_equal(list_folder().text, "model.safetensors ");
 }
@@ -188,6 +194,7 @@ int run_content_tests(void) {
         save_test(the_header_has_the_references_order_escapes_and_padding),
         save_test(what_would_give_an_unreadable_file_is_refused_before_anything_is_made),
         save_test(bad_options_and_paths_are_refused),
+        save_test(a_pipe_is_not_written_to_or_replaced),
         save_test(a_save_can_be_cancelled_at_its_first_call_and_at_its_last),
         save_test(a_full_disk_is_reported_with_the_files_name_at_the_start_and_from_a_worker),
     };

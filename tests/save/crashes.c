@@ -1,14 +1,11 @@
 /* Every change from one layout to another, stopped at each of its steps. */
-#include <fcntl.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/file.h>
-#include <sys/resource.h>
-#include <sys/stat.h>
-#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
+#ifndef _WIN32
+#include <sys/resource.h>
+#endif
 
 #include "rig.h"
 
@@ -115,13 +112,19 @@ static void a_failure_at_any_step_leaves_the_checkpoint_that_the_message_says(vo
     }
 }
 
-static int save_in_child(size_t to) {
-    int ending = 0;
-    pid_t child = fork();
+int save_until_killed(char **arguments) {
+    folder = (test_path){"."};
+    new = even_model(50, open_device("cpu", (hr_settings){0}), 6, 100);
+    steps.killing = strtoul(arguments[1], NULL, 10);
+    _exit((int)save_in_shards(new, strtoul(arguments[0], NULL, 10)));
+}
 
-    if (child == 0) _exit((int)save_in_shards(new, to));
-    assert_int_equal(waitpid(child, &ending, 0), child);
-    return ending;
+static int save_in_child(size_t to, size_t killing) {
+    char numbers[2][24];
+
+    (void)snprintf(numbers[0], sizeof numbers[0], "%zu", to);
+    (void)snprintf(numbers[1], sizeof numbers[1], "%zu", killing);
+    return wait_for_child(start_self((const char *[]){"--kill", numbers[0], numbers[1], NULL}));
 }
 
 static void assert_no_file_is_partial(void) {
@@ -140,13 +143,13 @@ static void assert_no_file_is_partial(void) {
 
 static void a_kill_at_any_step_leaves_one_whole_checkpoint_and_no_partial_file(void **state) {
     (void)state;
+    assert_int_equal(chdir(folder.text), 0); /* for the children */
     for (size_t i = 0; i < COUNT(changes); i++) {
         for (size_t step = 1;; step++) {
             lay_out(changes[i].from);
-            steps.killing = step;
-            int ending = save_in_child(changes[i].to);
+            int ending = save_in_child(changes[i].to, step);
             if (ending == 0 && step > 6) break;
-            assert_true(WIFSIGNALED(ending) && WTERMSIG(ending) == SIGKILL);
+            assert_int_equal(ending, KILLED);
             assert_true(holds_model(folder.text, before) || holds_model(folder.text, new));
             assert_no_file_is_partial();
 
@@ -156,19 +159,21 @@ static void a_kill_at_any_step_leaves_one_whole_checkpoint_and_no_partial_file(v
             assert_null(strstr(list_folder().text, "model.headrace"));
         }
     }
+    assert_int_equal(chdir("/"), 0);
 }
 
+#ifdef _WIN32
+SKIPPED_TEST(a_file_size_limit_is_an_error_and_not_a_signal, "Windows has no such signal")
+#else
 static void a_file_size_limit_is_an_error_and_not_a_signal(void **state) {
-    int ending = 0;
-
     (void)state;
     lay_out(1);
     pid_t child = fork();
     if (child == 0) _exit(setrlimit(RLIMIT_FSIZE, &(struct rlimit){500, 500}) ? 0 : (int)save_in_shards(new, 0));
-    assert_int_equal(waitpid(child, &ending, 0), child);
-    assert_true(WIFEXITED(ending) && WEXITSTATUS(ending) == HR_IO_ERROR);
+    assert_int_equal(wait_for_child(child), HR_IO_ERROR);
     assert_true(holds_model(folder.text, old));
 }
+#endif
 
 static void a_new_shard_never_completes_an_old_set_that_lacked_it(void **state) {
     (void)state;
@@ -193,7 +198,6 @@ static void only_the_old_checkpoints_shards_and_abandoned_drafts_are_removed(voi
                            "model-00001-of-00009.safetensors",
                            ".headrace-0123456789abcdef.part",
                            ".headrace-1123456789abcdef.part"};
-    struct timespec long_ago[] = {{.tv_sec = time(NULL) - 7200}, {.tv_sec = time(NULL) - 7200}};
     char path[100];
 
     (void)state;
@@ -201,7 +205,7 @@ static void only_the_old_checkpoints_shards_and_abandoned_drafts_are_removed(voi
     for (size_t i = 0; i < COUNT(names); i++) {
         (void)snprintf(path, sizeof path, "saved/%s", names[i]);
         test_path made = write_scratch(path, "{}", 2);
-        if (i + 1 < COUNT(names)) assert_int_equal(utimensat(AT_FDCWD, made.text, long_ago, 0), 0);
+        if (i + 1 < COUNT(names)) set_modified_time(made.text, (time(NULL) - 7200) * NS_PER_SECOND);
     }
     assert_ok(save_in_shards(new, 1));
     assert_int_equal(unlink(inside("sub/x.safetensors").text), 0);
@@ -217,8 +221,7 @@ static void a_save_waits_for_another_ones_lock_and_can_be_cancelled_meanwhile(vo
 
     (void)state;
     lay_out(2);
-    int lock = open(inside(".headrace.lock").text, O_CREAT | O_RDWR, 0600);
-    assert_int_equal(flock(lock, LOCK_EX), 0);
+    int lock = lock_file(inside(".headrace.lock").text);
     assert_fails(hr_save_sharded(folder.text, new->tensors, 6, &options), HR_CANCELLED, "cancelled");
     assert_string_equal(list_folder().text, ".headrace.lock " TWO_SHARDS INDEX);
     close(lock);
@@ -228,13 +231,11 @@ static void a_save_waits_for_another_ones_lock_and_can_be_cancelled_meanwhile(vo
 
 static void more_shards_than_descriptors_can_be_saved(void **state) {
     model *many = even_model(1, device, 150, 1);
-    struct rlimit usual;
 
     (void)state;
-    assert_int_equal(getrlimit(RLIMIT_NOFILE, &usual), 0);
-    assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){100, usual.rlim_max}), 0);
+    limit_descriptors(95);
     hr_status status = save_in_shards(many, 150);
-    assert_int_equal(setrlimit(RLIMIT_NOFILE, &usual), 0);
+    lift_descriptor_limit();
     assert_ok(status);
     assert_true(holds_model(folder.text, many));
     free_model(many);

@@ -2,6 +2,7 @@
 #include "rig.h"
 
 int main(int argc, char **argv) {
+    if (argc == 4 && strcmp(argv[1], "--kill") == 0) return save_until_killed(argv + 2);
     device_name = argv[argc - 1];
     return run_content_tests() + (strcmp(device_name, "cpu") == 0 ? run_crash_tests() : run_device_tests()) > 0;
 }

@@ -1,6 +1,5 @@
 #include "rig.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -65,7 +64,7 @@ static bool holds_tensor(const hr_checkpoint *checkpoint, const model *expected,
 
     if (hr_checkpoint_find(checkpoint, expected->names[i], 4, &number) != HR_OK) return false;
     const hr_tensor_info *tensor = hr_checkpoint_tensor(checkpoint, number);
-    int descriptor = open(hr_checkpoint_file(checkpoint, tensor->file)->path, O_RDONLY);
+    int descriptor = open_file(hr_checkpoint_file(checkpoint, tensor->file)->path, O_RDONLY);
     char *bytes = malloc(tensor->size + 1);
     bool same = tensor->size == expected->sizes[i] &&
                 pread(descriptor, bytes, tensor->size, (off_t)tensor->offset) == (ssize_t)tensor->size &&
@@ -93,24 +92,7 @@ test_path inside(const char *name) {
     return out;
 }
 
-static int is_entry(const struct dirent *entry) {
-    return strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0;
-}
-
-listing list_folder(void) {
-    listing out = {""};
-    struct dirent **entries = NULL;
-    int count = scandir(folder.text, &entries, is_entry, alphasort);
-    size_t at = 0;
-
-    for (int i = 0; i < count; i++) {
-        assert_true(at + sizeof entries[i]->d_name + 1 < sizeof out.text);
-        at += (size_t)snprintf(out.text + at, sizeof out.text - at, "%s ", entries[i]->d_name);
-        free(entries[i]);
-    }
-    free(entries);
-    return out;
-}
+listing list_folder(void) { return list_names(folder.text); }
 
 void empty_folder(void) {
     listing names = list_folder();

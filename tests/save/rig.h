@@ -37,11 +37,6 @@ bool holds_model(const char *path, const model *expected);
 test_path inside(const char *name);
 void empty_folder(void);
 
-/* The folder's names, hidden ones too, sorted and with a space after each. */
-typedef struct listing {
-    char text[8192];
-} listing;
-
 listing list_folder(void);
 
 /* Into `shards` shards of an even model, or to one file. */
@@ -54,5 +49,8 @@ int end_test(void **state);
 int run_content_tests(void);
 int run_crash_tests(void);
 int run_device_tests(void);
+
+/* In a child that was started with the arguments after "--kill". */
+int save_until_killed(char **arguments);
 
 #endif

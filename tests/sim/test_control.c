@@ -1,6 +1,5 @@
 /* What tests ask of the simulator: the record of calls, chosen failures and live objects; and a forked child. */
 #include <stdio.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "either.h"
@@ -116,9 +115,10 @@ TEST(the_other_vendor_has_no_device) {
     assert_int_equal(count, 2);
 }
 
+#ifdef _WIN32
+SKIPPED_TEST(a_forked_child_cannot_call_the_driver_and_reports_no_leak, "Windows has no fork")
+#else
 TEST(a_forked_child_cannot_call_the_driver_and_reports_no_leak) {
-    int status;
-
     fflush(NULL);
     pid_t child = fork();
     if (child == 0) {
@@ -126,9 +126,9 @@ TEST(a_forked_child_cannot_call_the_driver_and_reports_no_leak) {
             EITHER(cuInit, hipInit, 0) == 3 && release(device) == 3 && upload(device, pinned, 1, stream) == 3;
         exit(refused ? 0 : 9);
     }
-    assert_int_equal(waitpid(child, &status, 0), child);
-    OK(status);
+    OK(wait_for_child(child));
 }
+#endif
 
 int main(void) {
     const struct CMUnitTest tests[] = {

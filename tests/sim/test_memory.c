@@ -1,49 +1,5 @@
 /* The simulator's memory: what the host may read, what fits, what is refused, and the faults of two profiles. */
-#include <errno.h>
-#include <stdio.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include "either.h"
-
-/* Asks the kernel, which answers with an error where a plain read would crash. */
-static bool host_can_read(const char *address) {
-    int ends[2];
-
-    OK(pipe(ends));
-    bool readable = write(ends[1], address, 1) == 1;
-    assert_true(readable || errno == EFAULT);
-    close(ends[0]);
-    close(ends[1]);
-    return readable;
-}
-
-static char *untouched(size_t size) {
-    char *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-
-    assert_true(pages != MAP_FAILED);
-    return pages;
-}
-
-static size_t resident_bytes(void) {
-    char line[256] = "";
-    FILE *file = fopen("/proc/self/statm", "r");
-
-    assert_non_null(fgets(line, sizeof line, file));
-    fclose(file);
-    return strtoull(strchr(line, ' '), NULL, 10) * (size_t)sysconf(_SC_PAGESIZE);
-}
-
-/* The simulator's file is the only one that this program opens and unlinks. */
-static size_t unlinked_bytes_on_disk(void) {
-    struct stat file;
-    size_t bytes = 0;
-
-    for (int descriptor = STDERR_FILENO + 1; descriptor < 256; descriptor++)
-        if (fstat(descriptor, &file) == 0 && file.st_nlink == 0) bytes += (size_t)file.st_blocks * 512;
-    return bytes;
-}
 
 TEST(the_host_reads_managed_memory_but_not_device_or_freed_memory) {
     char *managed;
@@ -139,7 +95,7 @@ TEST(a_strided_copy_leaves_the_bytes_between_rows) {
 }
 
 TEST(memory_is_registered_once_and_only_if_it_is_mapped) {
-    char *pages = untouched(2 * MIB);
+    char *pages = new_pages(2 * MIB);
 
     OK(pin(pages + 100, SIZE));
     GIVES(pin(pages, 101), HOST_MEMORY_ALREADY_REGISTERED);
@@ -150,9 +106,9 @@ TEST(memory_is_registered_once_and_only_if_it_is_mapped) {
     assert_int_equal(sim_summarize().pageable_uploads, 1);
     GIVES(upload_now(device, pages + 101, SIZE), INVALID_VALUE);
     OK(unpin(pages + 100));
-    munmap(pages + MIB, MIB);
+    free_pages(pages + MIB, MIB);
     GIVES(pin(pages, 2 * MIB), INVALID_VALUE);
-    munmap(pages, MIB);
+    free_pages(pages, MIB);
 }
 
 TEST(freeing_twice_or_wrongly_and_using_what_was_freed_are_misuses) {
@@ -215,7 +171,7 @@ TEST(a_free_waits_for_the_whole_device) {
 
 TEST(a_20_gib_buffer_takes_little_ram_or_disk_and_comes_back_clean) {
     char *vast;
-    char *zeros = untouched(64 * MIB);
+    char *zeros = new_pages(64 * MIB);
     size_t before = resident_bytes();
 
     OK(allocate(&vast, 20 * GIB));
@@ -231,7 +187,7 @@ TEST(a_20_gib_buffer_takes_little_ram_or_disk_and_comes_back_clean) {
     OK(download_now(pinned, vast + GIB + 1, SIZE));
     assert_memory_equal(pinned, zeros, SIZE);
     OK(release(vast));
-    munmap(zeros, 64 * MIB);
+    free_pages(zeros, 64 * MIB);
 }
 
 static void check_against_a_model(char *buffer) {
@@ -264,7 +220,7 @@ TEST(holes_never_change_what_a_buffer_holds) {
 }
 
 TEST(strix_halo_alone_cannot_pin_several_gib) {
-    char *source = untouched(3 * GIB);
+    char *source = new_pages(3 * GIB);
     char *target;
     void *graph;
     int expected = on("strix-halo") ? HR_hipErrorOutOfMemory : 0;
@@ -279,12 +235,12 @@ TEST(strix_halo_alone_cannot_pin_several_gib) {
     assert_int_equal(pin(source, 3 * GIB), expected ? HR_hipErrorInvalidValue : 0);
     if (!expected) OK(unpin(source));
     OK(release(target));
-    munmap(source, 3 * GIB);
+    free_pages(source, 3 * GIB);
 }
 
 TEST(gb10_alone_loses_pages_of_a_download_that_is_not_to_its_own_pinned_memory) {
     char small[16] = "";
-    char *host = untouched(SIZE);
+    char *host = new_pages(SIZE);
 
     OK(upload_now(device, pinned, SIZE));
     OK(download_now(small, device, sizeof small));
@@ -299,7 +255,7 @@ TEST(gb10_alone_loses_pages_of_a_download_that_is_not_to_its_own_pinned_memory) 
     memset(pinned, 0, SIZE);
     OK(download_now(pinned, device, SIZE));
     assert_true(holds_pattern(pinned, SIZE, 1, 0));
-    munmap(host, SIZE);
+    free_pages(host, SIZE);
 }
 
 int main(void) {

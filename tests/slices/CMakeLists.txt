@@ -1,4 +1,4 @@
-hr_add_test_program(slices SOURCES test_views.c ../load/fixture.c ../load/faults.c LIBRARIES headrace_static headrace_sim)
+hr_add_test_program(slices SOURCES test_views.c ../load/fixture.c ../load/${system}/faults.c LIBRARIES headrace_static headrace_sim)
 target_include_directories(test_slices PRIVATE ../load ${PROJECT_SOURCE_DIR}/src)
 target_link_options(test_slices PRIVATE LINKER:--wrap=preadv LINKER:--wrap=open LINKER:--wrap=pthread_create
                                         LINKER:--wrap=process_vm_writev)

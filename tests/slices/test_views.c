@@ -63,18 +63,14 @@ static size_t write_entry(FILE *text, size_t tensor, size_t offset) {
 static int open_model(void **state) {
     size_t length = 0;
     size_t size = 0;
-    FILE *text = open_memstream(&file, &length);
 
+    path = scratch_path("model.safetensors");
+    FILE *text = fopen(path.text, "wb");
     (void)fputs("12345678", text);
     for (size_t i = 0; i < COUNT(model); i++) size = write_entry(text, i, size);
     (void)fputc('}', text);
-    uint64_t header = (uint64_t)ftell(text) - 8;
-    char *data = new_pattern(size, 0);
-    assert_int_equal(fwrite(data, size, 1, text), 1);
-    assert_int_equal(fclose(text), 0);
-    free(data);
-    memcpy(file, &header, 8);
-    path = write_scratch("model.safetensors", file, length);
+    finish_safetensors(text, size);
+    file = read_whole(path.text, &length);
     assert_ok(hr_checkpoint_open(path.text, NULL, &checkpoint));
     return open_fixture(state);
 }
@@ -224,7 +220,7 @@ static void columns_share_reads_and_only_they_cross_the_link(void **state) {
 }
 
 static void force_mapping(void) {
-    int descriptor = open(path.text, O_RDONLY | O_CLOEXEC);
+    int descriptor = open_file(path.text, O_RDONLY);
     hr_storage storage = hr_file_storage(descriptor);
 
     close(descriptor);

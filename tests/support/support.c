@@ -1,6 +1,5 @@
 #include "support/support.h"
 
-#include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -11,6 +10,11 @@ void check_status(hr_status got, hr_status expected, const char *words, const ch
     if (got == expected && strstr(message(), words)) return;
     print_error("expected status %d with \"%s\", got %d with \"%s\"\n", expected, words, got, message());
     _fail(file, line);
+}
+
+void skip_because(const char *reason) {
+    print_message("skipped: %s\n", reason);
+    skip();
 }
 
 static uint64_t mix(uint64_t value) {
@@ -60,38 +64,29 @@ char *new_pattern(size_t size, uint64_t seed) {
     return data;
 }
 
-static char scratch[512];
+static test_path scratch;
 static pid_t scratch_owner;
 
-static int remove_entry(const char *path, const struct stat *facts, int kind, struct FTW *position) {
-    (void)facts, (void)kind, (void)position;
-    return remove(path);
-}
-
 static void remove_scratch(void) {
-    if (getpid() == scratch_owner) nftw(scratch, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+    if (getpid() == scratch_owner) remove_tree(scratch.text);
 }
 
 test_path scratch_path(const char *name) {
     test_path path;
 
-    if (!scratch[0]) {
-        const char *parent = getenv("TMPDIR");
-
-        (void)snprintf(scratch, sizeof scratch, "%s/headrace-test-XXXXXX", parent ? parent : "/var/tmp");
-        assert_non_null(mkdtemp(scratch));
-        assert_int_equal(chmod(scratch, 0755), 0);
+    if (!scratch.text[0]) {
+        scratch = make_temporary_folder();
         scratch_owner = getpid();
         assert_int_equal(atexit(remove_scratch), 0);
     }
-    assert_in_range(snprintf(path.text, sizeof path.text, "%s/%s", scratch, name), 1, sizeof path.text - 1);
+    assert_in_range(snprintf(path.text, sizeof path.text, "%s/%s", scratch.text, name), 1, sizeof path.text - 1);
     return path;
 }
 
 test_path write_scratch(const char *name, const void *data, size_t size) {
     test_path path = scratch_path(name);
 
-    for (char *slash = strchr(path.text + strlen(scratch) + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+    for (char *slash = strchr(path.text + strlen(scratch.text) + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
         *slash = '\0';
         mkdir(path.text, 0755);
         *slash = '/';
@@ -101,4 +96,17 @@ test_path write_scratch(const char *name, const void *data, size_t size) {
     assert_int_equal(fwrite(data, 1, size, file), size);
     assert_int_equal(fclose(file), 0);
     return path;
+}
+
+char *read_whole(const char *path, size_t *size) {
+    FILE *file = fopen(path, "rb");
+
+    assert_non_null(file);
+    assert_int_equal(fseek(file, 0, SEEK_END), 0);
+    *size = (size_t)ftell(file);
+    char *bytes = calloc(*size + 1, 1);
+    assert_int_equal(fseek(file, 0, SEEK_SET), 0);
+    assert_int_equal(fread(bytes, 1, *size, file), *size);
+    assert_int_equal(fclose(file), 0);
+    return bytes;
 }

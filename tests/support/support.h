@@ -11,10 +11,12 @@
 #include <cmocka.h>
 
 #include "headrace/headrace.h"
+#include "support/system.h"
 
 #define KIB ((size_t)1 << 10)
 #define MIB ((size_t)1 << 20)
 #define GIB ((size_t)1 << 30)
+#define NS_PER_SECOND ((int64_t)1000000000)
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
 /* Like all of cmocka's checks, these two work only on the main thread. */
@@ -22,6 +24,16 @@
 #define assert_fails(call, status, words) check_status(call, status, words, hr_last_error, __FILE__, __LINE__)
 void check_status(hr_status got, hr_status expected, const char *words, const char *(*message)(void), const char *file,
                   int line);
+
+/* Ends the test, which is counted as skipped. */
+void skip_because(const char *reason);
+
+/* Stands for a test that does not compile on this system. */
+#define SKIPPED_TEST(name, reason)                                                                                     \
+    static void name(void **state) {                                                                                   \
+        (void)state;                                                                                                   \
+        skip_because(reason);                                                                                          \
+    }
 
 uint64_t next_random(uint64_t *state);
 
@@ -32,14 +44,13 @@ bool holds_pattern(const void *data, size_t size, uint64_t seed, uint64_t offset
 /* The same, from offset 0, in new memory. Free it with free(). */
 char *new_pattern(size_t size, uint64_t seed);
 
-typedef struct test_path {
-    char text[1024];
-} test_path;
-
 /* A path in this process's scratch folder, which is made under TMPDIR on first use and removed at exit. */
 test_path scratch_path(const char *name);
 
 /* Writes a scratch file, making its folders. */
 test_path write_scratch(const char *name, const void *data, size_t size);
+
+/* All of a file, with a NUL after it. Free it with free(). */
+char *read_whole(const char *path, size_t *size);
 
 #endif

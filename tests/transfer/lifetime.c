@@ -1,8 +1,6 @@
 /* Objects that outlive their device, forked children, and processes that exit at work. */
-#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "transfer/stand.h"
@@ -39,13 +37,6 @@ static void objects_can_only_be_destroyed_once_their_device_has_closed(void **st
     assert_non_null(strstr(hr_last_error(), "closed"));
 }
 
-static void check_child(pid_t child) {
-    int status = -1;
-
-    assert_int_equal(waitpid(child, &status, 0), child);
-    assert_int_equal(status, 0);
-}
-
 /* In a child, where cmocka's checks would run the parent's remaining tests. */
 static void require(bool holds, const char *what) {
     if (holds) return;
@@ -53,6 +44,10 @@ static void require(bool holds, const char *what) {
     _exit(1);
 }
 
+#ifdef _WIN32
+SKIPPED_TEST(a_gpu_gives_a_clear_error_in_a_forked_child, "Windows has no fork")
+SKIPPED_TEST(the_cpu_works_in_a_child_forked_while_it_was_busy, "Windows has no fork")
+#else
 static bool is_refused_as_forked(hr_status status) {
     return status == HR_UNSUPPORTED && strstr(hr_last_error(), "fork");
 }
@@ -79,7 +74,7 @@ static void a_gpu_gives_a_clear_error_in_a_forked_child(void **state) {
         require(sim_count(SIM_ANY) == 0, "the driver was called");
         _exit(0);
     }
-    check_child(child);
+    assert_int_equal(wait_for_child(child), 0);
     assert_string_equal(attempt_all(&self), "");
     stand_close(&self);
 }
@@ -113,10 +108,7 @@ static void the_cpu_works_in_a_child_forked_while_it_was_busy(void **state) {
     pthread_t thread;
 
     (void)state;
-    if (SANITIZED) {
-        print_message("skipped: the sanitizers cannot start threads in the child of a process that has several\n");
-        skip();
-    }
+    if (SANITIZED) skip_because("the sanitizers cannot start threads in the child of a process that has several");
     settings.struct_size = sizeof settings;
     settings.pinned_limit = 2 * (size_t)CHUNK;
     assert_ok(hr_device_open("cpu", &settings, &device));
@@ -134,7 +126,7 @@ static void the_cpu_works_in_a_child_forked_while_it_was_busy(void **state) {
             require(hr_device_open("cpu", &settings, &device) == HR_OK, "a new device");
             _exit(0);
         }
-        check_child(child);
+        assert_int_equal(wait_for_child(child), 0);
     }
     stopping = true;
     assert_int_equal(pthread_join(thread, &result), 0);
@@ -142,6 +134,7 @@ static void the_cpu_works_in_a_child_forked_while_it_was_busy(void **state) {
     stand_close_twin(&busy);
     stand_close(&self);
 }
+#endif
 
 static stand left_open;
 
@@ -181,16 +174,12 @@ int exit_with_work_in_flight(const char *kind) {
 }
 
 static void the_process_may_exit_with_work_in_flight(void **state) {
-    static char *const kinds[] = {"queued", "closing", "stalled", "busy"};
+    static const char *const kinds[] = {"queued", "closing", "stalled", "busy"};
 
     (void)state;
     assert_int_equal(setenv("HEADRACE_SIM_LEAKS", "ignore", 1), 0);
     for (size_t i = 0; i < COUNT(kinds); i++) {
-        char *const arguments[] = {"test_transfer", "--exit", kinds[i], NULL};
-        pid_t child = 0;
-
-        assert_int_equal(posix_spawn(&child, "/proc/self/exe", NULL, NULL, arguments, environ), 0);
-        check_child(child);
+        assert_int_equal(wait_for_child(start_self((const char *[]){"--exit", kinds[i], NULL})), 0);
     }
     assert_int_equal(unsetenv("HEADRACE_SIM_LEAKS"), 0);
 }

@@ -1,21 +1,9 @@
 /* Bounces, staging slots and workers: when they come, how they are counted, and when they go. */
-#include <dirent.h>
-
 #include "transfer/stand.h"
 
 enum { CROWD = 64 };
 
 static const char bounced[] = "bounced download";
-
-static size_t thread_count(void) {
-    DIR *threads = opendir("/proc/self/task");
-    size_t count = 0;
-
-    assert_non_null(threads);
-    for (const struct dirent *entry; (entry = readdir(threads));) count += entry->d_name[0] != '.';
-    closedir(threads);
-    return count;
-}
 
 /* A thread is listed for a moment after it was joined. */
 static size_t settled_thread_count(void) {

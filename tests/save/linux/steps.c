@@ -1,4 +1,4 @@
-#include "steps.h"
+#include "save/steps.h"
 
 #include <errno.h>
 #include <fcntl.h>

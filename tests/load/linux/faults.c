@@ -1,4 +1,4 @@
-#include "faults.h"
+#include "load/faults.h"
 
 #include <errno.h>
 #include <fcntl.h>
