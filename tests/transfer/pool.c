@@ -21,6 +21,11 @@ static void check_account(const stand *self, uint64_t before, size_t staging, si
     assert_int_equal(sim_live().pinned_bytes, before + usage.pinned);
 }
 
+/* A worker frees an ended thread's bounce. */
+static void await_pinned(const stand *self, size_t bytes) {
+    while (usage_of(self->device).pinned > STAND_SIZE + bytes) nap();
+}
+
 static void a_bounce_is_reused_and_counted(void **state) {
     uint64_t before = sim_live().pinned_bytes;
     stand self = stand_open(stand_settings());
@@ -47,6 +52,7 @@ static void each_thread_has_a_bounce_until_it_ends(void **state) {
     }
     for (size_t left = COUNT(tasks); left-- > 0;) {
         task_join(&tasks[left]);
+        await_pinned(&self, left * CHUNK);
         check_account(&self, before, 0, left * CHUNK);
     }
     stand_close(&self);
@@ -69,6 +75,7 @@ static void a_thread_that_ends_releases_its_bounce_on_every_device(void **state)
     assert_int_equal(pthread_join(thread, &result), 0);
     assert_non_null(result);
     for (size_t i = 0; i < COUNT(stands); i++) {
+        await_pinned(&stands[i], 0);
         assert_int_equal(usage_of(stands[i].device).pinned_peak, STAND_SIZE + CHUNK);
         assert_int_equal(usage_of(stands[i].device).pinned, STAND_SIZE);
         stand_close(&stands[i]);
