@@ -173,7 +173,4 @@ SIM_API sim_result sim_graph_instantiate(void *graph_handle, unsigned long long 
 SIM_API sim_result sim_executable_launch(void *handle, void *stream_handle);
 SIM_API sim_result sim_executable_destroy(void *handle);
 
-/* Calls `release`, with the lock held, once the graph, its executables and their launches are all gone. */
-SIM_API sim_result sim_graph_keep(void *handle, void (*release)(void *user), void *user);
-
 #endif

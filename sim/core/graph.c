@@ -9,17 +9,10 @@ typedef struct step {
     struct step *next;
 } step;
 
-typedef struct kept {
-    void (*release)(void *user);
-    void *user;
-    struct kept *next;
-} kept;
-
 struct sim_graph {
     sim_object object;
     unsigned references; /* the handle, executables and queued launches */
     step *first, *last;
-    kept *keeps;
 };
 
 typedef struct executable {
@@ -55,26 +48,11 @@ void sim_graph_add(sim_graph *graph, sim_operation *operation) {
     graph->last = added;
 }
 
-sim_result sim_graph_keep(void *handle, void (*release)(void *user), void *user) {
-    sim_graph *graph = sim_handle_find(SIM_HANDLE_GRAPH, handle);
-
-    if (!graph) return SIM_INVALID_VALUE;
-    kept *added = sim_new(sizeof *added);
-    *added = (kept){.release = release, .user = user, .next = graph->keeps};
-    graph->keeps = added;
-    return SIM_OK;
-}
-
 static void drop(sim_graph *graph) {
     if (--graph->references > 0) return;
     for (step *at = graph->first, *next; at; at = next) {
         next = at->next;
         free(at->operation);
-        free(at);
-    }
-    for (kept *at = graph->keeps, *next; at; at = next) {
-        next = at->next;
-        at->release(at->user);
         free(at);
     }
     free(graph);

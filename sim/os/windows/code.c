@@ -59,7 +59,8 @@ bool sim_os_run(const char *const *arguments, const sim_path *log) {
     HANDLE output =
         CreateFileW(sim_os_widen(log).text, GENERIC_WRITE, SIM_SHARE_ALL, &inherited, CREATE_ALWAYS, 0, NULL);
     if (output == INVALID_HANDLE_VALUE) return false;
-    STARTUPINFOW start = {.cb = sizeof start, .dwFlags = STARTF_USESTDHANDLES, .hStdOutput = output, .hStdError = output};
+    STARTUPINFOW start = {
+        .cb = sizeof start, .dwFlags = STARTF_USESTDHANDLES, .hStdOutput = output, .hStdError = output};
     bool started = CreateProcessW(program.text, command, NULL, NULL, TRUE, 0, NULL, NULL, &start, &child);
     CloseHandle(output);
     if (!started) return false;
