@@ -7,7 +7,6 @@ import os
 import posixpath
 import re
 from fnmatch import fnmatchcase
-from itertools import chain
 from typing import Any
 
 from headrace._native import HeadraceError
@@ -79,10 +78,10 @@ class _Repo:
         named = _read_json(self.fetch(config), "transformers_weights") if config in here else None
         if isinstance(named, str) and posixpath.join(folder, named) in self.files:
             return posixpath.join(folder, named)
-        exact = (name for usual in _USUAL if (name := posixpath.join(folder, usual)) in here)
-        alike = (name for usual in _USUAL if (name := _any_case(here, usual)))
-        if name := next(chain(exact, alike), None):
-            return name
+        exact = [posixpath.join(folder, usual) for usual in _USUAL]
+        for found in exact + [_any_case(here, usual) for usual in _USUAL]:
+            if found is not None and found in here:
+                return found
         where = posixpath.join(self._repo, folder).rstrip("/")
         indexes = [name for name in here if _is_index(name)]
         files = [name for name in here if name.lower().endswith(".safetensors")]
