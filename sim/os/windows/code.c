@@ -117,7 +117,7 @@ bool sim_os_code_load(const char *image, size_t size, sim_os_code *code) {
 void sim_os_code_unload(sim_os_code *code) {
     FreeLibrary(code->library);
     code->library = NULL;
-    CloseHandle((HANDLE)code->file);
+    CloseHandle((HANDLE)code->file); /* NOLINT(performance-no-int-to-ptr): a handle */
 }
 
 const void *sim_os_code_symbol(const sim_os_code *code, const char *name) {

@@ -66,6 +66,7 @@ bool sim_os_scratch_create(sim_path *folder) {
            CreateDirectoryW(wide.text, NULL);
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): no deeper than the longest path */
 static void remove_folder(const sim_wide_path *folder) {
     sim_wide_path inner;
     WIN32_FIND_DATAW entry;

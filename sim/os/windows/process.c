@@ -29,7 +29,7 @@ static LONG WINAPI on_exception(EXCEPTION_POINTERS *exception) {
     const EXCEPTION_RECORD *record = exception->ExceptionRecord;
 
     if (record->ExceptionCode == EXCEPTION_ACCESS_VIOLATION)
-        told->bad_access((const void *)record->ExceptionInformation[1]);
+        told->bad_access((const void *)record->ExceptionInformation[1]); /* NOLINT(performance-no-int-to-ptr) */
     return EXCEPTION_CONTINUE_SEARCH;
 }
 
