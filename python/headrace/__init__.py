@@ -61,7 +61,7 @@ def _framework(name: str, device: Device) -> _loading.Framework[Any]:
         try:
             from headrace import _torch
         except ModuleNotFoundError as error:
-            error.add_note('Install PyTorch, or pass framework="numpy" to headrace.load.')
+            error.add_note('Install PyTorch, or pass framework="numpy".')
             raise
         return _torch.Torch(_torch.best_device() if device == "auto" else device)
     if name in ("numpy", "np"):
