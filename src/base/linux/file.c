@@ -223,6 +223,8 @@ hr_residence hr_file_residence(int descriptor, uint64_t offset, size_t size) {
 }
 
 void hr_file_prefetch(int descriptor, uint64_t offset, size_t size) {
+    /* A huge page is what one page of page table maps. With pages of 64 KiB, each fault would read 512 MiB or more. */
+    if (hr_page_size() / sizeof(uint64_t) * hr_page_size() != HR_HUGE_PAGE) return;
     for (uint64_t at = hr_round_down(offset, HR_HUGE_PAGE); at < offset + size; at += HR_HUGE_PAGE) {
         void *mapping = mmap(NULL, HR_HUGE_PAGE, PROT_READ, MAP_SHARED, descriptor, (off_t)at);
 
