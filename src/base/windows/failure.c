@@ -22,6 +22,8 @@ bool hr_win_is_absent(DWORD code) {
 /* For the codes whose usual text would not tell what to mend. */
 static const char *own_words(DWORD code) {
     switch (code) {
+    case ERROR_NOT_ENOUGH_MEMORY:
+    case ERROR_OUTOFMEMORY: return "out of host memory";
     case ERROR_NO_UNICODE_TRANSLATION: return "the text is not valid UTF-8";
     case ERROR_BAD_EXE_FORMAT: return "it is no program or library for 64-bit Windows";
     case ERROR_MOD_NOT_FOUND: return "a library that it needs is missing";

@@ -95,10 +95,10 @@ bool hr_win_replace(const char *from, const char *to) {
 
     if (!name) return false;
     size_t size = wcslen(name) * sizeof *name;
-    FILE_RENAME_INFO *request = calloc(1, sizeof *request + size);
+    FILE_RENAME_INFO *request = calloc(1, sizeof *request + size); /* its own size counts the NUL */
     if (request) {
         request->FileNameLength = (DWORD)size;
-        memcpy((char *)request + offsetof(FILE_RENAME_INFO, FileName), name, size);
+        memcpy((char *)request + offsetof(FILE_RENAME_INFO, FileName), name, size + sizeof *name);
     } else {
         SetLastError(ERROR_NOT_ENOUGH_MEMORY);
     }

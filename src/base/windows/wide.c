@@ -46,14 +46,28 @@ static bool starts_with(const wchar_t *text, const wchar_t *prefix) {
     return wcsncmp(text, prefix, wcslen(prefix)) == 0;
 }
 
-/* Room for any path, and for a prefix to be put before it. */
-static wchar_t *allocate_path(void) { return allocate(LONGEST_PATH + wcslen(long_share_prefix), sizeof(wchar_t)); }
+/* A system call that writes a path. It gives the length, at least `capacity` if that is too small, or 0 on failure. */
+typedef DWORD path_call(void *subject, wchar_t *out, DWORD capacity);
 
-/* Takes `path`, for which a system call gave `length`. */
-static wchar_t *if_whole(wchar_t *path, DWORD length) {
-    if (length > 0 && length < LONGEST_PATH) return path;
-    if (length > 0) SetLastError(ERROR_FILENAME_EXCED_RANGE);
-    hr_win_free(path);
+static DWORD full_name(void *path, wchar_t *out, DWORD capacity) { return GetFullPathNameW(path, capacity, out, NULL); }
+static DWORD file_name(void *file, wchar_t *out, DWORD capacity) {
+    return GetFinalPathNameByHandleW(file, out, capacity, 0);
+}
+static DWORD module_name(void *module, wchar_t *out, DWORD capacity) {
+    return GetModuleFileNameW(module, out, capacity);
+}
+
+/* The result has room for a prefix to be put before it. */
+static wchar_t *ask_for_path(path_call *call, void *subject) {
+    for (DWORD capacity = 256; capacity <= LONGEST_PATH + 1; capacity *= 2) {
+        wchar_t *path = allocate(capacity + wcslen(long_share_prefix), sizeof *path);
+        DWORD length = path ? call(subject, path, capacity) : 0;
+
+        if (length > 0 && length < capacity) return path;
+        hr_win_free(path);
+        if (length == 0) return NULL;
+    }
+    SetLastError(ERROR_FILENAME_EXCED_RANGE);
     return NULL;
 }
 
@@ -69,9 +83,8 @@ wchar_t *hr_win_path(const char *path) {
         return NULL;
     }
     wchar_t *given = hr_win_widen(path);
-    wchar_t *full = given ? allocate_path() : NULL;
+    wchar_t *full = given ? ask_for_path(full_name, given) : NULL;
 
-    if (full) full = if_whole(full, GetFullPathNameW(given, LONGEST_PATH, full, NULL));
     hr_win_free(given);
     if (!full || wcslen(full) <= LONGEST_PLAIN_PATH || starts_with(full, long_prefix)) return full;
     if (starts_with(full, L"\\\\.\\")) {
@@ -101,17 +114,8 @@ static char *ordinary_form(wchar_t *path) {
 
 char *hr_win_full_path(const char *path) { return ordinary_form(hr_win_path(path)); }
 
-char *hr_win_path_of(HANDLE file) {
-    wchar_t *path = allocate_path();
-
-    return path ? ordinary_form(if_whole(path, GetFinalPathNameByHandleW(file, path, LONGEST_PATH, 0))) : NULL;
-}
-
-char *hr_win_module_path(HMODULE module) {
-    wchar_t *path = allocate_path();
-
-    return path ? ordinary_form(if_whole(path, GetModuleFileNameW(module, path, LONGEST_PATH))) : NULL;
-}
+char *hr_win_path_of(HANDLE file) { return ordinary_form(ask_for_path(file_name, file)); }
+char *hr_win_module_path(HMODULE module) { return ordinary_form(ask_for_path(module_name, module)); }
 
 typedef struct kept_text {
     struct kept_text *next;
