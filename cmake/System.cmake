@@ -1,5 +1,5 @@
 # What the build does differently for each system. It sets `system`, the name of the system's folders of sources, and
-# `system_libraries`, and defines hr_system_sources().
+# `system_libraries`, which pkg-config knows as `system_link_flags`, and defines hr_system_sources().
 set(THREADS_PREFER_PTHREAD_FLAG ON)
 find_package(Threads REQUIRED)
 add_compile_definitions(_GNU_SOURCE)
@@ -7,6 +7,7 @@ add_compile_definitions(_GNU_SOURCE)
 if(MINGW)
   set(system windows)
   set(system_libraries advapi32 bcrypt ntdll)
+  set(system_link_flags "-ladvapi32 -lbcrypt -lntdll")
   add_compile_definitions(_WIN32_WINNT=0x0A00 WIN32_LEAN_AND_MEAN __USE_MINGW_ANSI_STDIO=1 _FILE_OFFSET_BITS=64)
   include_directories(SYSTEM ${PROJECT_SOURCE_DIR}/src/base/windows/libc)
   # GCC keeps AVX values on a stack that Windows aligns to 16 bytes only (GCC bug 54412).
@@ -16,6 +17,7 @@ if(MINGW)
 elseif(CMAKE_SYSTEM_NAME STREQUAL Linux)
   set(system linux)
   set(system_libraries Threads::Threads ${CMAKE_DL_LIBS} m)
+  set(system_link_flags "-pthread -ldl -lm")
 else()
   message(FATAL_ERROR "headrace builds for Linux, and for Windows with mingw-w64")
 endif()
