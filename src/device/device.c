@@ -149,9 +149,10 @@ void hr_device_release(hr_device *device) {
 }
 
 hr_status hr_device_enter(hr_device *device, hr_entry *entry) {
+    entry->refused = false;
     if (device->closed) return hr_fail(HR_INVALID_ARGUMENT, "%s has been closed", device->name);
     if (driver_in_reach(device)) return device->driver->enter(device->context, entry);
-    if (device->generation != hr_fork_generation()) return hr_fail_forked(device->name);
+    if (!hr_process_is_exiting()) return hr_fail_forked(device->name);
     return hr_fail(HR_CANCELLED, "%s cannot be used while the process exits", device->name);
 }
 
@@ -160,12 +161,16 @@ bool hr_device_enter_to_free(hr_device *device, hr_entry *entry) {
 
     if (!driver_in_reach(device)) return false;
     hr_message_save(&message);
-    bool entered = device->driver->enter(device->context, entry) == HR_OK;
+    hr_status status = device->driver->enter(device->context, entry);
+    if (status != HR_OK) status = device->driver->enter(device->context, entry);
+    entry->refused = status != HR_OK;
     hr_message_restore(&message);
-    return entered;
+    return true;
 }
 
-void hr_device_leave(hr_device *device, const hr_entry *entry) { device->driver->leave(device->context, entry); }
+void hr_device_leave(hr_device *device, const hr_entry *entry) {
+    if (!entry->refused) device->driver->leave(device->context, entry);
+}
 
 const hr_device_info *hr_device_describe(const hr_device *device) { return device ? &device->info : NULL; }
 

@@ -40,7 +40,8 @@ hr_status hr_device_enter(hr_device *device, hr_entry *entry);
 void hr_device_leave(hr_device *device, const hr_entry *entry);
 
 /* For destructors: it works on a closed device and sets no message. False means that the driver is out of reach, so
- * its objects are simply left. */
+ * its objects are simply left. If the driver twice refuses to enter, as on a lost device, it is true all the same:
+ * the frees may still work, and our own records must go. */
 bool hr_device_enter_to_free(hr_device *device, hr_entry *entry);
 
 /* Evaluates `call`, a use of the device's driver, between enter and leave, and stores the result in `status`. */
