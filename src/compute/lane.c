@@ -106,7 +106,7 @@ static void await_last_use(const hr_lane *lane) {
 
     if (!hr_device_enter_to_free(lane->device, &entry)) return;
     hr_message_save(&message);
-    (void)lane->device->driver->event_synchronize(lane->last_use);
+    hr_outlast_event(lane->device, lane->last_use, lane->marked_on);
     hr_message_restore(&message);
     hr_device_leave(lane->device, &entry);
 }

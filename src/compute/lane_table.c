@@ -120,7 +120,7 @@ void hr_lane_drop(hr_lane *lane) {
 
     if (--lane->references > 0 || !hr_device_enter_to_free(device, &entry)) return;
     hr_message_save(&message);
-    (void)device->driver->event_synchronize(lane->last_use);
+    hr_outlast_event(device, lane->last_use, lane->marked_on);
     device->driver->event_destroy(lane->last_use);
     hr_stream_hold(&lane->marked_on, NULL);
     if (lane->relay) device->driver->stream_destroy(lane->relay);

@@ -108,7 +108,7 @@ static void drain(const hr_ring *ring) {
     hr_message_save(&message);
     for (const hr_seat *seat = ring->seats; seat < ring->seats + ring->count; seat++) {
         if (seat->state == HR_SEAT_RUNNING || seat->state == HR_SEAT_PENDING)
-            (void)driver->event_synchronize(seat->finished);
+            hr_outlast_event(ring->device, seat->finished, hr_ring_finishes_aside(ring) ? NULL : seat->stream);
         if (seat->finished) driver->event_destroy(seat->finished);
         if (seat->handover) driver->event_destroy(seat->handover);
     }
