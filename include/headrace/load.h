@@ -11,8 +11,8 @@ HR_BEGIN_DECLS
 
 typedef struct hr_weights hr_weights;
 
-/** Called about 20 times a second, and once with `done` equal to `total` when all has arrived.
- *  Return false to cancel the load. */
+/** Called about 20 times a second, also while the load waits for your stream, and once with `done` equal to `total`
+ *  when all has arrived. Return false to cancel the load. */
 typedef bool (*hr_progress_fn)(void *user, uint64_t done, uint64_t total);
 
 /** Gives the span for the checkpoint's tensor number `tensor`. Return false to cancel the load. */
@@ -90,7 +90,8 @@ HR_API hr_status hr_load_into(const hr_checkpoint *checkpoint, hr_device *device
 /** Like hr_load_into(), but asks `place` for each chosen tensor's span, once and in order, while earlier tensors are
  *  already moving, so that your allocator's time is hidden. A span is not written until the work queued on the
  *  options' stream before `place` returned it has finished, which suits a stream-ordered allocator.
- *  The spans must not overlap, and here that is not checked. */
+ *  The spans must not overlap, and here that is not checked. If `place` refuses on an integrated device, the files are
+ *  dropped from the page cache, so an allocation that failed may fit in a second load. */
 HR_API hr_status hr_load_placed(const hr_checkpoint *checkpoint, hr_device *device, hr_place_fn place, void *user,
                                 const hr_load_options *options);
 

@@ -8,6 +8,7 @@
 #include "base/os_limits.h"
 #include "base/sized.h"
 #include "checkpoint/gather.h"
+#include "device/await.h"
 #include "device/capture.h"
 
 hr_status hr_loader_init(hr_loader *loader, hr_device *device, const hr_load_options *options) {
@@ -83,8 +84,22 @@ hr_status hr_loader_check_overlap(const hr_loader *loader, const char *noun) {
     return status;
 }
 
-static hr_status wait_for_caller(const hr_loader *loader) {
-    return loader->options.stream ? hr_stream_synchronize(loader->options.stream) : HR_OK;
+static hr_status report_progress(const hr_loader *loader, uint64_t done) {
+    if (!loader->options.progress || loader->options.progress(loader->options.user, done, loader->total)) return HR_OK;
+    return hr_fail(HR_CANCELLED, "the load was cancelled after %" PRIu64 " of %" PRIu64 " bytes", done, loader->total);
+}
+
+static hr_status tick(void *context) {
+    const hr_loader *loader = context;
+    uint64_t done = loader->done;
+
+    return done < loader->total ? report_progress(loader, done) : HR_OK;
+}
+
+static hr_status wait_for_caller(hr_loader *loader) {
+    const hr_load_options *options = &loader->options;
+
+    return options->stream ? hr_stream_await(options->stream, options->progress ? tick : NULL, loader) : HR_OK;
 }
 
 static hr_status place_until(hr_loader *loader, size_t end) {
@@ -114,18 +129,6 @@ static hr_status finish(void *context, size_t chunk, const char *slot) {
     (void)slot;
     loader->done += bytes_of(loader, &loader->chunks[chunk]);
     return HR_OK;
-}
-
-static hr_status report_progress(const hr_loader *loader, uint64_t done) {
-    if (!loader->options.progress || loader->options.progress(loader->options.user, done, loader->total)) return HR_OK;
-    return hr_fail(HR_CANCELLED, "the load was cancelled after %" PRIu64 " of %" PRIu64 " bytes", done, loader->total);
-}
-
-static hr_status tick(void *context) {
-    const hr_loader *loader = context;
-    uint64_t done = loader->done;
-
-    return done < loader->total ? report_progress(loader, done) : HR_OK;
 }
 
 /* `*may_read_direct` says whether any source can be read past the page cache. */

@@ -8,6 +8,7 @@
 #include "base/sized.h"
 #include "base/text.h"
 #include "checkpoint/saver.h"
+#include "device/await.h"
 #include "device/capture.h"
 #include "device/memory.h"
 #include "format/path.h"
@@ -81,12 +82,16 @@ hr_status hr_saver_tick(hr_saver *saver) {
 
 hr_status hr_saver_last_call(hr_saver *saver) { return report(saver, saver->contents.bytes); }
 
+static hr_status tick(void *saver) { return hr_saver_tick(saver); }
+
 hr_status hr_saver_begin(hr_saver *saver) {
-    for (size_t i = 0; i < saver->options.stream_count; i++) HR_TRY(hr_stream_synchronize(saver->options.streams[i]));
+    for (size_t i = 0; i < saver->options.stream_count; i++)
+        HR_TRY(hr_stream_await(saver->options.streams[i], saver->options.progress ? tick : NULL, saver));
     return hr_saver_tick(saver);
 }
 
-hr_status hr_save_file_plan(const hr_contents *contents, hr_save_file *file) {
+/* Fills in `header` and `size`. Free `header.data` whatever this returns. */
+static hr_status plan_file(const hr_contents *contents, hr_save_file *file) {
     HR_TRY(hr_write_header(contents, file->first, file->count, &file->header));
     file->size = file->header.size;
     for (size_t i = 0; i < file->count; i++) file->size += contents->tensors[file->first + i].size;
@@ -96,7 +101,7 @@ hr_status hr_save_file_plan(const hr_contents *contents, hr_save_file *file) {
 hr_status hr_saver_draft(hr_saver *saver, size_t first, size_t count, const hr_output_folder *folder,
                          const char *target, hr_draft *out) {
     hr_save_file file = {.first = first, .count = count, .draft = out};
-    hr_status status = hr_save_file_plan(&saver->contents, &file);
+    hr_status status = plan_file(&saver->contents, &file);
 
     if (status == HR_OK) status = hr_draft_create(folder, target, file.size, out);
     /* Where drafts need names, a killed save leaves one. */
@@ -158,7 +163,7 @@ hr_status hr_save(const char *path, const hr_named_tensor *tensors, size_t count
 static hr_status plan_whole(hr_saver *saver, hr_save_file *file) {
     hr_contents_arrange(&saver->contents);
     file->count = saver->contents.count;
-    return hr_save_file_plan(&saver->contents, file);
+    return plan_file(&saver->contents, file);
 }
 
 hr_status hr_save_size(const hr_named_tensor *tensors, size_t count, const hr_save_options *options, uint64_t *out) {

@@ -36,9 +36,6 @@ typedef struct hr_save_file {
     char *memory;
 } hr_save_file;
 
-/* Fills in `header` and `size`. Free `header.data` whatever this returns. */
-hr_status hr_save_file_plan(const hr_contents *contents, hr_save_file *file);
-
 /* Writes the header and every tensor. */
 hr_status hr_saver_move(hr_saver *saver, const hr_save_file *file);
 

@@ -243,6 +243,8 @@ static hr_status place_item(void *context, hr_item *item) {
     hr_span span = {0};
 
     if (!self->place(self->user, item->number, &span)) {
+        /* The caller's allocator may have met what allocate() does, and can then try again. */
+        if (self->loader->device->policy.traits.integrated) evict_sources(self->loader);
         return fail_for_tensor(HR_CANCELLED, self->checkpoint, item->number,
                                "it was given no place, so the load stopped");
     }
