@@ -14,7 +14,9 @@ struct hr_pool {
     hr_own_stream *streams; /* owned: idle */
     size_t count;           /* pinned slots, with those being made or freed */
     size_t staging;         /* staging slots leased or being made */
-    size_t visitors;        /* ending threads that are freeing their bounce */
+    size_t visitors;        /* ending threads that are hiring a worker */
+    hr_crew freers;         /* of ended threads' bounces */
+    bool freeing;           /* one is hired, and has yet to take its last look */
     hr_condition changed;
     unsigned generation;
 };
@@ -23,6 +25,9 @@ static hr_pool *pools;
 static hr_thread_key thread_key;
 static bool have_thread_key;
 static _Thread_local char this_thread;
+static const char ended_thread;
+
+static void free_abandoned(void *argument);
 
 static void count_slots(hr_pool *pool) {
     hr_memory_usage *usage = &pool->device->usage;
@@ -38,6 +43,8 @@ static void notice_fork(hr_pool *pool) {
     if (pool->generation == hr_fork_generation()) return;
     pool->generation = hr_fork_generation();
     pool->count = pool->staging = pool->visitors = 0;
+    pool->freeing = false;
+    hr_crew_init(&pool->freers, &pool->device->workers, free_abandoned, pool);
     for (hr_slot *slot = pool->pinned; slot; slot = slot->next) {
         slot->busy = false;
         slot->thread = NULL;
@@ -138,37 +145,34 @@ static hr_slot *find_idle(const hr_pool *pool, const void *thread) {
     return slot;
 }
 
-typedef struct farewell {
-    hr_pool *pool;
-    const void *thread;
-} farewell;
-
-static void free_bounce(void *argument) {
-    const farewell *ending = argument;
+static void free_abandoned(void *argument) {
+    hr_pool *pool = argument;
 
     hr_lock(hr_state_lock());
-    free_idle(ending->pool, ending->thread);
+    while (find_idle(pool, &ended_thread)) free_idle(pool, &ended_thread);
+    pool->freeing = false;
     hr_unlock(hr_state_lock());
 }
 
-/* A worker makes the driver's calls, because the driver's own state for the ending thread may be gone already. */
+/* A worker frees the bounce, as that can wait for the whole device, and the driver's own state for the ending thread
+ * may be gone already. With no worker to be had, it stays until it is taken over or trimmed. */
 static void at_thread_end(void *thread) {
     hr_lock(hr_state_lock());
     for (hr_pool *pool = pools; pool;) {
-        farewell ending = {.pool = pool, .thread = thread};
-        hr_crew crew;
-
         notice_fork(pool);
-        if (!find_idle(pool, thread)) {
+        hr_slot *bounce = find_idle(pool, thread);
+
+        if (bounce) bounce->thread = &ended_thread;
+        if (!bounce || pool->freeing) {
             pool = pool->next;
             continue;
         }
+        pool->freeing = true;
         pool->visitors++;
         hr_unlock(hr_state_lock());
-        hr_crew_init(&crew, &pool->device->workers, free_bounce, &ending);
-        if (!hr_crew_hire(&crew)) free_bounce(&ending);
-        hr_crew_finish(&crew);
+        bool hired = hr_crew_hire(&pool->freers);
         hr_lock(hr_state_lock());
+        if (!hired) pool->freeing = false;
         pool->visitors--;
         hr_wake_all(&pool->changed);
         pool = pools;
@@ -184,6 +188,9 @@ static void close_pool(hr_device *device) {
     while (*link != pool) link = &(*link)->next;
     *link = pool->next;
     while (pool->visitors > 0) hr_wait(&pool->changed, hr_state_lock());
+    hr_unlock(hr_state_lock());
+    hr_crew_finish(&pool->freers);
+    hr_lock(hr_state_lock());
     free_idle(pool, NULL);
     device->pool = NULL;
     hr_unlock(hr_state_lock());
@@ -203,6 +210,7 @@ hr_status hr_pool_of(hr_device *device, hr_pool **out) {
                           .hook = {.next = device->hooks, .run = close_pool},
                           .generation = hr_fork_generation()};
         hr_condition_init(&pool->changed);
+        hr_crew_init(&pool->freers, &device->workers, free_abandoned, pool);
         device->hooks = &pool->hook;
         device->pool = pools = pool;
     }
