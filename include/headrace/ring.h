@@ -65,7 +65,8 @@ HR_API hr_status hr_ring_acquire(hr_ring *ring, uint64_t timeout, hr_ring_slot *
 HR_API hr_status hr_ring_submit(const hr_ring_slot *slots, size_t count, hr_stream *stream, hr_work work, void *user);
 
 /** Takes the oldest submitted slot of a result ring, waiting up to `timeout` for its work and for nothing later.
- *  Failure: HR_TIMED_OUT. If nothing is submitted, HR_FOREVER is HR_INVALID_ARGUMENT at once. Thread-safe. */
+ *  Failure: HR_TIMED_OUT. If nothing is submitted, HR_FOREVER is HR_INVALID_ARGUMENT at once. After any failure the
+ *  result is still there to receive. Thread-safe. */
 HR_API hr_status hr_ring_receive(hr_ring *ring, uint64_t timeout, hr_ring_slot *out);
 
 /** Gives back a received slot, or an acquired one that you will not submit. Thread-safe. Does not block. */

@@ -99,6 +99,15 @@ static void give_up(const submission *step) {
     move_seats(step, quiet ? HR_SEAT_IDLE : HR_SEAT_LOST, quiet ? HR_SEAT_IDLE : HR_SEAT_LOST);
 }
 
+/* For a driver that fails before any slot has been taken from the caller. */
+static void release_all(const hr_ring_slot *slots, size_t count) {
+    hr_message message;
+
+    hr_message_save(&message);
+    for (size_t i = 0; i < count; i++) (void)hr_ring_release(slots[i]);
+    hr_message_restore(&message);
+}
+
 static hr_status refuse_capture(const hr_stream *stream, const char *why) {
     hr_capture_state capture;
 
@@ -137,6 +146,7 @@ hr_status hr_ring_submit(const hr_ring_slot *slots, size_t count, hr_stream *str
     }
     HR_TRY(hr_capture_forbid("a submission", "capture inside its work, or use hr_ring_replay()"));
     HR_ON_DEVICE(status, stream->device, before_work(&step, slots, count));
+    if (step.count == 0 && (status == HR_DRIVER_ERROR || status == HR_OUT_OF_MEMORY)) release_all(slots, count);
     HR_TRY(status);
 
     hr_status worked = work(user, stream, step.slots);

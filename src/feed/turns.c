@@ -73,6 +73,13 @@ static bool on_one_stream(const hr_seat *oldest) {
     return !seat;
 }
 
+static bool has_lost_seat(const hr_ring *ring) {
+    size_t i = 0;
+
+    while (i < ring->count && ring->seats[i].state != HR_SEAT_LOST) i++;
+    return i < ring->count;
+}
+
 static hr_status look(hr_ring *ring, bool for_result, bool forever, sighting *out) {
     hr_seat *oldest = for_result ? ring->pending : ring->running;
 
@@ -80,6 +87,10 @@ static hr_status look(hr_ring *ring, bool for_result, bool forever, sighting *ou
     if (out->seat) return HR_OK;
     if (forever && !oldest) {
         if (for_result) return hr_fail(HR_INVALID_ARGUMENT, "no result can come, as no slot of the ring is submitted");
+        if (has_lost_seat(ring)) {
+            return hr_fail(HR_DRIVER_ERROR, "the ring has lost slots, as the driver failed while they were submitted; "
+                                            "destroy it and create another");
+        }
         return hr_fail(HR_INVALID_ARGUMENT, "none of the ring's %zu slots would ever come free; first %s", ring->count,
                        ring->pending ? "receive a result and release it" : "submit or release one");
     }
@@ -127,6 +138,16 @@ static hr_ring_slot start_turn(hr_seat *seat, bool for_result) {
     return seat->slot;
 }
 
+/* It is the oldest still, so the next receive gets it and skips no step. */
+static void put_back_result(hr_seat *seat) {
+    hr_ring *ring = seat->slot.ring;
+
+    seat->state = HR_SEAT_PENDING;
+    seat->next = ring->pending;
+    ring->pending = seat;
+    hr_wake_all(&ring->changed);
+}
+
 static hr_status take(hr_ring *ring, bool for_result, uint64_t timeout, hr_ring_slot *out) {
     hr_ring_slot slot = {0};
     sighting found;
@@ -143,7 +164,11 @@ static hr_status take(hr_ring *ring, bool for_result, uint64_t timeout, hr_ring_
         return HR_OK;
     }
     hr_lock(&ring->lock);
-    hr_seat_move(found.seat, HR_SEAT_RUNNING);
+    if (for_result) {
+        put_back_result(found.seat);
+    } else {
+        hr_seat_move(found.seat, HR_SEAT_RUNNING);
+    }
     hr_unlock(&ring->lock);
     return status;
 }
