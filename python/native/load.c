@@ -16,6 +16,7 @@ typedef struct load_job {
     PyThreadState *thread; /**< Saved while the GIL is released. */
     uint64_t done;
     uint64_t total;
+    bool allocation_failed;
 } load_job;
 
 static hr_load_report last_report;
@@ -58,7 +59,8 @@ static bool make_batch(load_job *job) {
     int64_t deadline = maker->made == 0 ? 0 : now_ns() + BATCH_NS; /* nothing moves until the first is placed */
 
     do {
-        if (!maker_make_next(maker)) return false;
+        job->allocation_failed = !maker_make_next(maker);
+        if (job->allocation_failed) return false;
     } while (maker->made < maker->chosen.count && now_ns() < deadline);
     return true;
 }
@@ -92,7 +94,7 @@ static bool call_progress(load_job *job) {
 static bool report_progress(void *user, uint64_t done, uint64_t total) {
     load_job *job = user;
 
-    job->done = done;
+    if (done > job->done) job->done = done; /* a second try starts from 0 */
     job->total = total;
     return with_gil(job, call_progress);
 }
@@ -186,6 +188,16 @@ static bool run(load_job *job, hr_stream *stream, const hr_span *spans) {
     return true;
 }
 
+/* On an integrated device the library has by now dropped the files from the page cache, which makes room. */
+static bool prepare_second_try(load_job *job) {
+    bool integrated = hr_device_describe(job->device->handle)->traits->integrated;
+
+    if (!job->allocation_failed || !integrated || !PyErr_ExceptionMatches(PyExc_Exception)) return false;
+    PyErr_Clear();
+    job->maker.made--;
+    return true;
+}
+
 PyObject *native_load(PyObject *Py_UNUSED(module), PyObject *args) {
     load_job job = {0};
     PyObject *capsule = NULL;
@@ -211,7 +223,8 @@ PyObject *native_load(PyObject *Py_UNUSED(module), PyObject *args) {
     if (!job.device || !wrap_stream(&job, stream_handle, &stream)) goto done;
     if (!maker_start(&job.maker, checkpoint, framework, chosen, &job.parts) || !check_host_room(&job)) goto done;
     if (fills_existing_memory(&job) && !make_spans(&job, &spans)) goto done;
-    if (run(&job, stream, spans)) tensors = Py_NewRef(job.maker.tensors);
+    if (run(&job, stream, spans) || (prepare_second_try(&job) && run(&job, stream, spans)))
+        tensors = Py_NewRef(job.maker.tensors);
 done:
     PyMem_Free(spans);
     maker_clear(&job.maker);
