@@ -1,9 +1,18 @@
 if(CMAKE_CROSSCOMPILING)
   include(cross/Cross.cmake)
+  set(most_seconds 1800)
 else()
   find_package(PkgConfig REQUIRED)
   pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
   set(cmocka PkgConfig::cmocka)
+  set(most_seconds 600)
+endif()
+
+# The ENVIRONMENT in which "hip:0" is a simulated H100, by way of tests/forward. On Windows the driver's DLL ends before
+# that library can release its context.
+set(forwarded LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/forward:${PROJECT_BINARY_DIR}/sim/lib HEADRACE_SIM_PROFILE=h100)
+if(WIN32)
+  list(APPEND forwarded HEADRACE_SIM_LEAKS=ignore)
 endif()
 
 # hr_add_test_program(NAME SOURCES ... LIBRARIES ...) builds test_NAME, a cmocka program.
@@ -22,7 +31,7 @@ function(hr_add_test name)
   endif()
   add_test(NAME ${name} COMMAND ${arg_COMMAND})
   set_tests_properties(${name} PROPERTIES LABELS "${arg_LABELS}" ENVIRONMENT "${arg_ENVIRONMENT}" SKIP_RETURN_CODE 77
-                                          TIMEOUT 600)
+                                          TIMEOUT ${most_seconds})
 endfunction()
 
 # hr_skip_test(NAME REASON [LABELS ...]) stands for a test that this build cannot have, so that it is counted.

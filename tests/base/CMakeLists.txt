@@ -1,7 +1,8 @@
-foreach(name text limits)
-  hr_add_test_program(${name} SOURCES test_${name}.c LIBRARIES hr_base)
-  hr_add_test(base.${name} COMMAND test_${name})
-endforeach()
+hr_add_test_program(text SOURCES test_text.c LIBRARIES hr_base)
+hr_add_test(base.text COMMAND test_text)
+
+hr_add_test_program(limits SOURCES ${system}/test_limits.c LIBRARIES hr_base)
+hr_add_test(base.limits COMMAND test_limits)
 
 hr_add_test_program(settings SOURCES test_settings.c LIBRARIES headrace_shared)
 hr_add_test(base.settings COMMAND test_settings)

@@ -111,17 +111,21 @@ static void unified_memory_is_refused_on_a_device_without_it(void **state) {
     assert_fails(open_with("HEADRACE_UNIFIED_MEMORY", "1", &options, NULL, NULL), HR_UNSUPPORTED, "no managed memory");
 }
 
+#define ROOT BY_SYSTEM("/", "C:/")
+#define HOME BY_SYSTEM("HOME", "LOCALAPPDATA")
+
 static void the_cache_folder_comes_from_an_option_a_variable_or_the_home(void **state) {
     static char too_long[4000];
     char given[] = "/from/option";
     hr_settings options = {.struct_size = sizeof options, .cache_dir = given};
-    const char *const expected[] = {"/from/option", "/from/variable", "/caches/headrace", "/me/.cache/headrace", ""};
-    const char *const variables[] = {"", "HEADRACE_CACHE_DIR", "XDG_CACHE_HOME", "HOME", ""};
+    const char *const expected[] = {"/from/option", "/from/variable", ROOT "caches/headrace",
+                                    ROOT BY_SYSTEM("me/.cache/", "me/") "headrace", ""};
+    const char *const variables[] = {"", "HEADRACE_CACHE_DIR", "XDG_CACHE_HOME", HOME, ""};
 
     (void)state;
     setenv("HEADRACE_CACHE_DIR", "/from/variable", 1);
-    setenv("XDG_CACHE_HOME", "/caches", 1);
-    setenv("HOME", "/me", 1);
+    setenv("XDG_CACHE_HOME", ROOT "caches", 1);
+    setenv(HOME, ROOT "me", 1);
     for (size_t i = 0; i < COUNT(expected); i++) {
         hr_device *device = NULL;
         size_t at = 0;

@@ -14,8 +14,7 @@ function(conform name device)
 endfunction()
 
 # The forwarding library, like HIP, never releases a context.
-set(forwarded LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/forward:${PROJECT_BINARY_DIR}/sim/lib HEADRACE_SIM_PROFILE=h100
-              HEADRACE_SIM_LEAKS=ignore)
+list(APPEND forwarded HEADRACE_SIM_LEAKS=ignore)
 
 conform(cpu cpu)
 conform(h100 cuda:0 PROFILE h100)

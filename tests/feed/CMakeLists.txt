@@ -11,9 +11,7 @@ foreach(profile device IN ZIP_LISTS profiles devices)
   hr_add_test(feed.simulated.${profile} PROFILE ${profile} LABELS feed COMMAND test_rings_simulated ${device})
 endforeach()
 
-hr_add_test(feed.forwarded LABELS feed COMMAND test_rings hip:0
-            ENVIRONMENT LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/forward:${PROJECT_BINARY_DIR}/sim/lib HEADRACE_SIM_PROFILE=h100
-                        HEADRACE_INTEGRATED=1)
+hr_add_test(feed.forwarded LABELS feed COMMAND test_rings hip:0 ENVIRONMENT ${forwarded} HEADRACE_INTEGRATED=1)
 
 hr_add_test_program(race SOURCES test_race.c LIBRARIES hr_test_graph_rig)
 set(cache HEADRACE_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache)

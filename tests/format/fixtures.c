@@ -85,6 +85,7 @@ void check_refused(const char *name, hr_status status, const char *words, const 
     hr_status got = hr_checkpoint_open(path.text, NULL, &checkpoint);
 
     check_status(got, status, words, hr_last_error, file, line);
+    if (!strstr(hr_last_error(), path.text)) path = native_path(path);
     check_status(got, status, path.text, hr_last_error, file, line);
     assert_null(checkpoint);
 }

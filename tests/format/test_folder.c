@@ -93,7 +93,8 @@ static void a_hub_cache_resolves_beside_its_links(void **state) {
     assert_opens("models--o--n/", "a@0", "");
 
     remove_scratch("models--o--n/blobs/1b");
-    assert_refused("models--o--n", HR_NOT_FOUND, "links to a file that is missing, so the download is incomplete");
+    assert_refused("models--o--n", HR_NOT_FOUND,
+                   BY_SYSTEM("links to a file that ", "") "is missing, so the download is incomplete");
 }
 
 static void refs_main_chooses_the_snapshot(void **state) {
@@ -112,6 +113,8 @@ static void refs_main_chooses_the_snapshot(void **state) {
 static void a_dangling_link_is_not_passed_over(void **state) {
     (void)state;
     write_link("dangling/model.safetensors", "gone");
+    if (BY_SYSTEM(false, !list_names(scratch_path("dangling").text).text[0]))
+        skip_because("Wine hides a link whose target is missing");
     write_letters("dangling/other.safetensors", "o");
     assert_refused("dangling", HR_NOT_FOUND, "the download is incomplete");
 }

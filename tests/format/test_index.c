@@ -12,7 +12,7 @@ static void shards_come_in_the_order_of_their_names(void **state) {
     assert_opens("plain/index", "c@0 a@0 b@1", "");
 
     hr_checkpoint *checkpoint = open_scratch("plain/index");
-    assert_string_equal(hr_checkpoint_file(checkpoint, 1)->path, scratch_path("plain/sub/2").text);
+    assert_string_equal(hr_checkpoint_file(checkpoint, 1)->path, native_path(scratch_path("plain/sub/2")).text);
     assert_string_equal(hr_checkpoint_file(checkpoint, 1)->metadata_values[0].data, "pt");
     hr_checkpoint_close(checkpoint);
 }
@@ -71,6 +71,7 @@ static void a_shard_name_that_could_leave_the_folder_is_refused(void **state) {
         write_json("inside/index", text);
         assert_refused("inside/index", HR_BAD_FILE, cases[i][1]);
     }
+    for (char *at = shard.text; (at = strchr(at, '\\'));) *at = '/';
     (void)snprintf(text, sizeof text, "{'weight_map':{'a':'%s'}}", shard.text);
     write_json("inside/index", text);
     assert_refused("inside/index", HR_BAD_FILE, "absolute");

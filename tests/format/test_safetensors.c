@@ -53,9 +53,9 @@ static void the_last_of_a_repeated_name_or_key_wins(void **state) {
 static void a_name_is_all_of_its_bytes(void **state) {
     size_t index;
     (void)state;
-    write_tensors("nul", "{'a\\u0000b':['U8',[],[0,1]],'a':['U8',[],[1,2]],'':['U8',[],[2,3]]}", 3);
+    write_tensors("zero", "{'a\\u0000b':['U8',[],[0,1]],'a':['U8',[],[1,2]],'':['U8',[],[2,3]]}", 3);
 
-    hr_checkpoint *checkpoint = open_scratch("nul");
+    hr_checkpoint *checkpoint = open_scratch("zero");
     assert_ok(hr_checkpoint_find(checkpoint, "a\0b", 3, &index));
     assert_int_equal(index, 0);
     assert_ok(hr_checkpoint_find(checkpoint, "ab", 1, &index));
@@ -103,13 +103,13 @@ static void a_bad_header_is_refused_with_its_cause(void **state) {
 }
 
 static void ranges_that_add_up_to_nearly_64_bits_do_not_wrap(void **state) {
-    const uint64_t size = ((uint64_t)1 << 61) - 1;
+    const size_t size = ((size_t)1 << 61) - 1;
     char header[1024] = "{";
     size_t at = 1;
     (void)state;
 
-    for (uint64_t i = 0; i < 8; i++) {
-        at += (size_t)snprintf(header + at, sizeof header - at, "'%lu':['U8',[%lu],[%lu,%lu]],", i, size, i * size,
+    for (size_t i = 0; i < 8; i++) {
+        at += (size_t)snprintf(header + at, sizeof header - at, "'%zu':['U8',[%zu],[%zu,%zu]],", i, size, i * size,
                                (i + 1) * size);
     }
     header[at - 1] = '}';
@@ -206,7 +206,7 @@ static void wrong_calls_and_paths_fail_cleanly(void **state) {
     size_t index;
     (void)state;
 
-    assert_refused("absent", HR_NOT_FOUND, "No such file");
+    assert_refused("absent", HR_NOT_FOUND, BY_SYSTEM("No such file", "(error 2)"));
     test_path fifo = make_pipe(scratch_path("pipe").text);
     assert_fails(hr_checkpoint_open(fifo.text, NULL, &checkpoint), HR_IO_ERROR, "is a pipe");
     assert_non_null(strstr(hr_last_error(), fifo.text));

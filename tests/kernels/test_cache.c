@@ -111,7 +111,8 @@ static void a_source_that_includes_another_file_sees_it_change(void **state) {
     char flag[2048];
 
     (void)state;
-    (void)snprintf(source, sizeof source, "# include \"%s\"\n%s", scratch_path("mine.h").text, answer_source);
+    (void)snprintf(source, sizeof source, "# include \"%s\"\n%s", host_path(scratch_path("mine.h")).text,
+                   answer_source);
     write_scratch("mine.h", "#define ANSWER 1\n", 17);
     assert_false(hits_with(source, NULL, 1));
     write_scratch("mine.h", "#define ANSWER 2\n", 17);

@@ -1,6 +1,15 @@
+# The tests of slices use it too.
+add_library(hr_test_load OBJECT fixture.c faults.c ${system}/faults.c)
+target_include_directories(hr_test_load PUBLIC . ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(hr_test_load PUBLIC hr_test_support headrace_static headrace_sim)
+if(WIN32)
+  target_link_options(hr_test_load PUBLIC LINKER:--wrap=__imp_ReadFile,--wrap=__imp_ReOpenFile,--wrap=__imp__beginthreadex)
+else()
+  target_link_options(hr_test_load PUBLIC LINKER:--wrap=preadv,--wrap=open,--wrap=pthread_create)
+endif()
+
 foreach(name ranges tensors storage)
-  hr_add_test_program(load_${name} SOURCES test_${name}.c fixture.c ${system}/faults.c LIBRARIES headrace_static headrace_sim)
-  target_link_options(test_load_${name} PRIVATE LINKER:--wrap=preadv LINKER:--wrap=open LINKER:--wrap=pthread_create)
+  hr_add_test_program(load_${name} SOURCES test_${name}.c LIBRARIES hr_test_load)
   hr_add_test(load.${name}.cpu COMMAND test_load_${name} cpu)
   foreach(profile h100 strix-halo)
     hr_add_test(load.${name}.${profile} PROFILE ${profile} COMMAND test_load_${name} auto)

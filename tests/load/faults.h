@@ -3,6 +3,7 @@
 #define HR_TESTS_LOAD_FAULTS_H
 
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stddef.h>
 
 typedef struct fault_plan {
@@ -21,5 +22,9 @@ typedef struct fault_plan {
 } fault_plan;
 
 extern fault_plan faults;
+
+/* For each system's wrappers: counts a read, waits as the plan says, and tells what is to become of it. */
+typedef enum read_fate { READ_WHOLE, READ_SHORT, READ_INTERRUPTED, READ_REFUSED, READ_FAILED } read_fate;
+read_fate begin_read(int descriptor, bool direct);
 
 #endif

@@ -109,7 +109,8 @@ static void a_read_that_fails_on_a_worker_is_reported_to_the_caller(void **state
     for (size_t nth = 1; nth < FILE_SIZE / CHUNK; nth += 5) {
         faults.reads = 0;
         faults.failing_read = nth;
-        assert_fails(hr_load_ranges(device, &range, 1, NULL), HR_IO_ERROR, "shard: cannot read it: Input/output error");
+        assert_fails(hr_load_ranges(device, &range, 1, NULL), HR_IO_ERROR,
+                     "shard: cannot read it: " BY_SYSTEM("Input/output error", ""));
         assert_int_equal(sim_live().pending_operations, 0);
     }
     faults.failing_read = 0;

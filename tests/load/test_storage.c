@@ -3,14 +3,22 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
+#ifndef _WIN32
 #include <sys/mman.h>
 #include <sys/uio.h>
-#include <unistd.h>
+#endif
 
 #include "control.h"
 #include "fixture.h"
 
 #define SIZE (12 * MIB)
+
+#ifdef _WIN32
+/* Windows does not say what its cache holds, so there only the way of reading is checked. */
+#define assert_cached(file, least, most) ((void)0)
+#else
+#define assert_cached(file, least, most) assert_in_range(cached_bytes(file), least, most)
 
 static size_t cached_bytes(const test_path *file) {
     static unsigned char pages[SIZE / (4 * KIB)];
@@ -25,19 +33,14 @@ static size_t cached_bytes(const test_path *file) {
     close(descriptor);
     return bytes;
 }
-
-static void evict_from(const test_path *file, off_t offset) {
-    int descriptor = open(file->text, O_RDONLY);
-
-    assert_int_equal(fsync(descriptor) + posix_fadvise(descriptor, offset, 0, POSIX_FADV_DONTNEED), 0);
-    close(descriptor);
-}
+#endif
 
 static test_path cold_file(void) {
     test_path file = pattern_file("weights", SIZE, 0);
 
-    evict_from(&file, 0);
-    if (cached_bytes(&file) > 0) skip_because("TMPDIR is in memory, so no file there can be cold");
+    evict_file(file.text, 0);
+    if (BY_SYSTEM(cached_bytes(&file) > 0, is_in_memory(file.text)))
+        skip_because("TMPDIR is in memory, so no file there can be cold");
     return file;
 }
 
@@ -63,7 +66,7 @@ static void with_ram_to_spare_a_cold_load_leaves_the_file_cached_for_the_next(vo
     (void)state;
     reopen_with((hr_settings){.integrated = HR_OFF});
     assert_int_equal(load_and_check(&file).bytes_past_cache, 0);
-    assert_int_equal(cached_bytes(&file), SIZE);
+    assert_cached(&file, SIZE, SIZE);
 }
 
 static void check_cache_stays_empty(bool refuse_open, bool refuse_read) {
@@ -73,7 +76,7 @@ static void check_cache_stays_empty(bool refuse_open, bool refuse_read) {
     faults.refuse_direct_open = refuse_open;
     faults.refuse_direct_read = refuse_read;
     assert_int_equal(load_and_check(&file).bytes_past_cache, SIZE - 13);
-    assert_in_range(cached_bytes(&file), 0, SIZE / 16);
+    assert_cached(&file, 0, SIZE / 16);
     assert_int_equal(faults.direct_reads > 0, !refuse_open && !refuse_read);
 }
 
@@ -92,6 +95,10 @@ static void nor_where_it_is_refused_on_reading(void **state) {
     check_cache_stays_empty(false, true);
 }
 
+#ifdef _WIN32
+SKIPPED_TEST(what_is_cached_is_read_from_the_cache_and_stays, "Windows does not say what is cached")
+SKIPPED_TEST(a_user_who_does_not_own_the_file_is_not_told_that_it_is_cached, "Windows does not say what is cached")
+#else
 static void what_is_cached_is_read_from_the_cache_and_stays(void **state) {
     test_path file = cold_file();
     int descriptor = open(file.text, O_RDONLY);
@@ -102,10 +109,10 @@ static void what_is_cached_is_read_from_the_cache_and_stays(void **state) {
     close(descriptor);
     if (!can_tell) skip_because("the file system of TMPDIR cannot say what is cached");
     file = pattern_file("weights", SIZE, 0);
-    evict_from(&file, SIZE / 2);
+    evict_file(file.text, SIZE / 2);
     reopen_with((hr_settings){.integrated = HR_ON});
     assert_in_range(load_and_check(&file).bytes_past_cache, SIZE / 2 - 2 * CHUNK, SIZE / 2 + 2 * CHUNK);
-    assert_in_range(cached_bytes(&file), SIZE / 2 - 2 * CHUNK, SIZE / 2 + SIZE / 16);
+    assert_cached(&file, SIZE / 2 - 2 * CHUNK, SIZE / 2 + SIZE / 16);
 }
 
 static void a_user_who_does_not_own_the_file_is_not_told_that_it_is_cached(void **state) {
@@ -125,9 +132,10 @@ static void a_user_who_does_not_own_the_file_is_not_told_that_it_is_cached(void 
     assert_ok(status);
     assert_int_equal(report.bytes_past_cache, SIZE - 13);
     assert_true(faults.direct_reads > 0);
-    assert_in_range(cached_bytes(&file), 0, SIZE / 16);
+    assert_cached(&file, 0, SIZE / 16);
     assert_span_holds(arena_at(0, SIZE - 13), 0, 13);
 }
+#endif
 
 static void reads_that_wait_are_whole_chunks_and_get_many_more_threads(void **state) {
     test_path file = pattern_file("weights", SIZE, 0);
@@ -166,13 +174,13 @@ static void an_integrated_device_that_is_full_has_the_files_evicted_and_is_asked
     data[8 + length] = ' ';
     write_scratch("weights", data, SIZE);
     free(data);
-    evict_from(&file, SIZE); /* only writes it back, as dirty pages cannot be evicted */
+    evict_file(file.text, SIZE); /* only writes it back, as dirty pages cannot be evicted */
 
     reopen_with((hr_settings){.integrated = HR_ON});
     assert_ok(hr_checkpoint_open(file.text, NULL, &checkpoint));
     sim_fail(SIM_ALLOCATE, 1, SIM_ONCE);
     assert_ok(hr_load(checkpoint, device, NULL, &weights));
-    assert_in_range(cached_bytes(&file), 0, SIZE / 16);
+    assert_cached(&file, 0, SIZE / 16);
     hr_weights_destroy(weights);
     hr_checkpoint_close(checkpoint);
 }

@@ -1,6 +1,10 @@
-hr_add_test_program(save SOURCES main.c contents.c crashes.c devices.c rig.c ${system}/steps.c
+hr_add_test_program(save SOURCES main.c contents.c crashes.c devices.c rig.c steps.c ${system}/steps.c
                     LIBRARIES headrace_static headrace_sim)
-foreach(call openat fallocate pwritev fsync linkat renameat unlinkat madvise)
+target_include_directories(test_save PRIVATE ${PROJECT_SOURCE_DIR}/src)
+set(linux_calls openat fallocate pwritev fsync linkat renameat unlinkat madvise)
+set(windows_calls hr_win_open hr_win_replace hr_win_remove __imp_SetFileInformationByHandle __imp_WriteFile
+                  __imp_FlushFileBuffers __imp_CreateHardLinkW)
+foreach(call IN LISTS ${system}_calls)
   target_link_options(test_save PRIVATE LINKER:--wrap=${call})
 endforeach()
 

@@ -33,6 +33,9 @@ static void tensors_of_a_device_and_of_the_host_share_a_file_through_short_write
     free_model(saved);
 }
 
+#ifdef _WIN32
+SKIPPED_TEST(a_file_in_memory_is_whole_whether_or_not_its_pages_can_be_mapped, "files are not mapped on Windows")
+#else
 static void a_file_in_memory_is_whole_whether_or_not_its_pages_can_be_mapped(void **state) {
     model *saved = ragged_model(8 * MIB + 1);
     char path[64];
@@ -54,6 +57,7 @@ static void a_file_in_memory_is_whole_whether_or_not_its_pages_can_be_mapped(voi
     }
     free_model(saved);
 }
+#endif
 
 static void the_header_has_the_references_order_escapes_and_padding(void **state) {
     static const char expected[] = "\xd8\0\0\0\0\0\0\0{\"__metadata__\":{\"\":\"\\u0000\x7f/\",\"b\":\"\\n\\\"\"},"
@@ -181,7 +185,8 @@ static void a_full_disk_is_reported_with_the_files_name_at_the_start_and_from_a_
     for (size_t step = 2; step <= 10; step += 8) {
         reset_steps();
         steps.failing = step;
-        assert_fails(save_in_shards(saved, 0), HR_IO_ERROR, "model.safetensors: cannot write it: No space left");
+        assert_fails(save_in_shards(saved, 0), HR_IO_ERROR, "model.safetensors: cannot write it: ");
+        assert_non_null(strstr(hr_last_error(), DISK_FULL));
     }
     assert_string_equal(list_folder().text, "");
     free_model(saved);

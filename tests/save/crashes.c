@@ -94,7 +94,7 @@ static bool fail_step(size_t from, size_t to, size_t step, unsigned variant) {
 
     hr_status status = save_in_shards(new, to);
     bool replaced = status == HR_OK || strstr(hr_last_error(), "the new checkpoint is in place");
-    if (status != HR_OK) assert_fails(status, HR_IO_ERROR, "No space left");
+    if (status != HR_OK) assert_fails(status, HR_IO_ERROR, DISK_FULL);
     assert_true(holds_model(folder.text, replaced ? new : before));
     if (!replaced && from != FILE_OVER_SHARDS) assert_string_equal(list_folder().text, files.text);
     if (!steps.removal_failed) assert_null(strstr(list_folder().text, ".part"));

@@ -39,6 +39,9 @@ void empty_folder(void);
 
 listing list_folder(void);
 
+/* How a message calls a full disk. */
+#define DISK_FULL BY_SYSTEM("No space left", "(error 112)")
+
 /* Into `shards` shards of an even model, or to one file. */
 hr_status save_in_shards(const model *self, size_t shards);
 

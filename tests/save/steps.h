@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 typedef struct step_plan {
     size_t failing; /* the step that finds the disk full, from 1; 0 for none */
@@ -30,5 +31,13 @@ void reset_steps(void);
 
 /* Whether the last change to what a reader finds has been synced. */
 bool switch_is_synced(void);
+
+/* For each system's wrappers: each takes a step, and is true if that is to find the disk full. `file` is the system's
+ * number for a file, and `name` has no folder. */
+bool step_fails(void);
+bool sync_fails(bool is_folder, uint64_t file);
+bool link_fails(const char *name);
+bool rename_fails(uint64_t file, const char *name);
+bool removal_fails(const char *name);
 
 #endif

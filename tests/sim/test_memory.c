@@ -240,7 +240,8 @@ TEST(strix_halo_alone_cannot_pin_several_gib) {
 
 TEST(gb10_alone_loses_pages_of_a_download_that_is_not_to_its_own_pinned_memory) {
     char small[16] = "";
-    char *host = new_pages(SIZE);
+    char *pages = new_pages(2 * (size_t)SIZE);
+    char *host = pages + SIZE - 4096; /* so that its second 4 KiB start a page, of any size */
 
     OK(upload_now(device, pinned, SIZE));
     OK(download_now(small, device, sizeof small));
@@ -255,7 +256,7 @@ TEST(gb10_alone_loses_pages_of_a_download_that_is_not_to_its_own_pinned_memory) 
     memset(pinned, 0, SIZE);
     OK(download_now(pinned, device, SIZE));
     assert_true(holds_pattern(pinned, SIZE, 1, 0));
-    free_pages(host, SIZE);
+    free_pages(pages, 2 * (size_t)SIZE);
 }
 
 int main(void) {

@@ -36,6 +36,7 @@ static struct {
     atomic_bool truncate;
 } mapped;
 
+#ifndef _WIN32 /* where no file is mapped */
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-identifier-naming)
 __typeof__(process_vm_writev) __real_process_vm_writev, __wrap_process_vm_writev;
 
@@ -46,6 +47,7 @@ ssize_t __wrap_process_vm_writev(pid_t process, const struct iovec *local, unsig
     return __real_process_vm_writev(process, local, count, remote, remote_count, flags);
 }
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-identifier-naming)
+#endif
 
 static size_t write_entry(FILE *text, size_t tensor, size_t offset) {
     hr_dtype dtype = model[tensor].dtype;
@@ -224,7 +226,8 @@ static void force_mapping(void) {
     hr_storage storage = hr_file_storage(descriptor);
 
     close(descriptor);
-    if (storage == HR_STORAGE_OTHER) skip_because("files are not mapped on the file system of TMPDIR");
+    if (storage == HR_STORAGE_OTHER)
+        skip_because(BY_SYSTEM("files are not mapped on the file system of TMPDIR", "files are not mapped on Windows"));
     hr_gather_force(HR_GATHER_MAPPED);
 }
 

@@ -83,6 +83,11 @@ test_path scratch_path(const char *name) {
     return path;
 }
 
+test_path native_path(test_path path) {
+    for (char *at = path.text; (at = strchr(at, '/')); at++) *at = BY_SYSTEM('/', '\\');
+    return path;
+}
+
 test_path write_scratch(const char *name, const void *data, size_t size) {
     test_path path = scratch_path(name);
 

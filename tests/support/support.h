@@ -8,7 +8,12 @@
 #include <stdint.h>
 #include <string.h>
 
+/* cmocka prints through mingw-w64's own printf, but has its formats checked as Microsoft's. */
+#if defined(__MINGW32__) && !defined(__clang__)
+#define __printf__ __gnu_printf__
+#endif
 #include <cmocka.h>
+#undef __printf__
 
 #include "headrace/headrace.h"
 #include "support/system.h"
@@ -46,6 +51,9 @@ char *new_pattern(size_t size, uint64_t seed);
 
 /* A path in this process's scratch folder, which is made under TMPDIR on first use and removed at exit. */
 test_path scratch_path(const char *name);
+
+/* With each slash as the system writes it in an absolute path. */
+test_path native_path(test_path path);
 
 /* Writes a scratch file, making its folders. */
 test_path write_scratch(const char *name, const void *data, size_t size);

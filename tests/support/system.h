@@ -28,7 +28,7 @@ void free_pages(void *pages, size_t size);
 /* A hint, where the system takes one. */
 void prefer_huge_pages(void *pages, size_t size, bool huge);
 
-/* Asks the system, which answers with an error where a plain read would crash. */
+/* Asks the system, as a plain read could crash. */
 bool host_can_read(const void *address);
 
 size_t resident_bytes(void);
@@ -50,6 +50,9 @@ int open_uncached(const char *path);
 void evict_file(const char *path, uint64_t offset);
 
 bool is_in_memory(const char *path);
+
+/* The path as the build machine's own programs know it, which is another under Wine. */
+test_path host_path(test_path path);
 
 /* The names in a folder, hidden ones too, sorted and with a space after each. */
 typedef struct listing {

@@ -109,6 +109,8 @@ static void the_cpu_works_in_a_child_forked_while_it_was_busy(void **state) {
 
     (void)state;
     if (SANITIZED) skip_because("the sanitizers cannot start threads in the child of a process that has several");
+    if (getenv("HEADRACE_TEST_EMULATOR"))
+        skip_because("qemu-user cannot start threads in the child of a process that has several");
     settings.struct_size = sizeof settings;
     settings.pinned_limit = 2 * (size_t)CHUNK;
     assert_ok(hr_device_open("cpu", &settings, &device));

@@ -61,7 +61,25 @@ void *mmap(void *address, size_t size, int protection, int flags, int descriptor
 int munmap(void *address, size_t size) { return on_pages(SYS_munmap, address, size, 0); }
 int mprotect(void *address, size_t size, int protection) { return on_pages(SYS_mprotect, address, size, protection); }
 int madvise(void *address, size_t size, int advice) { return on_pages(SYS_madvise, address, size, advice); }
-int msync(void *address, size_t size, int flags) { return on_pages(SYS_msync, address, size, flags); }
+
+static bool host_syncs(char *from, const char *to, int flags) {
+    return syscall(SYS_msync, from, to - from, flags) == 0;
+}
+
+/* What the C library maps begins and ends on the host's pages, so a range's first and last page may be there in part.
+ */
+int msync(void *address, size_t size, int flags) {
+    char *first = address;
+    char *last = first + whole_pages(size) - PAGE;
+
+    if (is_refused((uintptr_t)address)) return -1;
+    if (size == 0) return 0;
+    if (first < last) return host_syncs(first + PAGE - HOST_PAGE, last + HOST_PAGE, flags) ? 0 : -1;
+    for (char *at = first; at < first + PAGE; at += HOST_PAGE) {
+        if (host_syncs(at, at + HOST_PAGE, flags)) return 0;
+    }
+    return -1;
+}
 
 /* The emulator answers with a byte for each of the host's pages. */
 int mincore(void *address, size_t size, unsigned char *resident) {

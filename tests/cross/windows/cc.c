@@ -60,6 +60,16 @@ static char *host_argument(const wchar_t *argument) {
     return out;
 }
 
+/* NAME=VALUE, where the value is one folder or nothing. */
+static char *host_variable(const wchar_t *name) {
+    const wchar_t *value = _wgetenv(name);
+    char *out = malloc(MOST_TEXT);
+
+    require(out != NULL, "allocate");
+    (void)snprintf(out, MOST_TEXT, "%ls=%s", name, value ? host_path(value) : "");
+    return out;
+}
+
 /* Gives each path the spelling that it came in. */
 static void print_log(const wchar_t *path) {
     static char text[16 * MOST_TEXT];
@@ -85,14 +95,18 @@ static void print_log(const wchar_t *path) {
 int wmain(int count, wchar_t **given);
 
 int wmain(int count, wchar_t **given) {
-    static char *arguments[MOST_ARGUMENTS] = {"/bin/sh", "-c", "exec \"$@\" >\"$0\" 2>&1", NULL, COMPILER};
+    static char *arguments[MOST_ARGUMENTS] = {"/bin/sh", "-c", "exec \"$@\" >\"$0\" 2>&1", NULL, "env"};
+    size_t at = 5;
     wchar_t folder[MAX_PATH];
     wchar_t log[MAX_PATH];
 
-    require(count < MOST_ARGUMENTS - 8, "take so many arguments");
+    require(count < MOST_ARGUMENTS - 16, "take so many arguments");
     require(GetWindowsDirectoryW(folder, MAX_PATH) && GetTempFileNameW(folder, L"cc", 0, log), "make a log");
     arguments[3] = host_path(log);
-    for (int i = 1; i < count; i++) arguments[4 + i] = host_argument(given[i]);
+    arguments[at++] = host_variable(L"CPATH");
+    arguments[at++] = host_variable(L"C_INCLUDE_PATH");
+    arguments[at++] = COMPILER;
+    for (int i = 1; i < count; i++) arguments[at++] = host_argument(given[i]);
     LONG status = ((LONG(*)(char **, int))from_wine("ntdll", "__wine_unix_spawnvp"))(arguments, TRUE);
     print_log(log);
     DeleteFileW(log);

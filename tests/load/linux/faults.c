@@ -3,12 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
-#include <stdarg.h>
-#include <stdbool.h>
 #include <sys/uio.h>
-#include <unistd.h>
-
-fault_plan faults;
 
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names
 /* With ThreadSanitizer, the linker refuses these if they are hidden. */
@@ -23,26 +18,11 @@ static ssize_t fail_with(int code) {
     return -1;
 }
 
-static void linger(int descriptor) {
-    size_t at_once = ++faults.reading_now;
-    size_t most = faults.most_at_once;
-
-    while (at_once > most && !atomic_compare_exchange_weak(&faults.most_at_once, &most, at_once)) continue;
-    if (faults.sleep_us) usleep((useconds_t)faults.sleep_us);
-    while (descriptor == faults.hold_descriptor) usleep(1000);
-    faults.reading_now--;
-}
-
 ssize_t __wrap_preadv(int descriptor, const struct iovec *parts, int count, off_t offset) {
-    size_t number = ++faults.reads;
-    bool direct = (fcntl(descriptor, F_GETFL) & O_DIRECT) != 0;
+    read_fate fate = begin_read(descriptor, (fcntl(descriptor, F_GETFL) & O_DIRECT) != 0);
 
-    linger(descriptor);
-    if (direct && faults.refuse_direct_read) return fail_with(EINVAL);
-    if (direct) faults.direct_reads++;
-    if (faults.failing_read != 0 && number >= faults.failing_read) return fail_with(EIO);
-    if (!faults.short_reads) return __real_preadv(descriptor, parts, count, offset);
-    if (number % 3 == 0) return fail_with(EINTR);
+    if (fate == READ_WHOLE) return __real_preadv(descriptor, parts, count, offset);
+    if (fate != READ_SHORT) return fail_with(fate == READ_REFUSED ? EINVAL : fate == READ_FAILED ? EIO : EINTR);
 
     struct iovec less[2] = {parts[0], parts[count > 1]};
     less[count > 1].iov_len -= less[count > 1].iov_len / 2;

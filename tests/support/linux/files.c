@@ -48,6 +48,8 @@ bool is_in_memory(const char *path) {
     return facts.f_type == TMPFS_MAGIC;
 }
 
+test_path host_path(test_path path) { return path; }
+
 static int is_entry(const struct dirent *entry) {
     return strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0;
 }

@@ -92,6 +92,15 @@ bool is_in_memory(const char *path) {
     return GetDriveTypeW(volume.text) == DRIVE_RAMDISK;
 }
 
+test_path host_path(test_path path) {
+    void (*translate)(void) = (void (*)(void))GetProcAddress(GetModuleHandleA("kernel32"), "wine_get_unix_file_name");
+    char *text = translate ? ((char *(*)(const wchar_t *))translate)(widen(path.text).text) : NULL;
+
+    if (text) (void)snprintf(path.text, sizeof path.text, "%s", text);
+    HeapFree(GetProcessHeap(), 0, text);
+    return path;
+}
+
 typedef struct name_list {
     char *names[MOST_NAMES];
     size_t count;

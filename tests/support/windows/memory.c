@@ -15,10 +15,12 @@ void free_pages(void *pages, size_t size) { assert_true(VirtualFree(pages, size,
 
 void prefer_huge_pages(void *pages, size_t size, bool huge) { (void)pages, (void)size, (void)huge; }
 
+/* Not ReadProcessMemory(), which under Wine passes over a page's protection. */
 bool host_can_read(const void *address) {
-    char byte;
+    MEMORY_BASIC_INFORMATION region;
 
-    return ReadProcessMemory(GetCurrentProcess(), address, &byte, 1, NULL);
+    assert_true(VirtualQuery(address, &region, sizeof region) > 0);
+    return region.State == MEM_COMMIT && region.Protect != PAGE_NOACCESS;
 }
 
 static PROCESS_MEMORY_COUNTERS counters(void) {

@@ -51,15 +51,14 @@ ssize_t pwrite(int descriptor, const void *from, size_t size, off_t offset) {
 
 /* Wine cannot make links, but follows the host's. */
 int symlink(const char *target, const char *path) {
-    typedef void (*function)(void);
-    function host_path = (function)GetProcAddress(GetModuleHandleA("kernel32"), "wine_get_unix_file_name");
-    function run = (function)GetProcAddress(GetModuleHandleA("ntdll"), "__wine_unix_spawnvp");
+    void (*run)(void) = (void (*)(void))GetProcAddress(GetModuleHandleA("ntdll"), "__wine_unix_spawnvp");
     wide_text wide_target = widen(target);
 
-    if (host_path && run) {
-        const char *link = ((char *(*)(const wchar_t *))host_path)(widen(path).text);
+    if (run) {
+        test_path link = host_path(narrow(widen(path).text));
+        const char *command[] = {"/bin/ln", "-s", target, link.text, NULL};
 
-        return ((LONG(*)(const char **, int))run)((const char *[]){"/bin/ln", "-s", target, link, NULL}, TRUE) ? -1 : 0;
+        return ((LONG(*)(const char **, int))run)(command, TRUE) ? -1 : 0;
     }
     for (wchar_t *slash = wide_target.text; (slash = wcschr(slash, L'/'));) *slash = L'\\';
     return CreateSymbolicLinkW(widen(path).text, wide_target.text, SYMBOLIC_LINK_FLAG_ALLOW_UNPRIVILEGED_CREATE) ? 0

@@ -3,6 +3,7 @@
 #ifndef HR_TESTS_POSIX_H
 #define HR_TESTS_POSIX_H
 
+#include <direct.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
