@@ -14,3 +14,7 @@ target_link_libraries(llm_engine PUBLIC headrace_static m)
 # feed.c stays out of the library, so that the tests can link other feeds in its place.
 add_executable(llm main.c feed.c)
 target_link_libraries(llm PRIVATE llm_engine)
+if(WIN32)
+  target_sources(llm PRIVATE windows/start.c)
+  target_link_options(llm PRIVATE -municode)
+endif()

@@ -101,7 +101,7 @@ hr_status config_read(const char *folder, model_config *out) {
     char *json = NULL;
 
     if (snprintf(path, sizeof path, "%s/config.json", folder) >= (int)sizeof path) return REFUSE("too long a path");
-    FILE *file = fopen(path, "r");
+    FILE *file = open_to_read(path);
     if (!file) return REFUSE("cannot open %s: %s", path, strerror(errno));
     hr_status status = read_text(file, path, &json);
     fclose(file);

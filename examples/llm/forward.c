@@ -1,6 +1,7 @@
 #include "forward.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 extern const char text_of_step_h[];
 extern const char text_of_kernels_c[];
@@ -35,10 +36,12 @@ static hr_status compile(forward_pass *pass, hr_device *device) {
     char head_size[64];
     const char *flags[] = {head_size, NULL};
     hr_compile_options options = {.struct_size = sizeof options, .name = "kernels.c", .flags = flags};
-    char *source = NULL;
+    size_t size = strlen(text_of_step_h) + sizeof "#line 1\n" + strlen(text_of_kernels_c);
+    char *source = malloc(size);
 
+    if (!source) return REFUSE("out of memory");
     snprintf(head_size, sizeof head_size, "-DHEAD_SIZE=%zu", pass->config->head_size);
-    if (asprintf(&source, "%s#line 1\n%s", text_of_step_h, text_of_kernels_c) < 0) return REFUSE("out of memory");
+    snprintf(source, size, "%s#line 1\n%s", text_of_step_h, text_of_kernels_c);
     hr_status status = hr_module_compile(device, source, &options, &pass->module);
     free(source);
     if (status != HR_OK) fputs(hr_compile_log(), stderr);

@@ -4,6 +4,9 @@
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
+#ifdef _WIN32
+#include <windows.h>
+#endif
 
 struct buffer_list {
     hr_buffer *buffer;
@@ -23,6 +26,17 @@ void set_error(const char *format, ...) {
 }
 
 const char *error_message(void) { return own_error[0] ? own_error : hr_last_error(); }
+
+FILE *open_to_read(const char *path) {
+#ifdef _WIN32
+    wchar_t wide[4096];
+
+    errno = ENAMETOOLONG;
+    return MultiByteToWideChar(CP_UTF8, 0, path, -1, wide, COUNT(wide)) ? _wfopen(wide, L"rb") : NULL;
+#else
+    return fopen(path, "rb");
+#endif
+}
 
 hr_status read_text(FILE *file, const char *name, char **out) {
     size_t size = 0;
