@@ -52,10 +52,13 @@ static bool elf_is_whole(const hr_bytes *image) {
 }
 
 static bool pe_is_whole(const hr_bytes *image) {
-    enum { HEAD_POINTER_AT = 60 };
+    enum { HEAD_POINTER_AT = 60, SYMBOL_SIZE = 18 };
     uint32_t head_at = 0;
+    uint32_t names_size = 0;
     struct {
-        uint16_t magic[2], machine, sections, skipped[6], options_size, flags;
+        uint16_t magic[2], machine, sections;
+        uint32_t time, symbols_at, symbols;
+        uint16_t options_size, flags;
     } head;
     struct {
         uint32_t name[2], memory_size, address, size, offset, skipped[4];
@@ -68,7 +71,9 @@ static bool pe_is_whole(const hr_bytes *image) {
             !hr_fits(section.offset, section.size, image->size))
             return false;
     }
-    return true;
+    if (head.symbols_at == 0) return true;
+    uint64_t names_at = head.symbols_at + (uint64_t)head.symbols * SYMBOL_SIZE;
+    return take(image, names_at, &names_size, sizeof names_size) && hr_fits(names_at, names_size, image->size);
 }
 
 static bool fatbin_is_whole(const hr_bytes *image) {
