@@ -129,7 +129,8 @@ static void an_absent_device_is_an_error_and_never_the_cpu(void **state) {
 
     (void)state;
     assert_fails(hr_device_open(cuda ? "cuda:2" : "hip:2", NULL, &device), HR_NO_DEVICE, "has 2 devices");
-    assert_fails(hr_device_open(cuda ? "hip" : "cuda", NULL, &device), HR_NO_DEVICE, cuda ? "libamdhip64" : "libcuda");
+    assert_fails(hr_device_open(cuda ? "hip" : "cuda", NULL, &device), HR_NO_DEVICE,
+                 cuda ? "amdhip64" : BY_SYSTEM("libcuda", "nvcuda"));
     assert_fails(hr_device_open("cpu:1", NULL, &device), HR_NO_DEVICE, "cpu:1");
     for (size_t i = 0; i < COUNT(malformed); i++) assert_invalid(hr_device_open(malformed[i], NULL, &device), "cuda:N");
     assert_null(device);
