@@ -43,4 +43,7 @@ hr_status hr_private_write(const hr_private_folder *folder, const char *name, co
 hr_status hr_file_write(int descriptor, const char *path, const void *data, size_t size);
 hr_status hr_fail_system(const char *path, const char *action);
 
+/* For src/base: the three, one after another. It fails if they do not fit. */
+hr_status hr_path_compose(const char *first, const char *separator, const char *second, hr_path *out);
+
 #endif

@@ -38,15 +38,6 @@ hr_status hr_file_write(int descriptor, const char *path, const void *data, size
     return HR_OK;
 }
 
-static hr_status join(const char *first, const char *separator, const char *second, hr_path *out) {
-    if (snprintf(out->text, sizeof out->text, "%s%s%s", first, separator, second) < (int)sizeof out->text) return HR_OK;
-    return hr_fail(HR_IO_ERROR, "a path is too long: %.200s...", first);
-}
-
-hr_status hr_private_path(const hr_private_folder *folder, const char *name, hr_path *out) {
-    return join(folder->path.text, "/", name, out);
-}
-
 static hr_status check_owner(int descriptor, const char *path, bool sealed, struct stat *facts) {
     if (fstat(descriptor, facts) != 0) return hr_fail_system(path, "examine it");
     if (facts->st_uid != geteuid() && facts->st_uid != 0)
@@ -76,7 +67,7 @@ static void make_folders(char *path) {
 }
 
 hr_status hr_private_open(const char *path, hr_private_folder *out) {
-    HR_TRY(join(path, "", "", &out->path));
+    HR_TRY(hr_path_compose(path, "", "", &out->path));
     if (access(path, F_OK) != 0) make_folders(out->path.text);
     return open_checked(out);
 }
@@ -87,7 +78,7 @@ hr_status hr_private_create_scratch(hr_private_folder *out) {
     const char *base = hr_library_folder_variable("TMPDIR");
 
     if (!base) base = "/tmp";
-    HR_TRY(join(base, "/", "headrace-XXXXXX", &out->path));
+    HR_TRY(hr_path_compose(base, "/", "headrace-XXXXXX", &out->path));
     if (!mkdtemp(out->path.text)) return hr_fail_system(base, "make a folder in it (TMPDIR names another)");
     hr_status status = open_checked(out);
     if (status != HR_OK) (void)rmdir(out->path.text);

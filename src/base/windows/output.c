@@ -58,13 +58,6 @@ void hr_output_close(hr_output_folder *folder) {
     hr_file_close(folder->descriptor);
 }
 
-hr_path hr_output_path(const hr_output_folder *folder, const char *name) {
-    hr_path out;
-
-    (void)snprintf(out.text, sizeof out.text, "%.1000s%.500s", folder->path.text, name);
-    return out;
-}
-
 /* A name that does not fit gives "", which names nothing. */
 hr_path hr_output_route(const hr_output_folder *folder, const char *name) {
     hr_path out;

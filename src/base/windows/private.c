@@ -29,15 +29,6 @@ hr_status hr_file_write(int descriptor, const char *path, const void *data, size
     return HR_OK;
 }
 
-static hr_status join(const char *first, const char *separator, const char *second, hr_path *out) {
-    if (snprintf(out->text, sizeof out->text, "%s%s%s", first, separator, second) < (int)sizeof out->text) return HR_OK;
-    return hr_fail(HR_IO_ERROR, "a path is too long: %.200s...", first);
-}
-
-hr_status hr_private_path(const hr_private_folder *folder, const char *name, hr_path *out) {
-    return join(folder->path.text, "/", name, out);
-}
-
 static hr_status check_folder(HANDLE folder, const char *path, hr_path *resolved) {
     BY_HANDLE_FILE_INFORMATION facts;
 
@@ -48,7 +39,7 @@ static hr_status check_folder(HANDLE folder, const char *path, hr_path *resolved
 
     char *full = hr_win_path_of(folder);
     if (!full) full = hr_win_full_path(path);
-    hr_status status = full ? join(full, "", "", resolved) : hr_fail_system(path, "open it");
+    hr_status status = full ? hr_path_compose(full, "", "", resolved) : hr_fail_system(path, "open it");
     free(full);
     return status;
 }
@@ -87,7 +78,7 @@ static hr_status remove_entry(void *folder, const char *name) {
     WIN32_FILE_ATTRIBUTE_DATA facts;
     hr_path path;
 
-    if (join(folder, "/", name, &path) != HR_OK || !hr_win_attributes(path.text, &facts)) return HR_OK;
+    if (hr_path_compose(folder, "/", name, &path) != HR_OK || !hr_win_attributes(path.text, &facts)) return HR_OK;
     if ((facts.dwFileAttributes & kind) == FILE_ATTRIBUTE_DIRECTORY)
         (void)hr_folder_list(path.text, remove_entry, path.text);
     wchar_t *wide = hr_win_path(path.text);
@@ -112,9 +103,10 @@ static hr_status remove_if_abandoned(void *base, const char *name) {
     hr_private_folder folder;
     hr_path path;
 
-    if (fnmatch("headrace-????????????????.scratch", name, 0) != 0 || join(base, "/", name, &path) != HR_OK ||
-        !hr_win_attributes(path.text, &facts) || facts.dwFileAttributes & FILE_ATTRIBUTE_REPARSE_POINT ||
-        hr_win_age_seconds(&facts) <= ABANDONED_SECONDS || open_checked(path.text, &folder) != HR_OK)
+    if (fnmatch("headrace-????????????????.scratch", name, 0) != 0 ||
+        hr_path_compose(base, "/", name, &path) != HR_OK || !hr_win_attributes(path.text, &facts) ||
+        facts.dwFileAttributes & FILE_ATTRIBUTE_REPARSE_POINT || hr_win_age_seconds(&facts) <= ABANDONED_SECONDS ||
+        open_checked(path.text, &folder) != HR_OK)
         return HR_OK;
     hr_private_remove_scratch(&folder);
     return HR_OK;
@@ -148,7 +140,7 @@ hr_status hr_private_create_scratch(hr_private_folder *out) {
     if (!base) return hr_fail(HR_IO_ERROR, "there is no folder for temporary files; set TMPDIR");
     sweep_once(base);
     (void)snprintf(name, sizeof name, "headrace-%s.scratch", hr_token_make().text);
-    HR_TRY(join(base, "/", name, &path));
+    HR_TRY(hr_path_compose(base, "/", name, &path));
     if (!hr_win_attributes(base, &facts) || !make_folders(path.text))
         return hr_fail_system(base, "make a folder in it (TMPDIR names another)");
     hr_status status = open_checked(path.text, out);
@@ -201,7 +193,7 @@ hr_status hr_private_write(const hr_private_folder *folder, const char *name, co
     hr_path path;
 
     HR_TRY(hr_private_path(folder, name, &path));
-    HR_TRY(join(folder->path.text, "/partial-", hr_token_make().text, &partial));
+    HR_TRY(hr_path_compose(folder->path.text, "/partial-", hr_token_make().text, &partial));
     HANDLE file = hr_win_open(partial.text, GENERIC_WRITE, 0, CREATE_NEW, 0);
     if (!file) return hr_fail_system(path.text, "create it");
 
