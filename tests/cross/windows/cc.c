@@ -50,13 +50,13 @@ static char *host_path(const wchar_t *path) {
 /* An absolute path may stand alone or after a two-letter flag. */
 static char *host_argument(const wchar_t *argument) {
     size_t length = wcslen(argument);
-    size_t flag = argument[0] == '-' && length > 2 ? 2 : 0;
-    char *out = malloc(MOST_TEXT);
+    int flag = argument[0] == '-' && length > 2 ? 2 : 0;
 
-    require(out != NULL, "allocate");
-    if (length < flag + 3 || argument[flag + 1] != ':' || !wcschr(L"/\\", argument[flag + 2]))
+    if (length < (size_t)flag + 3 || argument[flag + 1] != ':' || !wcschr(L"/\\", argument[flag + 2]))
         return narrow(argument, length);
-    (void)snprintf(out, MOST_TEXT, "%s%s", narrow(argument, flag), host_path(argument + flag));
+    char *out = malloc(MOST_TEXT);
+    require(out != NULL, "allocate");
+    (void)snprintf(out, MOST_TEXT, "%.*ls%s", flag, argument, host_path(argument + flag));
     return out;
 }
 

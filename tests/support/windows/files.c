@@ -20,8 +20,9 @@ test_path narrow(const wchar_t *text) {
     return out;
 }
 
-HANDLE open_handle(const char *path, DWORD access, DWORD creation, DWORD flags) {
-    return CreateFileW(widen(path).text, access, SHARE_ALL, NULL, creation, flags, NULL);
+static HANDLE open_handle(const char *path, DWORD access, DWORD creation, DWORD flags) {
+    return CreateFileW(widen(path).text, access, FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE, NULL, creation,
+                       flags, NULL);
 }
 
 HANDLE handle_of(int descriptor) { return (HANDLE)_get_osfhandle(descriptor); } // NOLINT(performance-no-int-to-ptr)
