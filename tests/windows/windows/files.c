@@ -190,6 +190,12 @@ static void offsets_pass_4_gib(void **state) {
     hr_output_close(&folder);
     assert_ok(hr_load_ranges(cpu, ranges, COUNT(ranges), NULL));
     assert_memory_equal(loaded, written, sizeof written);
+
+    /* Writes and reads that wrapped alike would agree. */
+    int descriptor = open_file(path.text, O_RDONLY);
+    assert_int_equal(pread(descriptor, loaded, sizeof loaded, (off_t)offset), sizeof loaded);
+    assert_memory_equal(loaded, written, sizeof written);
+    close(descriptor);
     assert_int_equal(remove(path.text), 0);
 }
 

@@ -59,7 +59,7 @@ static void path_cannot_replace_a_dll_of_the_system(void **state) {
     place_leaf("path/cabinet.dll");
     set_folder("PATH", "path");
     assert_ok(hr_library_open("cabinet.dll", &library));
-    assert_null(hr_library_function(library, "leaf"));
+    assert_non_null(strcasestr(hr_library_path(library), "\\system32\\"));
     assert_non_null(hr_library_function(library, "FDICreate"));
 }
 
