@@ -90,7 +90,10 @@ static bool names_the_cause(hr_status status) {
         return says(" failed with ") || says("ran out of memory") || says("the driver cannot say");
     case FAULT_PIN: return status == HR_OUT_OF_MEMORY && says(" failed with ");
     case FAULT_MEMORY: return status == HR_OUT_OF_MEMORY && (says("memory") || says("no room"));
-    default: return status == HR_IO_ERROR && says(strerror(fault_errno(trial.kind)));
+    default:
+        /* As in a shell, what cannot be examined on PATH is not there. */
+        if (trial.kind == FAULT_EXAMINE && says("PATH has none")) return true;
+        return status == HR_IO_ERROR && says(strerror(fault_errno(trial.kind)));
     }
 }
 
