@@ -6,6 +6,7 @@
 
 #include "base/checked.h"
 #include "base/error.h"
+#include "base/os_file.h"
 #include "base/os_program.h"
 
 #define SOURCES "source"
@@ -75,6 +76,7 @@ static void drop_folder(hr_bytes *log, const char *path) {
 static hr_status compile_in(const hr_private_folder *scratch, const hr_path *compiler, const hr_compile_job *job,
                             hr_compiled *out) {
     bool succeeded = false;
+    hr_path_kind made;
     files paths;
 
     HR_TRY(lay_out(scratch, job, &paths));
@@ -82,8 +84,8 @@ static hr_status compile_in(const hr_private_folder *scratch, const hr_path *com
     HR_TRY(hr_private_read(scratch, "log", &out->log));
     drop_folder(&out->log, paths.source.text);
     if (!succeeded) return HR_OK;
-    hr_status status = hr_private_read(scratch, HR_CODE_FILE, &out->image);
-    return status == HR_IO_ERROR ? HR_OK : status; /* it made none */
+    HR_TRY(hr_path_examine(paths.image.text, &made));
+    return made == HR_PATH_FILE ? hr_private_read(scratch, HR_CODE_FILE, &out->image) : HR_OK;
 }
 
 static hr_status compile(const hr_path *compiler, const hr_compile_job *job, hr_compiled *out) {
