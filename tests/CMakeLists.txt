@@ -39,7 +39,7 @@ function(hr_skip_test name reason)
   hr_add_test(${name} ${ARGN} COMMAND sh -c "echo \"skipped: $0\" && exit 77" "${reason}")
 endfunction()
 
-set(native_suites compat faults soak)
+set(native_suites faults soak)
 file(GLOB suites CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */CMakeLists.txt)
 list(TRANSFORM suites REPLACE "/.*" "")
 foreach(suite IN LISTS suites)

@@ -65,7 +65,7 @@ static void a_shard_name_that_could_leave_the_folder_is_refused(void **state) {
     (void)state;
 
     test_path shard = write_letters("inside/1", "a");
-    write_letters("inside/sub/..x..", "a");
+    write_letters("inside/sub/..x..y", "a");
     for (size_t i = 0; i < COUNT(cases); i++) {
         (void)snprintf(text, sizeof text, "{'weight_map':{'a':'%s'}}", cases[i][0]);
         write_json("inside/index", text);
@@ -79,7 +79,7 @@ static void a_shard_name_that_could_leave_the_folder_is_refused(void **state) {
     write_json("inside/index", text);
     assert_refused("inside/index", HR_BAD_FILE, "too long");
 
-    write_json("inside/index", "{'weight_map':{'a':'sub/..x..'}}");
+    write_json("inside/index", "{'weight_map':{'a':'sub/..x..y'}}");
     assert_opens("inside/index", "a@0", "");
 }
 

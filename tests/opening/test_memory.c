@@ -28,6 +28,9 @@ static void refused_within(size_t most, const char *words) {
     assert_in_range(bytes_asked_for, 1, most);
 }
 
+/* Windows converts each path. */
+static const size_t little = BY_SYSTEM(8, 16) * KIB;
+
 static void a_safetensors_file_that_claims_much_allocates_nothing_for_it(void **state) {
     static const struct {
         uint64_t length;
@@ -36,11 +39,11 @@ static void a_safetensors_file_that_claims_much_allocates_nothing_for_it(void **
     (void)state;
 
     write_scratch("file", &claim, sizeof claim);
-    refused_within(8 * KIB, "its header alone needs");
+    refused_within(little, "its header alone needs");
     write_tensors("file", "{'a':['F64',[1000000,1000000],[0,8000000000000]]}", 8);
-    refused_within(8 * KIB, "it is truncated");
+    refused_within(little, "it is truncated");
     write_json("file", "{'metadata':{'total_size':1e18},'weight_map':{}}");
-    refused_within(8 * KIB, "lists no tensors");
+    refused_within(little, "lists no tensors");
 }
 
 /* The text itself is read whole. */

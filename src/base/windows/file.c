@@ -20,7 +20,7 @@ hr_status hr_path_examine(const char *path, hr_path_kind *out) {
     if (!file) {
         if (!hr_win_is_absent(GetLastError())) return hr_win_fail(path, "open it");
         *out = hr_win_attributes(path, &link) ? HR_PATH_BROKEN_LINK : HR_PATH_ABSENT;
-        return HR_OK;
+        return *out == HR_PATH_BROKEN_LINK || hr_win_is_absent(GetLastError()) ? HR_OK : hr_win_fail(path, "open it");
     }
     bool special = GetFileType(file) != FILE_TYPE_DISK || !GetFileInformationByHandle(file, &facts);
     *out = special                                             ? HR_PATH_SPECIAL

@@ -60,14 +60,14 @@ static char *host_argument(const wchar_t *argument) {
     return out;
 }
 
-/* NAME=VALUE, where the value is one folder or nothing. */
-static char *host_variable(const wchar_t *name) {
-    const wchar_t *value = _wgetenv(name);
-    char *out = malloc(MOST_TEXT);
+/* A variable that holds one folder goes on as the flag that means the same: the host's spelling may have a ':'. */
+static size_t add_folder(char **to, const wchar_t *variable, char *flag) {
+    const wchar_t *folder = _wgetenv(variable);
 
-    require(out != NULL, "allocate");
-    (void)snprintf(out, MOST_TEXT, "%ls=%s", name, value ? host_path(value) : "");
-    return out;
+    if (!folder) return 0;
+    to[0] = flag;
+    to[1] = host_path(folder);
+    return 2;
 }
 
 /* Gives each path the spelling that it came in. */
@@ -95,7 +95,7 @@ static void print_log(const wchar_t *path) {
 int wmain(int count, wchar_t **given);
 
 int wmain(int count, wchar_t **given) {
-    static char *arguments[MOST_ARGUMENTS] = {"/bin/sh", "-c", "exec \"$@\" >\"$0\" 2>&1", NULL, "env"};
+    static char *arguments[MOST_ARGUMENTS] = {"/bin/sh", "-c", "exec \"$@\" >\"$0\" 2>&1", NULL, COMPILER};
     size_t at = 5;
     wchar_t folder[MAX_PATH];
     wchar_t log[MAX_PATH];
@@ -103,10 +103,9 @@ int wmain(int count, wchar_t **given) {
     require(count < MOST_ARGUMENTS - 16, "take so many arguments");
     require(GetWindowsDirectoryW(folder, MAX_PATH) && GetTempFileNameW(folder, L"cc", 0, log), "make a log");
     arguments[3] = host_path(log);
-    arguments[at++] = host_variable(L"CPATH");
-    arguments[at++] = host_variable(L"C_INCLUDE_PATH");
-    arguments[at++] = COMPILER;
     for (int i = 1; i < count; i++) arguments[at++] = host_argument(given[i]);
+    at += add_folder(arguments + at, L"CPATH", "-I");
+    add_folder(arguments + at, L"C_INCLUDE_PATH", "-isystem");
     LONG status = ((LONG(*)(char **, int))from_wine("ntdll", "__wine_unix_spawnvp"))(arguments, TRUE);
     print_log(log);
     DeleteFileW(log);
