@@ -273,14 +273,18 @@ static hr_status take_steps(world *self, hr_stream *stream, int steps) {
 
 static hr_status feed(world *self) { return take_steps(self, self->stream, 2); }
 
+/* An integrated device can then have no result ring. */
+static hr_status feed_unpinned(world *self) {
+    if (!hr_device_describe(self->device)->traits->integrated) return feed(self);
+    STEP(hr_input_ring_create(self->device, 1, BYTES, &self->inputs));
+    return HR_OK;
+}
+
 static hr_status replay(world *self) {
     STEP(hr_stream_wrap(self->device, NULL, &self->other));
     STEP(hr_replay_create(work, self, &self->replay));
     return take_steps(self, self->other, 1);
 }
-
-#define UNPINNED                                                                                                       \
-    { .no_pinned = HR_ON, .integrated = HR_OFF }
 
 const scenario compute_scenarios[] = {
     {"a cached kernel", compile, .size = SMALL, .compiles = true},
@@ -295,7 +299,7 @@ const scenario compute_scenarios[] = {
     {"a graph", capture_and_launch, prepare_to_capture, .size = SMALL},
     {"rings", feed, compile_kernel, .size = SMALL, .needs_pin = true},
     {"copied rings", feed, compile_kernel, {.ring_copy = HR_ON}, SMALL, .needs_pin = true, .thorough = true},
-    {"unpinned rings", feed, compile_kernel, UNPINNED, SMALL, .thorough = true},
+    {"unpinned rings", feed_unpinned, compile_kernel, {.no_pinned = HR_ON}, SMALL, .thorough = true},
     {"a replay", replay, compile_kernel, .size = SMALL, .needs_pin = true},
     {0},
 };
