@@ -286,6 +286,10 @@ hr_cu_result cuGraphExecDestroy(hr_cu_executable executable) {
 
 /* ---- Copies ---- */
 
+static bool is_on_host(const void *address) {
+    return memory_type(sim_describe(address).memory) != HR_CU_MEMORYTYPE_DEVICE;
+}
+
 static bool resolve(const hr_cu_copy_side *side, size_t width, char **start, bool *on_host) {
     bool by_host_field = side->memory_type == HR_CU_MEMORYTYPE_HOST;
     bool unified = side->memory_type == HR_CU_MEMORYTYPE_UNIFIED;
@@ -294,7 +298,7 @@ static bool resolve(const hr_cu_copy_side *side, size_t width, char **start, boo
     if (side->pitch > SIM_MAX_PITCH || side->x_bytes > side->pitch || width > side->pitch - side->x_bytes) return false;
     if (side->y > UINT32_MAX) return false;
     *start = pointer((by_host_field ? (uintptr_t)side->host : side->device) + side->y * side->pitch + side->x_bytes);
-    *on_host = by_host_field || (unified && memory_type(sim_describe(*start).memory) != HR_CU_MEMORYTYPE_DEVICE);
+    *on_host = by_host_field || (unified && is_on_host(*start));
     return true;
 }
 
@@ -317,6 +321,43 @@ static sim_result copy_2d(const hr_cu_copy_2d *copy, void *stream) {
 hr_cu_result cuMemcpyHtoDAsync_v2(hr_cu_address to, const void *from, size_t size, hr_cu_stream stream) {
     return CALL(SIM_COPY, sim_copy(sim_linear(SIM_UPLOAD, pointer(to), from, size), stream));
 }
+
+static sim_transfer between(hr_cu_address to, hr_cu_address from, size_t size) {
+    sim_transfer transfer =
+        sim_linear(is_on_host(pointer(from)) ? SIM_UPLOAD : SIM_ON_DEVICE, pointer(to), pointer(from), size);
+
+    if (is_on_host(pointer(to))) transfer.direction = SIM_DOWNLOAD;
+    return transfer;
+}
+
+/* CUDA promises no order within a batch, so the last goes first. */
+static sim_result copy_batch(const hr_cu_address *to, const hr_cu_address *from, const size_t *sizes, size_t count,
+                             void *stream) {
+    if (!to || !from || !sizes || !stream || stream == HR_CU_STREAM_LEGACY) return SIM_INVALID_VALUE;
+    while (count-- > 0) {
+        sim_result result = sim_copy(between(to[count], from[count], sizes[count]), stream);
+        if (result != SIM_OK) return result;
+    }
+    return SIM_OK;
+}
+
+static bool covers_batch(const hr_cu_copy_attributes *attributes, const size_t *first, size_t count, size_t copies) {
+    if (!attributes || !first || count == 0 || first[0] != 0 || first[count - 1] >= copies) return false;
+    for (size_t i = 0; i < count; i++) {
+        if (attributes[i].source_order == 0 || (i > 0 && first[i] <= first[i - 1])) return false;
+    }
+    return true;
+}
+
+/* NOLINTBEGIN(readability-non-const-parameter): CUDA's own prototype */
+hr_cu_result cuMemcpyBatchAsync_v2(hr_cu_address *to, hr_cu_address *from, size_t *sizes, size_t count,
+                                   hr_cu_copy_attributes *attributes, size_t *first_copies, size_t attribute_count,
+                                   hr_cu_stream stream) {
+    bool covered = covers_batch(attributes, first_copies, attribute_count, count);
+
+    return CALL(SIM_COPY, covered ? copy_batch(to, from, sizes, count, stream) : SIM_INVALID_VALUE);
+}
+/* NOLINTEND(readability-non-const-parameter) */
 
 hr_cu_result cuMemcpyDtoHAsync_v2(void *to, hr_cu_address from, size_t size, hr_cu_stream stream) {
     return CALL(SIM_COPY, sim_copy(sim_linear(SIM_DOWNLOAD, to, pointer(from), size), stream));

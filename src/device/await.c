@@ -43,12 +43,16 @@ hr_status hr_stream_await(hr_stream *stream, hr_status (*tick)(void *context), v
     hr_device *device = stream->device;
     hr_event *event = NULL;
     bool capturing = false;
+    bool idle = false;
     hr_status status;
 
     if (!tick) return hr_stream_synchronize(stream);
     HR_ON_DEVICE(status, device, device->driver->stream_is_capturing(stream->native, &capturing));
     HR_TRY(status);
     if (capturing) return hr_stream_synchronize(stream); /* which refuses it */
+    /* Even on an idle stream an event goes to the device and back, and a load waits after each allocation. */
+    HR_ON_DEVICE(status, device, device->driver->stream_query(stream->native, &idle));
+    if (status != HR_OK || idle) return status;
 
     HR_TRY(hr_event_create(device, &event));
     status = hr_event_record(event, stream);

@@ -11,6 +11,7 @@ typedef struct hr_context {
     char architecture[256];
     uint64_t total_memory;
     hr_traits traits; /* as the device reports them, before any override */
+    bool has_batches; /* host_copy_batch() is faster than a copy for each tile */
 } hr_context;
 
 /* What enter() changed on the calling thread, for leave() to put back. */
@@ -35,6 +36,8 @@ typedef struct hr_tile {
     char *device;
     hr_rows shape;
 } hr_tile;
+
+enum { HR_LARGEST_BATCH = 128 };
 
 /* Every entry is required and thread-safe. All from `free_memory` on run between enter() and leave().
  * A failure's message names the vendor's call, its error and the sizes involved. Running out of memory is
@@ -86,6 +89,7 @@ typedef struct hr_driver {
     hr_status (*stream_create)(void **stream);
     void (*stream_destroy)(void *stream);
     hr_status (*stream_synchronize)(void *stream);
+    hr_status (*stream_query)(void *stream, bool *idle);
     /* HR_UNSUPPORTED, and nothing is spoiled, if the driver judges the event by a stream that is now capturing. */
     hr_status (*stream_wait)(void *stream, void *event);
     /* Never spoils a capture. True also for a spoiled capture, and for the legacy stream while using it would
@@ -101,6 +105,8 @@ typedef struct hr_driver {
 
     /* Queues a copy between host and device, with any pitch. Only transfer/ may call it. */
     hr_status (*host_copy)(hr_direction direction, const hr_tile *tile, void *stream);
+    /* The same for up to HR_LARGEST_BATCH uploads, each one row of pinned memory, which land in any order. */
+    hr_status (*host_copy_batch)(const hr_tile *tiles, size_t count, void *stream);
     hr_status (*device_copy)(void *to, const void *from, size_t size, void *stream);
 
     /* Captures are thread-local. Ending one leaves its streams usable whatever the result, and gives a graph that is

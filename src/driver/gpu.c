@@ -231,13 +231,19 @@ hr_status hr_gpu_event_record(const hr_gpu *gpu, void *event, void *stream) {
     return CHECKED(gpu, event_record, event, hr_portable_stream(stream));
 }
 
-hr_status hr_gpu_event_query(const hr_gpu *gpu, void *event, bool *done) {
-    int code = gpu->event_query.run(event);
-
+static hr_status check_query(const hr_gpu *gpu, const char *call, int code, bool *done) {
     *done = code == 0;
-    if (code != NOT_READY) return hr_gpu_check(gpu, gpu->event_query.name, code);
+    if (code != NOT_READY) return hr_gpu_check(gpu, call, code);
     hr_gpu_tolerate(gpu, code);
     return HR_OK;
+}
+
+hr_status hr_gpu_stream_query(const hr_gpu *gpu, void *stream, bool *idle) {
+    return check_query(gpu, gpu->stream_query.name, gpu->stream_query.run(hr_portable_stream(stream)), idle);
+}
+
+hr_status hr_gpu_event_query(const hr_gpu *gpu, void *event, bool *done) {
+    return check_query(gpu, gpu->event_query.name, gpu->event_query.run(event), done);
 }
 
 hr_status hr_gpu_event_synchronize(const hr_gpu *gpu, void *event) { return CHECKED(gpu, event_synchronize, event); }
@@ -324,6 +330,18 @@ hr_status hr_gpu_host_copy(const hr_gpu *gpu, hr_direction direction, const hr_t
 
     if (!contiguous) return copy_strided(gpu, direction, tile, hr_portable_stream(stream));
     return copy_bytes(gpu, direction, tile->host, tile->device, shape->width * shape->rows, hr_portable_stream(stream));
+}
+
+hr_status hr_gpu_host_copy_batch(const hr_gpu *gpu, const hr_tile *tiles, size_t count, void *stream) {
+    if (gpu->upload_batch.run && count > 1) {
+        int code = gpu->upload_batch.run(tiles, count, stream);
+
+        /* A refusal does not say of which copy, and a stand-in for the driver may refuse them all. */
+        if (code != INVALID_VALUE && code != NOT_SUPPORTED) return hr_gpu_check(gpu, gpu->upload_batch.name, code);
+        hr_gpu_tolerate(gpu, code);
+    }
+    for (size_t i = 0; i < count; i++) HR_TRY(hr_gpu_host_copy(gpu, HR_UPLOAD, &tiles[i], stream));
+    return HR_OK;
 }
 
 hr_status hr_gpu_device_copy(const hr_gpu *gpu, void *to, const void *from, size_t size, void *stream) {

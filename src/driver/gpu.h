@@ -51,6 +51,7 @@ typedef struct hr_gpu {
     HR_GPU_CALL(void **stream, unsigned flags) stream_create;
     HR_GPU_CALL(void *stream) stream_destroy;
     HR_GPU_CALL(void *stream) stream_synchronize;
+    HR_GPU_CALL(void *stream) stream_query;
     HR_GPU_CALL(void *stream, void *event, unsigned flags) stream_wait;
     HR_GPU_CALL(void *stream, int *status) stream_capture_status;
     HR_GPU_CALL(void **event, unsigned flags) event_create;
@@ -59,6 +60,7 @@ typedef struct hr_gpu {
     HR_GPU_CALL(void *event) event_query;
     HR_GPU_CALL(void *event) event_synchronize;
     HR_GPU_CALL(void *device, const void *host, size_t size, void *stream) upload;
+    HR_GPU_CALL(const hr_tile *tiles, size_t count, void *stream) upload_batch; /* `run` may be NULL */
     HR_GPU_CALL(void *host, void *device, size_t size, void *stream) download;
     HR_GPU_CALL(hr_direction direction, const hr_tile *tile, void *stream) copy_2d;
     HR_GPU_CALL(void *to, void *from, size_t size, void *stream) device_copy;
@@ -101,6 +103,7 @@ hr_status hr_gpu_pin(const hr_gpu *gpu, void *host, size_t size);
 hr_memory_kind hr_gpu_classify(const hr_gpu *gpu, const void *address, size_t size);
 hr_status hr_gpu_stream_create(const hr_gpu *gpu, void **stream);
 hr_status hr_gpu_stream_synchronize(const hr_gpu *gpu, void *stream);
+hr_status hr_gpu_stream_query(const hr_gpu *gpu, void *stream, bool *idle);
 hr_status hr_gpu_stream_wait(const hr_gpu *gpu, void *stream, void *event);
 hr_status hr_gpu_stream_is_capturing(const hr_gpu *gpu, void *stream, bool *capturing);
 hr_status hr_gpu_event_create(const hr_gpu *gpu, void **event);
@@ -108,6 +111,7 @@ hr_status hr_gpu_event_record(const hr_gpu *gpu, void *event, void *stream);
 hr_status hr_gpu_event_query(const hr_gpu *gpu, void *event, bool *done);
 hr_status hr_gpu_event_synchronize(const hr_gpu *gpu, void *event);
 hr_status hr_gpu_host_copy(const hr_gpu *gpu, hr_direction direction, const hr_tile *tile, void *stream);
+hr_status hr_gpu_host_copy_batch(const hr_gpu *gpu, const hr_tile *tiles, size_t count, void *stream);
 hr_status hr_gpu_device_copy(const hr_gpu *gpu, void *to, const void *from, size_t size, void *stream);
 hr_status hr_gpu_capture_begin(const hr_gpu *gpu, void *stream);
 hr_status hr_gpu_capture_end(const hr_gpu *gpu, void *stream, void **graph);

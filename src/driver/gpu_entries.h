@@ -28,6 +28,7 @@ static uintptr_t allocation_of(const void *address) { return gpu.locate(address)
 static hr_status stream_create(void **stream) { return hr_gpu_stream_create(&gpu, stream); }
 static void stream_destroy(void *stream) { hr_gpu_tolerate(&gpu, gpu.stream_destroy.run(stream)); }
 static hr_status stream_synchronize(void *stream) { return hr_gpu_stream_synchronize(&gpu, stream); }
+static hr_status stream_query(void *stream, bool *idle) { return hr_gpu_stream_query(&gpu, stream, idle); }
 static hr_status stream_wait(void *stream, void *event) { return hr_gpu_stream_wait(&gpu, stream, event); }
 static hr_status stream_is_capturing(void *stream, bool *out) { return hr_gpu_stream_is_capturing(&gpu, stream, out); }
 
@@ -39,6 +40,10 @@ static hr_status event_synchronize(void *event) { return hr_gpu_event_synchroniz
 
 static hr_status host_copy(hr_direction direction, const hr_tile *tile, void *stream) {
     return hr_gpu_host_copy(&gpu, direction, tile, stream);
+}
+
+static hr_status host_copy_batch(const hr_tile *tiles, size_t count, void *stream) {
+    return hr_gpu_host_copy_batch(&gpu, tiles, count, stream);
 }
 
 static hr_status device_copy(void *to, const void *from, size_t size, void *stream) {
@@ -58,10 +63,11 @@ static hr_status capture_identify(void *stream, uint64_t *id, void **unfinished_
     .free_memory = free_memory, .allocate = allocate, .free = free_device, .allocate_pinned = allocate_pinned,         \
     .free_pinned = free_pinned, .pin = pin, .unpin = unpin, .classify = classify, .allocation_of = allocation_of,      \
     .stream_create = stream_create, .stream_destroy = stream_destroy, .stream_synchronize = stream_synchronize,        \
-    .stream_wait = stream_wait, .stream_is_capturing = stream_is_capturing, .event_create = event_create,              \
-    .event_destroy = event_destroy, .event_record = event_record, .event_query = event_query,                          \
-    .event_synchronize = event_synchronize, .host_copy = host_copy, .device_copy = device_copy,                        \
-    .capture_begin = capture_begin, .capture_end = capture_end, .capture_identify = capture_identify,                  \
-    .graph_launch = graph_launch, .graph_destroy = graph_destroy
+    .stream_query = stream_query, .stream_wait = stream_wait, .stream_is_capturing = stream_is_capturing,              \
+    .event_create = event_create, .event_destroy = event_destroy, .event_record = event_record,                        \
+    .event_query = event_query, .event_synchronize = event_synchronize, .host_copy = host_copy,                        \
+    .host_copy_batch = host_copy_batch, .device_copy = device_copy, .capture_begin = capture_begin,                    \
+    .capture_end = capture_end, .capture_identify = capture_identify, .graph_launch = graph_launch,                    \
+    .graph_destroy = graph_destroy
 
 #endif

@@ -23,6 +23,6 @@ foreach(folder src include cli python examples)
 endforeach()
 
 only_in("src/transfer/|src/driver/" "names a driver's host copy" "host_copy")
-only_in("src/transfer/" "calls a driver's host copy" "(->|\\.)host_copy *\\(")
+only_in("src/transfer/" "calls a driver's host copy" "(->|\\.)host_copy(_batch)? *\\(")
 only_in("src/driver/" "names a vendor's copy" "(cu|cuda|hip|hipDrv)Memcpy")
 only_in("src/driver/vendor/" "names a synchronous copy" "(cu|hip)Memcpy(HtoD|DtoH|2D)?(_v2)?([^A-Za-z0-9_]|$)")

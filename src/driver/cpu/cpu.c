@@ -116,8 +116,8 @@ static hr_status synchronize(void *handle) {
     return HR_OK;
 }
 
-static hr_status event_query(void *event, bool *done) {
-    (void)event;
+static hr_status query(void *handle, bool *done) {
+    (void)handle;
     *done = true;
     return HR_OK;
 }
@@ -147,6 +147,11 @@ static hr_status host_copy(hr_direction direction, const hr_tile *tile, void *st
                      .from_pitch = up ? tile->shape.host_pitch : tile->shape.device_pitch};
 
     return hr_cpu_submit(stream, copy_rows, &copy, sizeof copy);
+}
+
+static hr_status host_copy_batch(const hr_tile *tiles, size_t count, void *stream) {
+    for (size_t i = 0; i < count; i++) HR_TRY(host_copy(HR_UPLOAD, &tiles[i], stream));
+    return HR_OK;
 }
 
 static hr_status device_copy(void *to, const void *from, size_t size, void *stream) {
@@ -180,14 +185,16 @@ const hr_driver hr_cpu_driver = {
     .stream_create = hr_cpu_handle_create,
     .stream_destroy = hr_cpu_handle_destroy,
     .stream_synchronize = synchronize,
+    .stream_query = query,
     .stream_wait = hr_cpu_stream_wait,
     .stream_is_capturing = hr_cpu_stream_is_capturing,
     .event_create = hr_cpu_handle_create,
     .event_destroy = hr_cpu_handle_destroy,
     .event_record = hr_cpu_event_record,
-    .event_query = event_query,
+    .event_query = query,
     .event_synchronize = synchronize,
     .host_copy = host_copy,
+    .host_copy_batch = host_copy_batch,
     .device_copy = device_copy,
     .capture_begin = hr_cpu_capture_begin,
     .capture_end = hr_cpu_capture_end,

@@ -111,6 +111,22 @@ static int upload(void *device, const void *host, size_t size, void *stream) {
     return cu.cuMemcpyHtoDAsync_v2(to_address(device), host, size, stream);
 }
 
+static int upload_batch(const hr_tile *tiles, size_t count, void *stream) {
+    hr_cu_copy_attributes all = {.source_order = HR_CU_MEMCPY_SRC_ACCESS_ORDER_STREAM,
+                                 .flags = HR_CU_MEMCPY_FLAG_PREFER_OVERLAP_WITH_COMPUTE};
+    hr_cu_address to[HR_LARGEST_BATCH];
+    hr_cu_address from[HR_LARGEST_BATCH];
+    size_t sizes[HR_LARGEST_BATCH];
+    size_t first = 0;
+
+    for (size_t i = 0; i < count; i++) {
+        to[i] = to_address(tiles[i].device);
+        from[i] = to_address(tiles[i].host);
+        sizes[i] = tiles[i].shape.width;
+    }
+    return cu.cuMemcpyBatchAsync_v2(to, from, sizes, count, &all, &first, 1, stream);
+}
+
 static int download(void *host, void *device, size_t size, void *stream) {
     return cu.cuMemcpyDtoHAsync_v2(host, to_address(device), size, stream);
 }
@@ -176,6 +192,7 @@ static hr_gpu describe_calls(void) {
         .stream_create = {HR_NAMED(cu, cuStreamCreate)},
         .stream_destroy = {HR_NAMED(cu, cuStreamDestroy_v2)},
         .stream_synchronize = {HR_NAMED(cu, cuStreamSynchronize)},
+        .stream_query = {HR_NAMED(cu, cuStreamQuery)},
         .stream_wait = {HR_NAMED(cu, cuStreamWaitEvent)},
         .stream_capture_status = {HR_NAMED(cu, cuStreamIsCapturing)},
         .event_create = {HR_NAMED(cu, cuEventCreate)},
@@ -184,6 +201,7 @@ static hr_gpu describe_calls(void) {
         .event_query = {HR_NAMED(cu, cuEventQuery)},
         .event_synchronize = {HR_NAMED(cu, cuEventSynchronize)},
         .upload = {"cuMemcpyHtoDAsync_v2", upload},
+        .upload_batch = {"cuMemcpyBatchAsync_v2", cu.cuMemcpyBatchAsync_v2 ? upload_batch : NULL},
         .download = {"cuMemcpyDtoHAsync_v2", download},
         .copy_2d = {"cuMemcpy2DAsync_v2", copy_2d},
         .device_copy = {"cuMemcpyDtoDAsync_v2", copy_on_device},
@@ -241,6 +259,7 @@ static hr_status describe_device(int index, cuda_context *context) {
     HR_TRY(hr_gpu_read_attribute(&gpu, index, HR_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, &major));
     HR_TRY(hr_gpu_read_attribute(&gpu, index, HR_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, &minor));
     base->total_memory = total;
+    base->has_batches = gpu.upload_batch.run != NULL;
     (void)snprintf(base->architecture, sizeof base->architecture, "sm_%d%d", (int)major, (int)minor);
     return hr_gpu_read_traits(&gpu, index, &base->traits);
 }

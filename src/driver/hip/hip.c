@@ -118,6 +118,7 @@ static hr_gpu describe_calls(void) {
         .stream_create = {HR_NAMED(hip, hipStreamCreateWithFlags)},
         .stream_destroy = {HR_NAMED(hip, hipStreamDestroy)},
         .stream_synchronize = {HR_NAMED(hip, hipStreamSynchronize)},
+        .stream_query = {HR_NAMED(hip, hipStreamQuery)},
         .stream_wait = {HR_NAMED(hip, hipStreamWaitEvent)},
         .stream_capture_status = {HR_NAMED(hip, hipStreamIsCapturing)},
         .event_create = {HR_NAMED(hip, hipEventCreateWithFlags)},
