@@ -87,6 +87,9 @@ typedef enum hr_residence { HR_CACHED, HR_NOT_CACHED, HR_CANNOT_TELL } hr_reside
  * mincore() is not. */
 hr_residence hr_file_residence(int descriptor, uint64_t offset, size_t size);
 
+/* A much cheaper test, for a byte that is expected in the page cache. If it is not there, a read of it may start. */
+bool hr_file_has_cached(int descriptor, uint64_t offset);
+
 /* Brings the range into the page cache in huge pages where the system can. That keeps up with the disk where ordinary
  * reads from many threads, which get small pages, fall a fifth short. It goes through a mapping, so it is not for
  * network mounts. It is only a hint: the read that follows reports any fault. */

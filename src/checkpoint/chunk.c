@@ -7,6 +7,9 @@
 #include "checkpoint/gather.h"
 #include "checkpoint/loader.h"
 
+enum { CACHE_LINE = 64 };
+_Static_assert((int)CACHE_LINE <= (int)HR_SLOT_SLACK, "lay_out() must stay within the slot");
+
 typedef struct piece {
     uint64_t offset;
     size_t size;
@@ -18,7 +21,7 @@ typedef struct piece {
 typedef struct chunk_move {
     hr_loader *loader;
     const hr_chunk *chunk;
-    const hr_load_source *source;
+    hr_load_source *source;
     char *slot;
     bool in_slot;  /* false if the read went straight to the device's memory */
     bool resident; /* known to be cached, so a sleep was for a lock on our mappings and more threads would not help */
@@ -51,6 +54,8 @@ static bool adjoin(const chunk_move *move, const piece *before, const piece *aft
 static void lay_out(chunk_move *move) {
     size_t end = 0;
 
+    /* The kernel copies a sixth faster when source and destination lie alike in their cache lines. */
+    if (move->loader->resident) move->slot += hr_round_down(move->pieces[0].offset % CACHE_LINE, sizeof(uint64_t));
     for (size_t i = 0; i < move->count; i++) {
         piece *next = &move->pieces[i];
         bool packed = i > 0 && !move->loader->owns_padding && adjoin(move, next - 1, next);
@@ -112,8 +117,12 @@ static hr_status gather_chunk(chunk_move *move, const hr_item *item, hr_lane *la
 
     move->in_slot = !move->loader->device->policy.traits.host_addressable;
     only->host = move->in_slot ? move->slot : item->address + move->chunk->begin;
-    hr_gather gather = {
-        .source = move->source, .item = item, .begin = move->chunk->begin, .size = move->bytes, .out = only->host};
+    hr_gather gather = {.source = move->source,
+                        .expects_resident = move->loader->resident,
+                        .item = item,
+                        .begin = move->chunk->begin,
+                        .size = move->bytes,
+                        .out = only->host};
     HR_TRY(hr_lane_scratch(lane, &gather.scratch));
     HR_TRY(hr_gather_run(&gather, &move->resident));
     if (move->source->spares_cache && !move->resident) move->loader->past_cache += move->bytes;

@@ -37,7 +37,7 @@ typedef struct reader {
     const hr_load_source *source;
     cursor at;
     uint64_t widest_gap; /* that one read goes through */
-    hr_mapping mapping;
+    const hr_mapping *mapping;
     char *window;
 } reader;
 
@@ -115,11 +115,11 @@ static hr_status read_mapped(reader *self, char *to, size_t *size) {
     size_t taken = 0;
 
     for (; count < HR_IO_PARTS && taken < *size; count++) {
-        parts[count].iov_base = self->mapping.pages + (ahead.offset - self->mapping.offset);
+        parts[count].iov_base = self->mapping->pages + ahead.offset;
         taken += parts[count].iov_len = advance(&ahead, *size - taken);
     }
-    if (!hr_mapping_gather(&self->mapping, parts, count, to, taken)) {
-        hr_mapping_close(&self->mapping);
+    if (!hr_mapping_gather(self->mapping, parts, count, to, taken)) {
+        self->mapping = NULL;
         return read_window(self, to, size);
     }
     self->at = ahead;
@@ -130,9 +130,7 @@ static hr_status read_mapped(reader *self, char *to, size_t *size) {
 static hr_status read_packed(reader *self, char *to, size_t size) {
     for (size_t done = 0, part = 0; done < size; done += part) {
         part = size - done;
-        HR_TRY((self->mapping.pages    ? read_mapped
-                : self->widest_gap > 0 ? read_window
-                                       : read_run)(self, to + done, &part));
+        HR_TRY((self->mapping ? read_mapped : self->widest_gap > 0 ? read_window : read_run)(self, to + done, &part));
     }
     return HR_OK;
 }
@@ -192,8 +190,18 @@ uint64_t hr_gather_footprint(const hr_pattern *pattern) {
     return bytes;
 }
 
-hr_status hr_gather_run(const hr_gather *gather, bool *resident) {
+static bool is_resident(const hr_gather *gather, uint64_t first, uint64_t end) {
     const hr_load_source *source = gather->source;
+
+    if (source->storage == HR_STORAGE_MEMORY) return true;
+    /* Asking takes microseconds, so a plain cast does it only where the answer matters. */
+    if (gather->item->pattern->rank == 0 && !source->spares_cache) return false;
+    if (gather->expects_resident) return hr_file_has_cached(source->cached, end - 1);
+    return hr_file_residence(source->cached, first, end - first) == HR_CACHED;
+}
+
+hr_status hr_gather_run(const hr_gather *gather, bool *resident) {
+    hr_load_source *source = gather->source;
     const hr_pattern *pattern = gather->item->pattern;
     bool casts = pattern->from != pattern->to;
     uint64_t begin = casts ? bytes_in_file(pattern, gather->begin) : gather->begin;
@@ -206,22 +214,16 @@ hr_status hr_gather_run(const hr_gather *gather, bool *resident) {
     seek(&self.at, gather->item, begin);
     uint64_t first = self.at.offset;
 
-    /* Asking takes microseconds, so a plain cast does it only where the answer matters. */
-    bool matters = pattern->rank > 0 || source->spares_cache;
-    *resident = source->storage == HR_STORAGE_MEMORY ||
-                (matters && hr_file_residence(source->cached, first, end - first) == HR_CACHED);
+    *resident = is_resident(gather, first, end);
     /* Over more than this, most of the range may be gaps that no read would touch. */
     bool dense = end - first <= 16 * size;
     if (source->cold && !*resident && dense && end - first >= HR_HUGE_PAGE / 2) {
         hr_file_prefetch(source->cached, first, end - first);
     }
     self.widest_gap = widest_gap(method, *resident);
-    if (should_map(&self, method, *resident, end - first)) {
-        (void)hr_mapping_open(source->cached, first, end - first, &self.mapping);
-    }
+    if (should_map(&self, method, *resident, end - first)) self.mapping = hr_load_source_map(source, first);
 
     hr_status status = casts ? read_and_cast(&self, gather) : read_packed(&self, gather->out, size);
-    hr_mapping_close(&self.mapping);
     if (source->spares_cache && !*resident) hr_file_evict(source->cached, first, end - first);
     return status;
 }

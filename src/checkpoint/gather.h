@@ -6,7 +6,8 @@
 #include "checkpoint/source.h"
 
 typedef struct hr_gather {
-    const hr_load_source *source; /* open */
+    hr_load_source *source; /* open */
+    bool expects_resident;
     const hr_item *item;
     uint64_t begin; /* among the item's bytes on the device; like `size`, whole elements if there is a cast */
     size_t size;

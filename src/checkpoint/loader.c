@@ -131,6 +131,34 @@ static hr_status finish(void *context, size_t chunk, const char *slot) {
     return HR_OK;
 }
 
+/* Judged at a few even steps through the load's bytes. A wrong guess costs only speed. */
+static bool looks_resident(hr_loader *loader) {
+    enum { SAMPLES = 4 };
+    const uint64_t step = loader->total / SAMPLES;
+    const hr_item *item = loader->items;
+    uint64_t passed = 0;
+
+    for (uint64_t i = 0; i < SAMPLES; i++) {
+        uint64_t at = step / 2 + i * step;
+
+        while (at - passed >= item->size) passed += item++->size;
+        if (!hr_load_source_is_resident(&loader->sources[item->source], item->offset,
+                                        item->pattern ? item->pattern->run : item->size)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* Reads from storage want to be large. Reads from memory are half as fast again if a thread's slots together fit in its
+ * core's cache, so it gets one slot, in parts. */
+static size_t slot_parts(const hr_loader *loader) {
+    const hr_device *device = loader->device;
+    bool staged = !device->policy.traits.host_addressable && device->policy.traits.can_pin;
+
+    return loader->resident && staged ? hr_policy_slot_parts(device->context->has_batches) : 1;
+}
+
 /* `*may_read_direct` says whether any source can be read past the page cache. */
 static hr_status plan(hr_loader *loader, bool *may_read_direct) {
     const hr_policy *policy = &loader->device->policy;
@@ -153,8 +181,12 @@ static hr_status plan(hr_loader *loader, bool *may_read_direct) {
         if (loader->sources[i].borrowed >= 0 && hr_file_is_direct(loader->sources[i].borrowed)) *may_read_direct = true;
     }
 
+    loader->resident = !*may_read_direct && loader->total > policy->chunk_size && looks_resident(loader);
+
+    size_t capacity = policy->chunk_size / slot_parts(loader);
     /* A direct read is widened to whole blocks at both ends. */
-    size_t capacity = policy->chunk_size - (*may_read_direct ? 2 * (size_t)HR_DIRECT_ALIGNMENT : 0);
+    if (*may_read_direct) capacity -= 2 * (size_t)HR_DIRECT_ALIGNMENT;
+    if (loader->resident && !policy->traits.host_addressable) capacity -= HR_SLOT_SLACK;
     HR_TRY(hr_plan_chunks(loader->items, loader->item_count, capacity, &loader->chunks, &loader->chunk_count));
     for (size_t i = 0; i < loader->chunk_count; i++) loader->sources[loader->chunks[i].source].chunks_left++;
     return HR_OK;
@@ -190,6 +222,7 @@ hr_status hr_loader_run(hr_loader *loader) {
                   .threads = policy->threads,
                   .threads_when_waiting = policy->readers,
                   .slots = policy->traits.host_addressable && !may_read_direct ? HR_NO_SLOTS : HR_ANY_SLOTS,
+                  .parts = slot_parts(loader),
                   .start = hr_loader_move_chunk,
                   .finish = finish,
                   .prepare = loader->place ? prepare : NULL,

@@ -27,6 +27,7 @@ typedef struct hr_loader {
     size_t chunk_count;
     size_t placed;
     bool spare_cache;
+    bool resident; /* samples of its bytes were in memory */
     uint64_t total;
     _Atomic uint64_t done;
     _Atomic uint64_t past_cache;
@@ -47,5 +48,8 @@ hr_status hr_loader_run(hr_loader *loader);
 
 /* The pipeline's `start`: reads one chunk and queues its copies. */
 hr_status hr_loader_move_chunk(void *loader, size_t chunk, hr_lane *lane, char *slot);
+
+/* What a chunk of a resident load leaves free in its slot. */
+enum { HR_SLOT_SLACK = HR_ALIGNMENT };
 
 #endif

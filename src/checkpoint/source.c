@@ -2,7 +2,12 @@
 
 #include <stdio.h>
 
+#include "base/checked.h"
 #include "base/error.h"
+#include "base/os_memory.h"
+
+/* Unmapping interrupts every thread, so a mapping's pages are dropped this many bytes at a time, and as far behind. */
+enum { DROP_STEP = 32 * HR_MIB };
 
 void hr_load_source_init(hr_load_source *source, const char *path, int descriptor) {
     *source = (hr_load_source){.path = path, .borrowed = path ? -1 : descriptor, .cached = -1, .direct = -1};
@@ -19,6 +24,7 @@ static void close_owned(const hr_load_source *source, int *descriptor) {
 }
 
 static void close_source(hr_load_source *source) {
+    hr_mapping_close(&source->mapping);
     close_owned(source, &source->cached);
     close_owned(source, &source->direct);
     source->is_open = false;
@@ -40,6 +46,18 @@ hr_status hr_load_source_identify(hr_load_source *source) {
 
     close_source(source);
     return status;
+}
+
+bool hr_load_source_is_resident(hr_load_source *source, uint64_t offset, uint64_t size) {
+    hr_file_identity now;
+    hr_message message;
+
+    hr_message_save(&message);
+    bool resident = open_plain(source, &now) == HR_OK && (hr_file_storage(source->cached) == HR_STORAGE_MEMORY ||
+                                                          hr_file_residence(source->cached, offset, size) == HR_CACHED);
+    close_source(source);
+    hr_message_restore(&message);
+    return resident;
 }
 
 static hr_status check_unchanged(const hr_load_source *source, const hr_file_identity *now) {
@@ -93,4 +111,18 @@ hr_status hr_load_source_end_chunk(hr_load_source *source) {
     }
     hr_unlock(&source->lock);
     return status;
+}
+
+const hr_mapping *hr_load_source_map(hr_load_source *source, uint64_t offset) {
+    hr_lock(&source->lock);
+    if (!source->mapping_tried) (void)hr_mapping_open(source->cached, source->identity.size, &source->mapping);
+    source->mapping_tried = true;
+    uint64_t begin = source->dropped;
+    uint64_t end = hr_round_down(offset - hr_min(offset, DROP_STEP), DROP_STEP);
+    source->dropped = hr_max(begin, end);
+    hr_unlock(&source->lock);
+
+    if (!source->mapping.pages) return NULL;
+    if (end > begin) hr_mapping_drop(&source->mapping, begin, end - begin);
+    return &source->mapping;
 }

@@ -4,6 +4,7 @@
 #define HR_CHECKPOINT_SOURCE_H
 
 #include "base/os_file.h"
+#include "base/os_mapping.h"
 #include "base/os_thread.h"
 
 typedef struct hr_load_source {
@@ -20,6 +21,9 @@ typedef struct hr_load_source {
     bool cold;         /* on a local disk, to be cached, and not all cached yet */
     int cached;        /* for reads through the page cache; owned unless it is `borrowed` */
     int direct;        /* for reads past it, or -1; owned unless it is `borrowed` */
+    hr_mapping mapping;
+    bool mapping_tried;
+    uint64_t dropped; /* of the mapping, from its start */
 } hr_load_source;
 
 /* With a NULL `path` the source is `descriptor`. The caller fills `identity`. */
@@ -29,8 +33,14 @@ void hr_load_source_destroy(hr_load_source *source);
 /* Fills `identity` from the file as it is now. */
 hr_status hr_load_source_identify(hr_load_source *source);
 
+/* Whether the range is in memory already. For a source that is not open. Any fault is left for the load to report. */
+bool hr_load_source_is_resident(hr_load_source *source, uint64_t offset, uint64_t size);
+
 /* Round the reading of each of its `chunks_left` chunks. Thread-safe. */
 hr_status hr_load_source_begin_chunk(hr_load_source *source, bool spare_cache);
 hr_status hr_load_source_end_chunk(hr_load_source *source);
+
+/* Between those two: the whole file, mapped, or NULL. `offset` is where the chunk begins. Thread-safe. */
+const hr_mapping *hr_load_source_map(hr_load_source *source, uint64_t offset);
 
 #endif

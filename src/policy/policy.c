@@ -11,12 +11,11 @@
 #include "base/os_environment.h"
 
 /* Measured on an H100: see docs/performance.md. */
-enum { DEFAULT_THREADS = 14, READERS = 32 };
+enum { DEFAULT_THREADS = 15, READERS = 32 };
 static const size_t default_pinned_limit = 128 * HR_MIB;
 static const size_t default_staging_threshold = 2 * HR_MIB;
 
-/* Over a link, slots of 4 MiB win 3% of it on a quiet host. They lose 15% where other work contends for
- * the host's memory. */
+/* Over a link, a slot is as large as a server core's own cache. */
 static size_t default_chunk_size(const hr_traits *traits) {
     return traits->integrated || traits->host_addressable ? 4 * HR_MIB : 2 * HR_MIB;
 }
@@ -120,3 +119,6 @@ bool hr_policy_keeps_cache(const hr_policy *policy, uint64_t bytes, uint64_t ava
 
     return !policy->traits.integrated && bytes <= (weights_take_ram ? spare / 2 : spare);
 }
+
+/* Smaller parts leave more time for their copies to finish, but only in batches do they keep the link busy. */
+size_t hr_policy_slot_parts(bool has_batches) { return has_batches ? HR_MOST_SLOT_PARTS : 2; }

@@ -5,14 +5,19 @@
 #include "base/checked.h"
 #include "base/error.h"
 #include "base/os_memory.h"
+#include "transfer/outbox.h"
 
 enum { TICK_NS = 50000000, SLEEPS_BEFORE_GROWING = 2 };
+
+/* The lanes' slots hold this many batches, so that some are on the link while others fill. */
+enum { BATCHES_IN_SLOTS = 8 };
 
 typedef struct pipeline {
     const hr_job *job;
     hr_pool *pool;
     /* One for all threads: on an H100, a stream for each slot or thread was no faster. */
     hr_own_stream *stream;
+    hr_outbox *outbox; /* if the job has parts */
     hr_crew crew;
     uint64_t next_tick; /* the calling thread's */
     atomic_size_t next_chunk;
@@ -29,18 +34,23 @@ typedef struct pipeline {
 } pipeline;
 
 typedef struct turn {
-    hr_slot *slot;
+    char *host;
+    void *event;    /* of a whole slot */
+    uint64_t batch; /* of a part */
     size_t chunk;
     bool pending;
 } turn;
 
 struct hr_lane {
     pipeline *pipeline;
-    turn turns[2];
-    turn *current;
+    hr_slot *slots[2];
+    turn turns[HR_MOST_SLOT_PARTS];
+    size_t turn_count;
+    size_t current;
     size_t moved;
     size_t sleeps; /* in a row */
-    bool one_slot;
+    bool leased;   /* all the slots that it will */
+    bool uses_outbox;
     char *scratch; /* owned */
 };
 
@@ -71,36 +81,47 @@ static bool claim(pipeline *self, size_t *chunk) {
 
 static hr_status retire(hr_lane *lane, turn *which) {
     const hr_job *job = lane->pipeline->job;
+    bool pending = which->pending;
 
-    if (!which->pending) return HR_OK;
     which->pending = false;
-    if (which->slot) HR_TRY(job->device->driver->event_synchronize(which->slot->event));
-    if (job->finish && !lane->pipeline->failed) {
-        return job->finish(job->context, which->chunk, which->slot ? which->slot->host : NULL);
-    }
-    return HR_OK;
+    /* Even for a chunk that failed, or another thread could send its copies after the slot is returned. */
+    if (which->batch) HR_TRY(hr_outbox_wait(lane->pipeline->outbox, which->batch));
+    if (!pending) return HR_OK;
+    if (which->event) HR_TRY(job->device->driver->event_synchronize(which->event));
+    return job->finish && !lane->pipeline->failed ? job->finish(job->context, which->chunk, which->host) : HR_OK;
 }
 
-/* Picks the slot for the next chunk. Slots are leased only as they are needed, so pinning overlaps copying. */
-static hr_status choose_turn(hr_lane *lane) {
-    pipeline *self = lane->pipeline;
-    turn *first = &lane->turns[0];
-    turn *second = &lane->turns[1];
+static void add_whole(hr_lane *lane, const hr_slot *slot) {
+    lane->turns[lane->turn_count++] = (turn){.host = slot->host, .event = slot->event};
+}
 
-    if (self->job->slots == HR_NO_SLOTS) return HR_OK;
-    if (!first->slot) {
-        first->slot = hr_pool_lease_staging(self->pool);
-        if (first->slot) self->pinned_used = true;
-        lane->one_slot = !first->slot;
-        if (!first->slot && self->job->slots == HR_ANY_SLOTS) return hr_pool_lease_pageable(self->pool, &first->slot);
-        return HR_OK;
+static void add_parts(hr_lane *lane, const hr_slot *slot) {
+    const hr_job *job = lane->pipeline->job;
+
+    for (; lane->turn_count < job->parts; lane->turn_count++) {
+        lane->turns[lane->turn_count].host =
+            slot->host + job->device->policy.chunk_size / job->parts * lane->turn_count;
     }
-    /* Beside a wait for storage, the wait for one copy is nothing. */
-    if (!second->slot && !lane->one_slot && lane->sleeps == 0) {
-        second->slot = hr_pool_lease_staging(self->pool);
-        lane->one_slot = !second->slot;
+    lane->uses_outbox = true;
+}
+
+/* Slots are leased one at a time, as they are needed, so pinning overlaps copying. */
+static hr_status lease(hr_lane *lane) {
+    pipeline *self = lane->pipeline;
+    bool is_first = lane->turn_count == 0;
+    hr_slot **slot = &lane->slots[is_first ? 0 : 1];
+
+    *slot = self->job->slots == HR_NO_SLOTS ? NULL : hr_pool_lease_staging(self->pool);
+    lane->leased = !*slot || !is_first || self->outbox;
+    if (*slot) {
+        self->pinned_used = true;
+        (self->outbox ? add_parts : add_whole)(lane, *slot);
+    } else if (self->job->slots == HR_NO_SLOTS) {
+        lane->turn_count = 1;
+    } else if (is_first && self->job->slots == HR_ANY_SLOTS) {
+        HR_TRY(hr_pool_lease_pageable(self->pool, slot));
+        add_whole(lane, *slot);
     }
-    lane->current = second->slot && lane->current == first ? second : first;
     return HR_OK;
 }
 
@@ -109,17 +130,19 @@ static hr_status step(hr_lane *lane, bool *more) {
     size_t chunk;
 
     *more = false;
-    HR_TRY(choose_turn(lane));
-    turn *current = lane->current;
-    if (!current->slot && job->slots != HR_NO_SLOTS) return HR_OK;
+    /* Beside a wait for storage, the wait for one copy is nothing, and a second slot is of no use. */
+    if (!lane->leased && lane->sleeps == 0) HR_TRY(lease(lane));
+    if (lane->turn_count == 0) return HR_OK;
+    lane->current = (lane->current + 1) % lane->turn_count;
+    turn *current = &lane->turns[lane->current];
     HR_TRY(retire(lane, current));
     if (!claim(lane->pipeline, &chunk)) return HR_OK;
 
     *more = true;
     lane->moved++;
     current->chunk = chunk;
-    HR_TRY(job->start(job->context, chunk, lane, current->slot ? current->slot->host : NULL));
-    if (current->slot) HR_TRY(job->device->driver->event_record(current->slot->event, lane->pipeline->stream->native));
+    HR_TRY(job->start(job->context, chunk, lane, current->host));
+    if (current->event) HR_TRY(job->device->driver->event_record(current->event, lane->pipeline->stream->native));
     current->pending = true;
     return HR_OK;
 }
@@ -130,12 +153,13 @@ static void tick_if_due(pipeline *self) {
     self->next_tick = hr_now_ns() + TICK_NS;
 }
 
-/* Finishes the lane's chunks, the older first. */
+/* Finishes the lane's chunks, the oldest first. */
 static hr_status drain(hr_lane *lane) {
     pipeline *self = lane->pipeline;
 
-    note(self, retire(lane, &lane->turns[lane->current == lane->turns ? 1 : 0]));
-    note(self, retire(lane, lane->current));
+    for (size_t i = 1; i <= lane->turn_count; i++) {
+        note(self, retire(lane, &lane->turns[(lane->current + i) % lane->turn_count]));
+    }
     /* After a failure, copies may be running that no event marks. */
     return self->failed ? self->job->device->driver->stream_synchronize(self->stream->native) : HR_OK;
 }
@@ -151,7 +175,7 @@ static hr_status run_stint(hr_lane *lane, bool ticks, bool *more) {
 }
 
 static void run_lane(pipeline *self, bool calling_thread) {
-    hr_lane lane = {.pipeline = self, .current = lane.turns};
+    hr_lane lane = {.pipeline = self};
     bool ticks = calling_thread && self->job->tick;
     hr_status status;
 
@@ -161,8 +185,8 @@ static void run_lane(pipeline *self, bool calling_thread) {
         if (ticks) tick_if_due(self);
     }
     if (lane.moved > 0) self->threads_used++;
-    hr_pool_return(self->pool, lane.turns[0].slot);
-    hr_pool_return(self->pool, lane.turns[1].slot);
+    hr_pool_return(self->pool, lane.slots[0]);
+    hr_pool_return(self->pool, lane.slots[1]);
     hr_aligned_free(lane.scratch);
 }
 
@@ -176,6 +200,7 @@ static size_t hire(pipeline *self, size_t wanted) {
 }
 
 hr_status hr_lane_copy(hr_lane *lane, hr_direction direction, const hr_tile *tile) {
+    if (lane->uses_outbox) return hr_outbox_post(lane->pipeline->outbox, tile, &lane->turns[lane->current].batch);
     return lane->pipeline->job->device->driver->host_copy(direction, tile, lane->pipeline->stream->native);
 }
 
@@ -209,9 +234,22 @@ static void prepare_all(pipeline *self) {
     }
 }
 
+/* No more than the job has slots' worth of chunks, as each pins a slot. */
+static size_t thread_count(const hr_job *job) {
+    return hr_min(job->threads, hr_divide_up(job->chunks, hr_max(job->parts, 1)));
+}
+
+static size_t batch_size(const hr_job *job) {
+    const hr_policy *policy = &job->device->policy;
+    size_t share = hr_min(thread_count(job), policy->most_slots) * policy->chunk_size / BATCHES_IN_SLOTS;
+
+    /* Chunks fall a little short of their part. */
+    return job->device->context->has_batches ? share - share / 16 : 1;
+}
+
 static void run(pipeline *self) {
     const hr_job *job = self->job;
-    size_t threads = hr_min(job->threads, job->chunks);
+    size_t threads = thread_count(job);
     bool supervises = (job->prepare || job->tick) && job->chunks > 1;
     size_t hired = hire(self, supervises ? threads : threads - 1);
 
@@ -223,6 +261,7 @@ static void run(pipeline *self) {
 
 hr_status hr_pipeline_run(const hr_job *job, hr_job_outcome *outcome) {
     pipeline self = {.job = job, .prepared = job->prepare ? 0 : job->chunks, .next_tick = hr_now_ns() + TICK_NS};
+    hr_outbox outbox;
 
     *outcome = (hr_job_outcome){0};
     if (job->chunks == 0) return HR_OK;
@@ -232,10 +271,15 @@ hr_status hr_pipeline_run(const hr_job *job, hr_job_outcome *outcome) {
     hr_mutex_init(&self.lock);
     hr_condition_init(&self.changed);
     hr_crew_init(&self.crew, &job->device->workers, worker_task, &self);
+    if (job->parts > 1) {
+        hr_outbox_init(&outbox, job->device, self.stream->native, batch_size(job));
+        self.outbox = &outbox;
+    }
 
     run(&self);
 
     hr_crew_finish(&self.crew);
+    if (self.outbox) hr_outbox_destroy(self.outbox);
     hr_pool_return_stream(self.pool, self.stream);
     hr_condition_destroy(&self.changed);
     hr_mutex_destroy(&self.lock);

@@ -1,5 +1,5 @@
-/* The pipeline that staged copies and loads share. Each thread takes the next chunk, starts it on one of its two
- * slots, and finishes the chunk on the other slot while the link works. */
+/* The pipeline that staged copies and loads share. Each thread takes the next chunk and starts it in one of its
+ * slots, while the link works on its earlier ones. It has two whole slots, or the parts of one. */
 #ifndef HR_TRANSFER_PIPELINE_H
 #define HR_TRANSFER_PIPELINE_H
 
@@ -21,6 +21,8 @@ typedef struct hr_job {
     size_t threads;
     size_t threads_when_waiting; /* see hr_lane_report() */
     hr_slot_need slots;
+    /* Optional, from hr_policy_slot_parts(): each chunk fits this share of a slot, and only uploads single rows. */
+    size_t parts;
 
     /* On any thread. `start` fills the slot, queues copies on it, or both; `finish`, which is optional, runs once those
      * copies are done. */

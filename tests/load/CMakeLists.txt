@@ -15,3 +15,8 @@ foreach(name ranges tensors storage)
     hr_add_test(load.${name}.${profile} PROFILE ${profile} COMMAND test_load_${name} auto)
   endforeach()
 endforeach()
+
+hr_add_test_program(load_batches SOURCES test_batches.c LIBRARIES hr_test_load)
+foreach(profile h100 mi300)
+  hr_add_test(load.batches.${profile} PROFILE ${profile} COMMAND test_load_batches auto)
+endforeach()

@@ -138,13 +138,21 @@ static void a_user_who_does_not_own_the_file_is_not_told_that_it_is_cached(void 
 #endif
 
 static void reads_that_wait_are_whole_chunks_and_get_many_more_threads(void **state) {
-    test_path file = pattern_file("weights", SIZE, 0);
+    test_path file = cold_file();
 
     (void)state;
     faults.sleep_us = 100000;
     assert_in_range(load_and_check(&file).readers, 16, 32);
     assert_in_range(faults.most_at_once, 16, 32);
     assert_in_range(faults.reads, 1, SIZE / (CHUNK - 8 * KIB) + 1);
+}
+
+static void so_do_reads_that_wait_in_a_file_that_seemed_cached(void **state) {
+    test_path file = pattern_file("weights", SIZE, 0);
+
+    (void)state;
+    faults.sleep_us = 20000;
+    assert_in_range(load_and_check(&file).readers, 16, 32);
 }
 
 static void a_hole_is_not_taken_for_cached(void **state) {
@@ -194,6 +202,7 @@ int main(int argc, char **argv) {
         load_test(what_is_cached_is_read_from_the_cache_and_stays),
         load_test(a_user_who_does_not_own_the_file_is_not_told_that_it_is_cached),
         load_test(reads_that_wait_are_whole_chunks_and_get_many_more_threads),
+        load_test(so_do_reads_that_wait_in_a_file_that_seemed_cached),
         load_test(a_hole_is_not_taken_for_cached),
         load_test(an_integrated_device_that_is_full_has_the_files_evicted_and_is_asked_again),
     };

@@ -77,7 +77,7 @@ def test_a_driver_failure_is_a_runtime_error_and_the_next_load_works(path):
     script = """
         import ctypes, sys, simulated_framework as simulated
         with simulated.Simulated() as framework:
-            symbol = b"cuMemcpyHtoDAsync_v2"
+            symbol = b"cuEventRecord"
             simulated.library.sim_fail_function(symbol, ctypes.c_uint64(2), 0, 0)
             try:
                 framework.load(sys.argv[1])
@@ -86,7 +86,7 @@ def test_a_driver_failure_is_a_runtime_error_and_the_next_load_works(path):
             print(len(framework.load(sys.argv[1])))
     """
     message, count = simulate(script, path)
-    assert "cuMemcpyHtoDAsync" in message and count == "5"
+    assert "cuEventRecord" in message and count == "5"
 
 
 def test_threads_that_race_to_open_a_device_share_one_handle():

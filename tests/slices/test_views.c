@@ -215,8 +215,8 @@ static void columns_share_reads_and_only_they_cross_the_link(void **state) {
     sim_reset();
     faults.reads = 0;
     assert_ok(load_one(&columns, arena));
-    assert_in_range(faults.reads + mapped.calls, 1, 8);
-    assert_in_range(sim_summarize().uploads, 0, 2);
+    assert_in_range(faults.reads + mapped.calls, 1, 9);
+    assert_in_range(sim_summarize().uploads, 0, 9);
     const unsigned char *bytes = arena_bytes();
     assert_guards(bytes + assert_holds(bytes, &columns), MIB);
 }

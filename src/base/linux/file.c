@@ -205,6 +205,16 @@ static bool known_absent(int descriptor, uint64_t offset) {
     return absent;
 }
 
+static hr_residence probe(int descriptor, uint64_t offset) {
+    char byte;
+    hr_io_part part = {.iov_base = &byte, .iov_len = 1};
+    ssize_t result = preadv2(descriptor, &part, 1, (off_t)offset, RWF_NOWAIT);
+
+    return result == 1 ? HR_CACHED : result < 0 && errno == EAGAIN ? HR_NOT_CACHED : HR_CANNOT_TELL;
+}
+
+bool hr_file_has_cached(int descriptor, uint64_t offset) { return probe(descriptor, offset) == HR_CACHED; }
+
 hr_residence hr_file_residence(int descriptor, uint64_t offset, size_t size) {
     /* Not the ends: their pages are shared with the neighbouring ranges, which may just have been evicted. */
     const uint64_t samples[] = {offset + size / 2, offset + size / 8, offset + size / 8 * 7};
@@ -212,12 +222,9 @@ hr_residence hr_file_residence(int descriptor, uint64_t offset, size_t size) {
     /* The probes below start a read, and find the page if that ends at once, as it does for a hole. */
     if (known_absent(descriptor, samples[0])) return HR_NOT_CACHED;
     for (size_t i = 0; i < HR_COUNT(samples); i++) {
-        char byte;
-        hr_io_part part = {.iov_base = &byte, .iov_len = 1};
+        hr_residence found = probe(descriptor, samples[i]);
 
-        ssize_t result = preadv2(descriptor, &part, 1, (off_t)samples[i], RWF_NOWAIT);
-
-        if (result != 1) return result < 0 && errno == EAGAIN ? HR_NOT_CACHED : HR_CANNOT_TELL;
+        if (found != HR_CACHED) return found;
     }
     return HR_CACHED;
 }
@@ -229,6 +236,8 @@ void hr_file_prefetch(int descriptor, uint64_t offset, size_t size) {
         void *mapping = mmap(NULL, HR_HUGE_PAGE, PROT_READ, MAP_SHARED, descriptor, (off_t)at);
 
         if (mapping == MAP_FAILED) return;
+        /* Or the fault would read the next huge page too, which is another thread's. */
+        madvise(mapping, HR_HUGE_PAGE, MADV_RANDOM);
         /* Unlike touching the page, this cannot raise a signal if the file has shrunk. */
         bool fetched = madvise(mapping, HR_HUGE_PAGE, MADV_HUGEPAGE) == 0 && madvise(mapping, 1, POPULATE_READ) == 0;
         munmap(mapping, HR_HUGE_PAGE);

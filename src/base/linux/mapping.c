@@ -3,17 +3,11 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "base/checked.h"
-#include "base/os_memory.h"
+bool hr_mapping_open(int descriptor, uint64_t size, hr_mapping *out) {
+    void *pages = mmap(NULL, size, PROT_READ, MAP_SHARED, descriptor, 0);
 
-bool hr_mapping_open(int descriptor, uint64_t offset, size_t size, hr_mapping *out) {
-    /* Widened to whole huge pages, each of which then takes one fault and not 32. */
-    uint64_t first = hr_round_down(offset, HR_HUGE_PAGE);
-    size_t length = hr_round_up(offset + size, HR_HUGE_PAGE) - first;
-    void *pages = mmap(NULL, length, PROT_READ, MAP_SHARED, descriptor, (off_t)first);
-
-    *out =
-        (hr_mapping){.pages = pages == MAP_FAILED ? NULL : pages, .size = length, .offset = first, .process = getpid()};
+    *out = (hr_mapping){.pages = pages == MAP_FAILED ? NULL : pages, .size = size, .process = getpid()};
+    if (out->pages) madvise(pages, size, MADV_DONTFORK);
     return out->pages != NULL;
 }
 
@@ -23,6 +17,10 @@ bool hr_mapping_gather(const hr_mapping *mapping, const hr_io_part *parts, size_
     /* The kernel pins the pages of each remote part, at the price of a system call, and just copies from the local
      * ones. So this writes to ourselves; reading from ourselves takes three times as long. */
     return process_vm_writev(mapping->process, parts, count, &whole, 1, 0) == (ssize_t)size;
+}
+
+void hr_mapping_drop(const hr_mapping *mapping, uint64_t offset, size_t size) {
+    madvise(mapping->pages + offset, size, MADV_DONTNEED);
 }
 
 void hr_mapping_close(hr_mapping *mapping) {

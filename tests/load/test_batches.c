@@ -1,0 +1,105 @@
+/* Loads from memory, whose threads cut one slot each into parts and send their copies together. */
+#include "control.h"
+#include "driver/vendor/cuda.h"
+#include "fixture.h"
+
+#define SIZE (2 * MIB)
+#define BATCH "cuMemcpyBatchAsync_v2"
+
+static bool has_batches(void) { return hr_device_describe(device)->kind == HR_DEVICE_CUDA; }
+
+static test_path cached_file(void) {
+    if (BY_SYSTEM(false, true)) skip_because("Windows does not say what its cache holds");
+    return pattern_file("weights", SIZE, 0);
+}
+
+static hr_status load_from(const test_path *file, size_t offset) {
+    hr_range range = {.path = file->text, .offset = offset, .size = SIZE - offset, .span = arena_at(0, SIZE - offset)};
+
+    return hr_load_ranges(device, &range, 1, NULL);
+}
+
+static void load_and_check(const test_path *file, size_t offset) {
+    assert_ok(load_from(file, offset));
+    assert_span_holds(arena_at(0, SIZE - offset), 0, offset);
+}
+
+static void a_thread_pins_one_slot_and_copies_share_calls(void **state) {
+    test_path file = cached_file();
+
+    (void)state;
+    faults.no_threads = true;
+    sim_reset();
+    assert_ok(load_from(&file, 0));
+    assert_int_equal(usage_now().staging, CHUNK);
+    uint64_t uploads = sim_summarize().uploads;
+    assert_in_range(uploads, (has_batches() ? 4 : 2) * SIZE / CHUNK, 5 * SIZE / CHUNK);
+    if (has_batches()) assert_in_range(sim_count(SIM_COPY), 1, uploads * 3 / 4);
+    assert_int_equal(sim_summarize().uploaded_bytes, SIZE);
+}
+
+static void the_bytes_may_lie_anywhere_in_a_cache_line(void **state) {
+    test_path file = cached_file();
+
+    (void)state;
+    for (size_t offset = 0; offset < 72; offset += 7) load_and_check(&file, offset);
+}
+
+static void thousands_of_small_copies_all_arrive(void **state) {
+    enum { RANGES = 8000, EACH = 100 };
+    static hr_range ranges[RANGES];
+    test_path file = cached_file();
+
+    (void)state;
+    for (size_t i = 0; i < RANGES; i++) {
+        ranges[i] =
+            (hr_range){.path = file.text, .offset = i * EACH, .size = EACH, .span = arena_at(2 * i * EACH, EACH)};
+    }
+    assert_ok(hr_load_ranges(device, ranges, RANGES, NULL));
+    const unsigned char *bytes = arena_bytes();
+    for (size_t i = 0; i < RANGES; i++, bytes += 2 * (size_t)EACH) {
+        assert_true(holds_pattern(bytes, EACH, 0, i * EACH));
+        assert_guards(bytes + EACH, EACH);
+    }
+}
+
+static void a_driver_that_refuses_batches_gets_single_copies(void **state) {
+    static const int refusals[] = {HR_CUDA_ERROR_INVALID_VALUE, HR_CUDA_ERROR_NOT_SUPPORTED};
+    test_path file = cached_file();
+
+    (void)state;
+    if (!has_batches()) skip_because("only CUDA has batches");
+    for (size_t i = 0; i < COUNT(refusals); i++) {
+        sim_reset();
+        sim_fail_function(BATCH, 1, SIM_FROM_THEN_ON, refusals[i]);
+        load_and_check(&file, i);
+        assert_true(sim_summarize().injected_failures > 0);
+    }
+    sim_reset();
+}
+
+static void a_failed_copy_leaves_none_running_and_no_event(void **state) {
+    test_path file = cached_file();
+
+    (void)state;
+    for (uint64_t nth = 1; nth <= 12; nth++) {
+        sim_fail(SIM_COPY, nth, SIM_ONCE);
+        assert_fails(load_from(&file, 0), HR_DRIVER_ERROR, "Memcpy");
+        assert_int_equal(sim_live().pending_operations, 0);
+        assert_int_equal(sim_live().events, usage_now().staging / CHUNK);
+        load_and_check(&file, nth);
+    }
+}
+
+int main(int argc, char **argv) {
+    const struct CMUnitTest tests[] = {
+        load_test(a_thread_pins_one_slot_and_copies_share_calls),
+        load_test(the_bytes_may_lie_anywhere_in_a_cache_line),
+        load_test(thousands_of_small_copies_all_arrive),
+        load_test(a_driver_that_refuses_batches_gets_single_copies),
+        load_test(a_failed_copy_leaves_none_running_and_no_event),
+    };
+
+    device_name = argv[argc - 1];
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
