@@ -6,7 +6,7 @@ import math
 import os
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
@@ -80,6 +80,12 @@ class Framework(ABC, Generic[Tensor]):
     device: str
     """The device's name in headrace, such as "hip:0"."""
     max_rank: int
+    group_size = 0
+    """The most bytes of tensors that `expect` is told of at once, or 0 if it has no use for them."""
+
+    def expect(self, sizes: Sequence[int]) -> None:
+        """Tensors of these sizes in bytes are about to be allocated."""
+        return
 
     def stream(self) -> int | None:
         """The native stream that the allocator orders its memory on."""

@@ -63,6 +63,9 @@ class _Batch(Generic[Tensor]):
 
     def _allocate(self) -> dict[str, Part]:
         parts = {}
+        sizes = [self._catalogue.entry(name).size for name in self._names]
+        if sum(sizes) <= self._framework.group_size:
+            self._framework.expect(sizes)
         for name in self._names:
             entry = self._catalogue.entry(name)
             if entry.size > 0:

@@ -1,13 +1,13 @@
 """PyTorch's devices, streams and allocator."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeAlias
 
 import torch
 
-from headrace import _native
+from headrace import _native, _torch_cache
 from headrace._loading import DTYPE_NAMES, Framework, Shape
 from headrace._native import HeadraceError
 
@@ -86,6 +86,10 @@ class Torch(Framework[torch.Tensor]):
         self.device = f"{_GPU_KIND}:{index}"
         _native.open_device(self.device)  # says what was looked for, where PyTorch would wrap a large index round
         self._target = torch.device("cuda", index)
+        self.group_size = _torch_cache.LARGEST_SEGMENT
+
+    def expect(self, sizes: Sequence[int]) -> None:
+        _torch_cache.stock(self._target, sizes)
 
     def stream(self) -> int | None:
         return None if self.device == "cpu" else torch.cuda.current_stream(self._target).cuda_stream

@@ -103,8 +103,10 @@ typedef struct tensor_maker {
     selection chosen;                /**< Borrowed. */
     const part_list *parts;          /**< Borrowed. */
     size_t made;                     /**< How many of `chosen` exist. */
-    void **addresses;                /**< By tensor number. */
-    PyObject *tensors;               /**< The dict of results, and the only reference to each. */
+    size_t expected;                 /**< How many of them the framework has been told of. */
+    size_t group_size;
+    void **addresses;  /**< By tensor number. */
+    PyObject *tensors; /**< The dict of results, and the only reference to each. */
     PyObject *allocators[DTYPE_SLOTS];
     PyObject *data_ptr_name;
     PyObject *nbytes_name;

@@ -105,6 +105,7 @@ bool maker_start(tensor_maker *maker, const hr_checkpoint *checkpoint, PyObject 
     maker->data_ptr_name = maker->tensors ? PyUnicode_InternFromString("data_ptr") : NULL;
     maker->nbytes_name = maker->data_ptr_name ? PyUnicode_InternFromString("nbytes") : NULL;
     if (!maker->nbytes_name || !take_size(PyObject_GetAttrString(framework, "max_rank"), &max_rank)) return false;
+    if (!take_size(PyObject_GetAttrString(framework, "group_size"), &maker->group_size)) return false;
 
     for (size_t i = 0; i < chosen.count; i++) {
         if (!check_tensor(maker, chosen.numbers[i], max_rank)) {
@@ -115,7 +116,32 @@ bool maker_start(tensor_maker *maker, const hr_checkpoint *checkpoint, PyObject 
     return true;
 }
 
+static bool announce_group(tensor_maker *maker) {
+    PyObject *sizes = PyList_New(0);
+    bool ok = sizes != NULL;
+
+    for (uint64_t room = maker->group_size; ok && maker->expected < maker->chosen.count; maker->expected++) {
+        tensor_part part = parts_find(maker->parts, maker->checkpoint, maker->chosen.numbers[maker->expected]);
+
+        if (part.into) continue;
+        if (part.size > room) break;
+        room -= part.size;
+        PyObject *size = PyLong_FromUnsignedLongLong(part.size);
+        ok = size && PyList_Append(sizes, size) == 0;
+        Py_XDECREF(size);
+    }
+    PyObject *result = ok ? PyObject_CallMethod(maker->framework, "expect", "(O)", sizes) : NULL;
+    Py_XDECREF(result);
+    Py_XDECREF(sizes);
+    return result != NULL;
+}
+
 bool maker_make_next(tensor_maker *maker) {
+    if (maker->group_size > 0 && maker->made >= maker->expected) {
+        maker->expected = maker->made;
+        if (!announce_group(maker)) return false;
+    }
+
     size_t number = maker->chosen.numbers[maker->made++];
     const hr_tensor_info *tensor = hr_checkpoint_tensor(maker->checkpoint, number);
     tensor_part part = parts_find(maker->parts, maker->checkpoint, number);

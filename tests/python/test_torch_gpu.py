@@ -99,6 +99,26 @@ def test_tensors_show_in_torchs_statistics_and_are_freed_one_by_one(path, alloca
     assert allocated() == 0
 
 
+def test_tensors_share_a_segment_and_a_second_load_adds_none(path, allocated):
+    def segments():
+        return torch.cuda.memory_stats()["segment.large_pool.allocated"]
+
+    before = segments()
+    for _ in range(2):
+        headrace.torch.load_file(path, "cuda")
+        assert segments() == before + 1
+
+
+def test_an_allocator_that_splits_no_large_segment_is_not_stocked(path):
+    script = """
+        import sys, torch, headrace.torch
+        tensors = headrace.torch.load_file(sys.argv[1], "cuda")
+        print(torch.cuda.memory_reserved())
+    """
+    reserved = run_python(script, path, PYTORCH_CUDA_ALLOC_CONF="max_split_size_mb:32", quiet=False)
+    assert int(reserved) == COUNT * SIZE
+
+
 def test_trim_gives_the_pinned_memory_back(path, expected):
     def usage():
         return headrace.memory_usage()["hip:0" if torch.version.hip else "cuda:0"]
