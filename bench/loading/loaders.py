@@ -158,7 +158,7 @@ LOADERS = {
     "safetensors-pread": Loader(_safetensors, (_PREAD,), (_PREAD,)),
     "fastsafetensors": Loader(
         _fastsafetensors,
-        warm=(_bounced(16, MIB // 2), _bounced(CORES, 2 * MIB), _bounced(HALF, 4 * MIB), _bounced(CORES, 4 * MIB)),
+        warm=(_bounced(16, MIB // 2), *(_bounced(CORES, size * MIB) for size in (1, 2, 4)), _bounced(HALF, 4 * MIB)),
         cold=(_bounced(16, MIB // 2, direct=True), _bounced(32, 2 * MIB, direct=True), _bounced(16, 4 * MIB), *_GDS),
     ),
     "instanttensor": Loader(
@@ -166,6 +166,7 @@ LOADERS = {
         warm=(
             _instant("MMAP"),
             _instant("MMAP", concurrency=CORES, chunk_size=4 * MIB, io_depth=2 * CORES),
+            _instant("MMAP", concurrency=CORES, chunk_size=MIB, io_depth=2 * CORES),
             _instant("URING_BUFFERED"),
             _instant("URING_BUFFERED", chunk_size=4 * MIB, io_depth=CORES + HALF),
         ),
