@@ -34,7 +34,8 @@ static void a_thread_pins_one_slot_and_copies_share_calls(void **state) {
     assert_int_equal(usage_now().staging, CHUNK);
     uint64_t uploads = sim_summarize().uploads;
     assert_in_range(uploads, (has_batches() ? 4 : 2) * SIZE / CHUNK, 5 * SIZE / CHUNK);
-    if (has_batches()) assert_in_range(sim_count(SIM_COPY), 1, uploads * 3 / 4);
+    /* Fewer calls would mean that a batch goes out only when the thread has no part left to fill. */
+    if (has_batches()) assert_in_range(sim_count(SIM_COPY), uploads / 3, uploads * 3 / 4);
     assert_int_equal(sim_summarize().uploaded_bytes, SIZE);
 }
 
@@ -43,6 +44,23 @@ static void the_bytes_may_lie_anywhere_in_a_cache_line(void **state) {
 
     (void)state;
     for (size_t offset = 0; offset < 72; offset += 7) load_and_check(&file, offset);
+}
+
+/* A part that starts late in its cache line would run into one that starts early. */
+static void parts_that_lie_differently_do_not_overlap(void **state) {
+    enum { RANGES = SIZE / CHUNK, EACH = CHUNK / 2 };
+    hr_range ranges[RANGES];
+    test_path file = cached_file();
+
+    (void)state;
+    faults.no_threads = true;
+    for (size_t i = 0; i < RANGES; i++) {
+        size_t offset = i * CHUNK + (i % 3 == 0 ? 56 : 0);
+
+        ranges[i] = (hr_range){.path = file.text, .offset = offset, .size = EACH, .span = arena_at(i * EACH, EACH)};
+    }
+    assert_ok(hr_load_ranges(device, ranges, RANGES, NULL));
+    for (size_t i = 0; i < RANGES; i++) assert_span_holds(ranges[i].span, 0, ranges[i].offset);
 }
 
 static void thousands_of_small_copies_all_arrive(void **state) {
@@ -91,13 +109,30 @@ static void a_failed_copy_leaves_none_running_and_no_event(void **state) {
     }
 }
 
+static void a_batch_that_no_event_marks_is_the_last_and_is_awaited(void **state) {
+    const char *record = has_batches() ? "cuEventRecord" : "hipEventRecord";
+    test_path file = cached_file();
+
+    (void)state;
+    faults.no_threads = true;
+    for (uint64_t nth = 1; nth <= 4; nth++) {
+        sim_reset();
+        sim_fail_function(record, nth, SIM_ONCE, 0);
+        assert_fails(load_from(&file, 0), HR_DRIVER_ERROR, record);
+        assert_int_equal(sim_count_function(record), nth);
+        assert_int_equal(sim_live().pending_operations, 0);
+    }
+}
+
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         load_test(a_thread_pins_one_slot_and_copies_share_calls),
         load_test(the_bytes_may_lie_anywhere_in_a_cache_line),
+        load_test(parts_that_lie_differently_do_not_overlap),
         load_test(thousands_of_small_copies_all_arrive),
         load_test(a_driver_that_refuses_batches_gets_single_copies),
         load_test(a_failed_copy_leaves_none_running_and_no_event),
+        load_test(a_batch_that_no_event_marks_is_the_last_and_is_awaited),
     };
 
     device_name = argv[argc - 1];

@@ -1,11 +1,13 @@
 """A framework is told of tensors before it allocates them, and PyTorch's cache is stocked for them."""
 
+import numpy as np
 import pytest
 import torch
 
 from headrace import _loading, _torch_cache
 from headrace._iterate import iterate_catalogue
 from headrace._numpy import NumPy
+from headrace._parts import Part
 from python_support import MIB, write
 
 
@@ -24,6 +26,16 @@ class Listening(NumPy):
         return lambda shape: (self.events.append(shape[0]), allocate(shape))[1]
 
 
+class ListeningOnAStream(Listening):
+    """Like a GPU's framework, for which reading ahead allocates on the caller's thread."""
+
+    def stream(self):
+        return 1
+
+    def fence(self):
+        return lambda: None
+
+
 def catalogue(tmp_path, sizes):
     entries = {f"t{number}": ("U8", [size]) for number, size in enumerate(sizes)}
     return _loading.Catalogue(write(tmp_path / "model.safetensors", entries))
@@ -33,6 +45,27 @@ def test_each_group_is_announced_just_before_its_tensors(tmp_path):
     framework = Listening()
     catalogue(tmp_path, [60, 40, 1, 500, 30, 30]).load(framework)
     assert framework.events == [[60, 40], 60, 40, [1], 1, [], 500, [30, 30], 30, 30]
+
+
+def test_a_tensor_with_a_destination_is_not_announced(tmp_path):
+    framework = Listening()
+    catalogue(tmp_path, [60, 90, 40]).load(framework, parts={"t1": Part(into=np.empty(90, np.uint8))})
+    assert framework.events == [[60, 40], 60, 40]
+
+
+def test_a_framework_with_no_group_size_is_told_nothing(tmp_path):
+    framework = Listening()
+    framework.group_size = 0
+    catalogue(tmp_path, [60, 40]).load(framework)
+    assert framework.events == [60, 40]
+
+
+@pytest.mark.parametrize(("size", "expected"), [(50, [[50, 50], 50, 50] * 2), (51, [51] * 4)])
+def test_reading_ahead_on_a_stream_announces_the_batches_that_fit_a_group(tmp_path, size, expected):
+    framework = ListeningOnAStream()
+    source = catalogue(tmp_path, [size] * 4)
+    assert len(list(iterate_catalogue(source, framework, source.tensors, 4 * size))) == 4
+    assert [event for event in framework.events if event != []] == expected
 
 
 def test_reading_ahead_announces_each_batch(tmp_path):
@@ -76,3 +109,10 @@ def test_the_cache_is_stocked_only_where_all_of_it_is_used(monkeypatch, sizes, f
     monkeypatch.setattr(torch, "empty", empty)
     _torch_cache.stock(torch.device("cuda", 0), sizes)
     assert asked == expected
+
+
+def test_an_allocator_without_statistics_is_not_stocked(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "memory_stats_as_nested_dict", lambda _: {})
+    monkeypatch.setattr(torch.cuda, "get_allocator_backend", lambda: "native")
+    monkeypatch.setattr(torch, "empty", lambda *_, **__: pytest.fail("it allocated"))
+    _torch_cache.stock(torch.device("cuda", 0), [2 * MIB] * 2)
