@@ -61,8 +61,10 @@ bool hr_win_make_folders(const char *path, SECURITY_ATTRIBUTES *security) {
     return made;
 }
 
+/* A removed file stays in its folder for as long as it is held. */
 static bool may_pass(DWORD code) {
-    return code == ERROR_SHARING_VIOLATION || code == ERROR_ACCESS_DENIED || code == ERROR_LOCK_VIOLATION;
+    return code == ERROR_SHARING_VIOLATION || code == ERROR_ACCESS_DENIED || code == ERROR_LOCK_VIOLATION ||
+           code == ERROR_DIR_NOT_EMPTY;
 }
 
 static bool persist(bool (*attempt)(HANDLE file, void *context), const char *path, void *context) {

@@ -72,28 +72,35 @@ hr_status hr_private_open(const char *path, hr_private_folder *out) {
 
 void hr_private_close(const hr_private_folder *folder) { hr_file_close(folder->descriptor); }
 
+typedef struct emptying {
+    const char *folder;
+    bool refused;
+} emptying;
+
 /* A link goes, and what it leads to stays. */
-static hr_status remove_entry(void *folder, const char *name) {
+static hr_status remove_entry(void *context, const char *name) {
     const DWORD kind = FILE_ATTRIBUTE_DIRECTORY | FILE_ATTRIBUTE_REPARSE_POINT;
+    emptying *self = context;
     WIN32_FILE_ATTRIBUTE_DATA facts;
     hr_path path;
 
-    if (hr_path_compose(folder, "/", name, &path) != HR_OK || !hr_win_attributes(path.text, &facts)) return HR_OK;
+    if (hr_path_compose(self->folder, "/", name, &path) != HR_OK || !hr_win_attributes(path.text, &facts)) return HR_OK;
     if ((facts.dwFileAttributes & kind) == FILE_ATTRIBUTE_DIRECTORY)
-        (void)hr_folder_list(path.text, remove_entry, path.text);
+        (void)hr_folder_list(path.text, remove_entry, &(emptying){.folder = path.text});
     wchar_t *wide = hr_win_path(path.text);
-    if (wide && !DeleteFileW(wide)) RemoveDirectoryW(wide);
+    if (!wide || (!DeleteFileW(wide) && !RemoveDirectoryW(wide))) self->refused = true;
     free(wide);
     return HR_OK;
 }
 
 void hr_private_remove_scratch(const hr_private_folder *folder) {
+    emptying work = {.folder = folder->path.text};
     hr_message message;
 
     hr_message_save(&message);
-    (void)hr_folder_list(folder->path.text, remove_entry, (void *)folder->path.text);
+    (void)hr_folder_list(work.folder, remove_entry, &work);
     hr_private_close(folder);
-    (void)hr_win_remove(folder->path.text);
+    if (!work.refused) (void)hr_win_remove(work.folder); /* else it would wait in vain */
     hr_message_restore(&message);
 }
 

@@ -199,6 +199,31 @@ static void offsets_pass_4_gib(void **state) {
     assert_int_equal(remove(path.text), 0);
 }
 
+static DWORD WINAPI close_soon(void *file) {
+    Sleep(200);
+    CloseHandle(file);
+    return 0;
+}
+
+/* As a compiler's console does with its log, for a moment after the compiler has ended. */
+static void a_scratch_folder_goes_though_a_file_in_it_is_still_held(void **state) {
+    hr_private_folder scratch;
+    hr_path path;
+    hr_path_kind kind;
+
+    (void)state;
+    assert_ok(hr_private_create_scratch(&scratch));
+    assert_ok(hr_private_path(&scratch, "log", &path));
+    HANDLE file = hr_win_open(path.text, GENERIC_WRITE, HR_SHARE_ALL, CREATE_NEW, 0);
+    assert_non_null(file);
+    HANDLE holder = CreateThread(NULL, 0, close_soon, file, 0, NULL);
+    hr_private_remove_scratch(&scratch);
+    assert_int_equal(WaitForSingleObject(holder, INFINITE), WAIT_OBJECT_0);
+    CloseHandle(holder);
+    assert_ok(hr_path_examine(scratch.path.text, &kind));
+    assert_int_equal(kind, HR_PATH_ABSENT);
+}
+
 /* mingw-w64's own fesetenv() leaves the SSE unit as it is. */
 static void a_cast_ignores_and_keeps_the_callers_rounding(void **state) {
     static const uint64_t shape[] = {2};
@@ -248,6 +273,7 @@ int main(void) {
         cmocka_unit_test(names_that_windows_would_misread_are_refused),
         cmocka_unit_test(a_failure_names_its_cause),
         cmocka_unit_test(offsets_pass_4_gib),
+        cmocka_unit_test(a_scratch_folder_goes_though_a_file_in_it_is_still_held),
         cmocka_unit_test(a_cast_ignores_and_keeps_the_callers_rounding),
     };
 
