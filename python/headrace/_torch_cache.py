@@ -11,8 +11,9 @@ import torch
 # PyTorch returns a segment to the driver only when all of its tensors are gone, so segments stay modest.
 LARGEST_SEGMENT = 512 << 20
 
-# Free memory above this is used up before any is added.
+# Free memory is used up before any is added, but for this much, and what rounding leaves at the end of each segment.
 _CRUMBS = 32 << 20
+_TAIL = 2 << 20
 
 # PyTorch's own: it rounds sizes up to the first, and keeps tensors of up to the second in a pool of their own.
 _GRAIN = 512
@@ -28,6 +29,7 @@ def stock(device: torch.device, sizes: Sequence[int]) -> None:
     with contextlib.suppress(RuntimeError, KeyError):
         stats = torch.cuda.memory_stats_as_nested_dict(device)
         free = stats["reserved_bytes"]["large_pool"]["current"] - stats["allocated_bytes"]["large_pool"]["current"]
+        crumbs = _CRUMBS + _TAIL * stats["segment"]["large_pool"]["current"]
         splits_any_segment = stats["max_split_size"] < 0
-        if free <= _CRUMBS and splits_any_segment:
+        if free <= crumbs and splits_any_segment:
             torch.empty(sum(large), dtype=torch.uint8, device=device)

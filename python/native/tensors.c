@@ -137,12 +137,14 @@ static bool announce_group(tensor_maker *maker) {
 }
 
 bool maker_make_next(tensor_maker *maker) {
-    if (maker->group_size > 0 && maker->made >= maker->expected) {
-        maker->expected = maker->made;
+    size_t position = maker->made++;
+
+    if (maker->group_size > 0 && position >= maker->expected) {
+        maker->expected = position;
         if (!announce_group(maker)) return false;
     }
 
-    size_t number = maker->chosen.numbers[maker->made++];
+    size_t number = maker->chosen.numbers[position];
     const hr_tensor_info *tensor = hr_checkpoint_tensor(maker->checkpoint, number);
     tensor_part part = parts_find(maker->parts, maker->checkpoint, number);
     PyObject *name = PyUnicode_FromStringAndSize(tensor->name.data, (Py_ssize_t)tensor->name.size);

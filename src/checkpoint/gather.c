@@ -221,7 +221,8 @@ hr_status hr_gather_run(const hr_gather *gather, bool *resident) {
         hr_file_prefetch(source->cached, first, end - first);
     }
     self.widest_gap = widest_gap(method, *resident);
-    if (should_map(&self, method, *resident, end - first)) self.mapping = hr_load_source_map(source, first);
+    if (should_map(&self, method, *resident, end - first))
+        self.mapping = hr_load_source_map(source, first, end - first);
 
     hr_status status = casts ? read_and_cast(&self, gather) : read_packed(&self, gather->out, size);
     if (source->spares_cache && !*resident) hr_file_evict(source->cached, first, end - first);

@@ -141,6 +141,7 @@ static bool looks_resident(hr_loader *loader) {
     for (uint64_t i = 0; i < SAMPLES; i++) {
         uint64_t at = step / 2 + i * step;
 
+        if (i > 0 && at - passed < item->size) continue;
         while (at - passed >= item->size) passed += item++->size;
         if (!hr_load_source_is_resident(&loader->sources[item->source], item->offset,
                                         item->pattern ? item->pattern->run : item->size)) {

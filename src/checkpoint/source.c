@@ -6,8 +6,10 @@
 #include "base/error.h"
 #include "base/os_memory.h"
 
-/* Unmapping interrupts every thread, so a mapping's pages are dropped this many bytes at a time, and as far behind. */
-enum { DROP_STEP = 32 * HR_MIB };
+/* Unmapping interrupts every thread, so a mapping's pages are dropped in large steps, behind the chunks that other
+ * threads are likely to be reading. Each drop sweeps some earlier steps again, for what a straggler has brought back.
+ */
+enum { DROP_STEP = 32 * HR_MIB, CHUNKS_BEHIND = 16, SWEEP = 16 * DROP_STEP };
 
 void hr_load_source_init(hr_load_source *source, const char *path, int descriptor) {
     *source = (hr_load_source){.path = path, .borrowed = path ? -1 : descriptor, .cached = -1, .direct = -1};
@@ -113,16 +115,18 @@ hr_status hr_load_source_end_chunk(hr_load_source *source) {
     return status;
 }
 
-const hr_mapping *hr_load_source_map(hr_load_source *source, uint64_t offset) {
+const hr_mapping *hr_load_source_map(hr_load_source *source, uint64_t offset, uint64_t extent) {
+    uint64_t end = hr_round_down(offset - hr_min(offset / CHUNKS_BEHIND, extent) * CHUNKS_BEHIND, DROP_STEP);
+
     hr_lock(&source->lock);
     if (!source->mapping_tried) (void)hr_mapping_open(source->cached, source->identity.size, &source->mapping);
     source->mapping_tried = true;
-    uint64_t begin = source->dropped;
-    uint64_t end = hr_round_down(offset - hr_min(offset, DROP_STEP), DROP_STEP);
-    source->dropped = hr_max(begin, end);
+    uint64_t begin = source->dropped - hr_min(source->dropped, SWEEP);
+    bool drops = end > source->dropped;
+    if (drops) source->dropped = end;
     hr_unlock(&source->lock);
 
     if (!source->mapping.pages) return NULL;
-    if (end > begin) hr_mapping_drop(&source->mapping, begin, end - begin);
+    if (drops) hr_mapping_drop(&source->mapping, begin, end - begin);
     return &source->mapping;
 }

@@ -40,7 +40,7 @@ bool hr_load_source_is_resident(hr_load_source *source, uint64_t offset, uint64_
 hr_status hr_load_source_begin_chunk(hr_load_source *source, bool spare_cache);
 hr_status hr_load_source_end_chunk(hr_load_source *source);
 
-/* Between those two: the whole file, mapped, or NULL. `offset` is where the chunk begins. Thread-safe. */
-const hr_mapping *hr_load_source_map(hr_load_source *source, uint64_t offset);
+/* Between those two: the whole file, mapped, or NULL. The chunk spans `extent` bytes from `offset`. Thread-safe. */
+const hr_mapping *hr_load_source_map(hr_load_source *source, uint64_t offset, uint64_t extent);
 
 #endif

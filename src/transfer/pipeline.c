@@ -243,8 +243,8 @@ static size_t batch_size(const hr_job *job) {
     const hr_policy *policy = &job->device->policy;
     size_t share = hr_min(thread_count(job), policy->most_slots) * policy->chunk_size / BATCHES_IN_SLOTS;
 
-    /* Chunks fall a little short of their part. */
-    return job->device->context->has_batches ? share - share / 16 : 1;
+    /* Chunks fall a little short of their part. Without batches, waiting saves only events for the smallest copies. */
+    return job->device->context->has_batches ? share - share / 16 : policy->chunk_size / job->parts / 2;
 }
 
 static void run(pipeline *self) {

@@ -87,7 +87,8 @@ def test_a_failure_to_expect_fails_the_load(tmp_path):
     [
         ([2 * MIB + 1, MIB, 3 * MIB], 0, -1, "native", [5 * MIB + 512]),
         ([2 * MIB, MIB], 0, -1, "native", []),
-        ([2 * MIB] * 2, 33 * MIB, -1, "native", []),
+        ([2 * MIB] * 2, 52 * MIB, -1, "native", [4 * MIB]),
+        ([2 * MIB] * 2, 53 * MIB, -1, "native", []),
         ([2 * MIB] * 2, 0, 32 * MIB, "native", []),
         ([2 * MIB] * 2, 0, -1, "cudaMallocAsync", []),
     ],
@@ -102,6 +103,7 @@ def test_the_cache_is_stocked_only_where_all_of_it_is_used(monkeypatch, sizes, f
     stats = {
         "reserved_bytes": {"large_pool": {"current": 64 * MIB}},
         "allocated_bytes": {"large_pool": {"current": 64 * MIB - free}},
+        "segment": {"large_pool": {"current": 10}},
         "max_split_size": max_split_size,
     }
     monkeypatch.setattr(torch.cuda, "memory_stats_as_nested_dict", lambda _: stats)
