@@ -209,8 +209,21 @@ static hr_status capture(world *self) {
     return status;
 }
 
+/* HIP leaves the streams of a failed capture in it, and the calls that free them may have failed too. */
+static void replace_if_stranded(world *self, hr_stream **stream) {
+    if (faults_met() < 2 || hr_device_describe(self->device)->kind != HR_DEVICE_HIP) return;
+    if (hr_stream_synchronize(*stream) == HR_OK) return;
+    hr_stream_destroy(*stream);
+    EXPECT(hr_stream_create(self->device, stream) == HR_OK && hr_matmul_prepare(*stream) == HR_OK);
+}
+
 static hr_status capture_and_launch(world *self) {
-    RETRY(capture(self));
+    if (capture(self) != HR_OK) {
+        if (!goes_on()) return HR_CANCELLED;
+        replace_if_stranded(self, &self->other);
+        replace_if_stranded(self, &self->stream);
+        TRY(capture(self));
+    }
     STEP(hr_graph_launch(self->graph, self->other));
     STEP(hr_stream_synchronize(self->other));
     EXPECT(all_are((hr_span){hr_pinned_data(self->pinned), BYTES, NULL}, 25));

@@ -174,6 +174,8 @@ static void a_child_forked_at_any_point_goes_on_with_the_cpu_and_is_refused_a_gp
     const hr_driver_info *driver = NULL;
 
     (void)state;
+    if (!on_gpu() && getenv("HEADRACE_TEST_EMULATOR"))
+        skip_because("qemu-user cannot start threads in the child of a process that has several");
     countdown = 0;
     if (on_gpu()) assert_ok(hr_driver_probe(device_name[0] == 'c' ? HR_DEVICE_CUDA : HR_DEVICE_HIP, &driver));
     for (size_t i = 0; scenario_at(i); i++) {
