@@ -75,7 +75,9 @@ static void check_cache_stays_empty(bool refuse_open, bool refuse_read) {
     reopen_with((hr_settings){.integrated = HR_ON});
     faults.refuse_direct_open = refuse_open;
     faults.refuse_direct_read = refuse_read;
-    assert_int_equal(load_and_check(&file).bytes_past_cache, SIZE - 13);
+    /* With large pages, a plain read of the chunk before it may have cached all of the short last one. */
+    size_t from_cache = refuse_open || refuse_read ? SIZE / 16 : 0;
+    assert_in_range(load_and_check(&file).bytes_past_cache, SIZE - 13 - from_cache, SIZE - 13);
     assert_cached(&file, 0, SIZE / 16);
     assert_int_equal(faults.direct_reads > 0, !refuse_open && !refuse_read);
 }
