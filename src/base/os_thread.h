@@ -42,7 +42,8 @@ void hr_wake_all(hr_condition *condition);
 bool hr_thread_start(hr_thread *thread, void *(*run)(void *), void *argument);
 void hr_thread_join(hr_thread thread);
 
-/* `at_thread_end` gets a thread's value, if it set one. */
+/* `at_thread_end` gets a thread's value, if it set one. It may start a thread but not wait for that one: Windows may
+ * hold it back until this one has ended. */
 bool hr_thread_key_create(hr_thread_key *key, void (*at_thread_end)(void *));
 bool hr_thread_key_set(hr_thread_key key, void *value);
 

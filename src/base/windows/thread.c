@@ -21,7 +21,6 @@ static const uint64_t millisecond = 1000000;
 
 static hr_mutex state_lock = HR_MUTEX_INIT;
 static atomic_bool exiting;
-static _Thread_local bool ending;
 static _Thread_local uint64_t sleeps;
 
 void hr_mutex_init(hr_mutex *mutex) { InitializeSRWLock((SRWLOCK *)mutex); }
@@ -63,9 +62,8 @@ static unsigned __stdcall enter(void *argument) {
     return 0;
 }
 
-/* A thread that is ending may hold a lock of the system's that a new one needs before it can run. */
 bool hr_thread_start(hr_thread *thread, void *(*run)(void *), void *argument) {
-    hr_thread started = ending || RtlDllShutdownInProgress() ? NULL : malloc(sizeof *started);
+    hr_thread started = RtlDllShutdownInProgress() ? NULL : malloc(sizeof *started);
 
     if (!started) return false;
     *started = (struct hr_started_thread){.run = run, .argument = argument};
@@ -99,11 +97,9 @@ static void NTAPI at_end(void *argument) {
     key_values *values = argument;
 
     if (!values || RtlDllShutdownInProgress()) return;
-    ending = true;
     for (unsigned key = 0; values->thread == GetCurrentThreadId() && key < MOST_KEYS; key++) {
         if (values->of[key]) handlers[key](values->of[key]);
     }
-    ending = false;
     if (FlsGetValue(slot) == values) FlsSetValue(slot, NULL);
     free(values);
 }
