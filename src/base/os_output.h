@@ -34,6 +34,9 @@ bool hr_output_try_lock(hr_output_folder *folder);
 /* A link counts as a file, wherever it leads. */
 hr_status hr_output_examine(const hr_output_folder *folder, const char *name, hr_path_kind *out);
 
+/* Whether no read of it could work: it is forbidden, or a link in a loop or to something that is no file. */
+bool hr_output_is_barred(const hr_output_folder *folder, const char *name);
+
 /* Gives the file `from` the further name `to`. `*linked` is false where the file system has no hard links. */
 hr_status hr_output_link(const hr_output_folder *folder, const char *from, const char *to, bool *linked);
 

@@ -20,8 +20,8 @@ typedef struct change {
     bool index_placed;
 } change;
 
-/* A damaged index is replaced like any other, but cannot say which files are its shards. One that the system fails
- * to read stops the save, which would leave those behind for good. */
+/* A damaged or forbidden index is replaced like any other, but cannot say which files are its shards. One that the
+ * system fails to read this time stops the save, which would leave those behind for good. */
 static hr_status read_old_index(change *self) {
     hr_path path = hr_output_route(&self->set->folder, self->set->index.text);
     hr_message message;
@@ -32,7 +32,13 @@ static hr_status read_old_index(change *self) {
     if (status == HR_OK) status = hr_index_read(&source, &self->old);
     hr_source_close(&source);
     self->old.path = NULL;
-    if (status == HR_OUT_OF_MEMORY || status == HR_IO_ERROR) return status;
+    if (status == HR_OUT_OF_MEMORY) return status;
+    if (status == HR_IO_ERROR && !hr_output_is_barred(&self->set->folder, self->set->index.text)) {
+        if (strncmp(hr_last_error(), path.text, strlen(path.text)) != 0) return status;
+        /* The route means nothing to the caller. */
+        return hr_fail(status, "%s%s", hr_output_path(&self->set->folder, self->set->index.text).text,
+                       hr_last_error() + strlen(path.text));
+    }
     if (status != HR_OK) self->old.shards.count = 0;
     hr_message_restore(&message);
     return HR_OK;

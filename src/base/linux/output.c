@@ -132,6 +132,13 @@ hr_status hr_output_examine(const hr_output_folder *folder, const char *name, hr
     return HR_OK;
 }
 
+bool hr_output_is_barred(const hr_output_folder *folder, const char *name) {
+    struct stat facts;
+
+    if (fstatat(folder->descriptor, name, &facts, 0) != 0) return errno == EACCES || errno == ELOOP;
+    return !S_ISREG(facts.st_mode) || (faccessat(folder->descriptor, name, R_OK, AT_EACCESS) != 0 && errno == EACCES);
+}
+
 hr_status hr_output_link(const hr_output_folder *folder, const char *from, const char *to, bool *linked) {
     *linked = linkat(folder->descriptor, from, folder->descriptor, to, 0) == 0;
     if (*linked || errno == EPERM || errno == EOPNOTSUPP || errno == ENOSYS || errno == EMLINK) return HR_OK;

@@ -96,6 +96,13 @@ hr_status hr_output_examine(const hr_output_folder *folder, const char *name, hr
     return HR_OK;
 }
 
+bool hr_output_is_barred(const hr_output_folder *folder, const char *name) {
+    HANDLE file = hr_win_open(hr_output_route(folder, name).text, GENERIC_READ, HR_SHARE_ALL, OPEN_EXISTING, 0);
+
+    hr_win_close(file);
+    return !file && (GetLastError() == ERROR_ACCESS_DENIED || GetLastError() == ERROR_CANT_RESOLVE_FILENAME);
+}
+
 static bool is_unsupported(DWORD code) {
     return code == ERROR_INVALID_FUNCTION || code == ERROR_NOT_SUPPORTED || code == ERROR_INVALID_PARAMETER ||
            code == ERROR_ACCESS_DENIED;
