@@ -17,15 +17,12 @@ _NOT_HERE = "No such file or folder, so it was taken for a Hugging Face repo id"
 _NAME = re.compile(r"\w([\w.-]{0,94}\w)?", re.ASCII)
 _SUFFIXES = (".safetensors", ".gguf", ".json", ".bin", ".pt", ".pth", ".ckpt")
 _INDEXES = ("*.safetensors.index.json", "*.safetensors.index.*.json")
-_VARIANT_INDEX = re.compile(r"(.*\.safetensors)\.index\..*\.json")
+_PLAIN = (*_INDEXES, "*.safetensors", "*.gguf")
+_VARIANT = re.compile(r"(.*)\.safetensors\.index\..*\.json|(.*)\.[^.]*\.safetensors")
 _SHARD = "*[0-9]-of-[0-9]*.safetensors"
 _GGUF_PART = re.compile(r"-\d{5}(-of-\d{5}\.gguf)$", re.IGNORECASE)
-_USUAL = (
-    "model.safetensors",
-    "model.safetensors.index.json",
-    "diffusion_pytorch_model.safetensors.index.json",
-    "diffusion_pytorch_model.safetensors",
-)
+_TRANSFORMERS = ("model.safetensors", "model.safetensors.index.json")
+_DIFFUSERS = ("diffusion_pytorch_model.safetensors.index.json", "diffusion_pytorch_model.safetensors")
 
 
 def _split(path: str) -> tuple[str, str] | None:
@@ -34,7 +31,7 @@ def _split(path: str) -> tuple[str, str] | None:
         parts = path.removeprefix(_SCHEME).rstrip("/").split("/")
     else:
         parts = path.split("/")
-        if os.path.lexists(parts[0]) or any(part.lower().endswith(_SUFFIXES) for part in parts[:2]):
+        if os.path.lexists(parts[0]) or any(part.endswith(_SUFFIXES) for part in parts[:2]):
             return None
     if not all(_NAME.fullmatch(part) for part in parts[:2]) or any(part in ("", ".", "..") for part in parts):
         return None
@@ -49,6 +46,32 @@ def _any_case(names: list[str], lower: str) -> str | None:
     """The only one whose last component is `lower` but for its case."""
     found = [name for name in names if posixpath.basename(name).lower() == lower]
     return found[0] if len(found) == 1 else None
+
+
+def _either(names: list[str], usual: tuple[str, str]) -> str | None:
+    exact = [name for wanted in usual for name in names if posixpath.basename(name) == wanted]
+    return exact[0] if exact else _any_case(names, usual[0]) or _any_case(names, usual[1])
+
+
+def _is_shard(name: str) -> bool:
+    return fnmatchcase(posixpath.basename(name).lower(), _SHARD)
+
+
+def _candidates(names: list[str]) -> list[str]:
+    """The indexes, or else the safetensors files, or else the first part of each GGUF model."""
+    return (
+        [name for name in names if _is_index(name)]
+        or [name for name in names if name.lower().endswith(".safetensors")]
+        or sorted({_GGUF_PART.sub(r"-00001\1", name) for name in names if name.lower().endswith(".gguf")})
+    )
+
+
+def _prefer_full_weights(names: list[str], name: str) -> str:
+    variant = _VARIANT.fullmatch(posixpath.basename(name).lower())
+    if not variant:
+        return name
+    single = f"{variant[1] or variant[2]}.safetensors"
+    return _any_case(names, single) or _any_case(names, f"{single}.index.json") or name
 
 
 def _read_json(path: str, key: str) -> Any:
@@ -78,31 +101,27 @@ class _Repo:
         named = _read_json(self.fetch(config), "transformers_weights") if config in here else None
         if isinstance(named, str) and posixpath.join(folder, named) in self.files:
             return posixpath.join(folder, named)
-        exact = [posixpath.join(folder, usual) for usual in _USUAL]
-        for found in exact + [_any_case(here, usual) for usual in _USUAL]:
-            if found is not None and found in here:
-                return found
+        plain = _candidates([name for name in here if any(fnmatchcase(name, pattern) for pattern in _PLAIN)])
+        only = plain[0] if len(plain) == 1 and not _is_shard(plain[0]) else None
+        usual = _either(here, _TRANSFORMERS) or (None if only and _is_index(only) else _either(here, _DIFFUSERS))
+        if usual:
+            return usual
+        if only:
+            return _prefer_full_weights(here, only)
         where = posixpath.join(self._repo, folder).rstrip("/")
-        indexes = [name for name in here if _is_index(name)]
-        files = [name for name in here if name.lower().endswith(".safetensors")]
-        whole = [name for name in files if not fnmatchcase(posixpath.basename(name).lower(), _SHARD)]
-        if not indexes and whole != files:
+        choices = _candidates(here)
+        whole = [name for name in choices if not _is_shard(name)]
+        if whole != choices:
             others = f"{whole}, which can be named, and " if whole else ""
             lack = f"{self._holder} has {others}numbered shards without their index at"
             raise FileNotFoundError(errno.ENOENT, lack, where)
-        choices = (
-            indexes
-            or whole
-            or sorted({_GGUF_PART.sub(r"-00001\1", name) for name in here if name.lower().endswith(".gguf")})
-        )
         if len(choices) > 1:
             advice = f"so add one of these to {self._repo}/: {choices}"
             raise HeadraceError(f"{printable(where)} holds several checkpoints, {advice}")
         if not choices:
             lack = f"{self._holder} has no safetensors file, shard index or GGUF file at"
             raise FileNotFoundError(errno.ENOENT, lack, where)
-        variant = _VARIANT_INDEX.fullmatch(posixpath.basename(choices[0]).lower())
-        return (variant and _any_case(here, variant[1])) or choices[0]
+        return _prefer_full_weights(here, choices[0])
 
     def companions(self, name: str) -> list[str]:
         """The other files that a checkpoint is made of."""

@@ -12,12 +12,13 @@
 
 enum { LONGEST_NAME = 1024 }; /* file systems stop at 255 characters */
 
-typedef enum entry_kind { INDEX, SHARD, TENSORS, PICKLE, GGUF, LATER_GGUF_PART } entry_kind;
+typedef enum entry_kind { INDEX, SHARD, TENSORS, GGUF, LATER_GGUF_PART, PICKLE } entry_kind;
 
 typedef struct folder_entry {
     hr_text name;
     const char *lower; /* the name in lower case */
     entry_kind kind;
+    bool plain; /* its suffix is in lower case */
     bool used;
 } folder_entry;
 
@@ -70,6 +71,7 @@ static hr_status add_entry(void *context, const char *name) {
         folder_entry *entry = hr_list_push(&folder->entries, sizeof *entry);
         if (!entry) return hr_fail_memory(folder->path);
         *entry = (folder_entry){.name = text, .lower = kept.data, .kind = patterns[i].kind};
+        entry->plain = fnmatch(patterns[i].pattern, name, FNM_PERIOD) == 0;
         if (entry->kind == TENSORS && is_numbered(lower)) entry->kind = SHARD;
         return HR_OK;
     }
@@ -96,19 +98,43 @@ static const char *find_any_case(const hr_folder *folder, const char *lower) {
     return found;
 }
 
-/* For a variant's index, NAME.safetensors.index.fp16.json, the full weights NAME.safetensors if they are there.
+/* For a variant, NAME.fp16.safetensors or NAME.safetensors.index.fp16.json, the full weights if they are there.
  * Any other name comes back as it is. */
 static const char *prefer_full_weights(const hr_folder *folder, const char *name) {
-    static const char suffix[] = ".safetensors";
-    char lower[LONGEST_NAME + 1];
+    static const char single[] = ".safetensors";
+    static const char index[] = ".safetensors.index.json";
+    char lower[LONGEST_NAME + sizeof index];
 
     make_lower(hr_text_of(name), lower);
-    char *rest = strstr(lower, ".safetensors.index.");
-    if (!rest || strcmp(rest, ".safetensors.index.json") == 0) return name;
-    rest[strlen(suffix)] = '\0';
+    char *rest = strstr(lower, single);
+    if (!rest || strcmp(rest, index) == 0) return name;
+    if (strcmp(rest, single) == 0) {
+        *rest = '\0';
+        rest = strrchr(lower, '.');
+    } else if (strstr(rest, ".safetensors.index.") != rest) {
+        rest = NULL;
+    }
+    if (!rest) return name;
 
+    memcpy(rest, single, sizeof single);
     const char *full = find_any_case(folder, lower);
+    memcpy(rest, index, sizeof index);
+    if (!full) full = find_any_case(folder, lower);
     return full ? full : name;
+}
+
+/* The only plain entry of the first kind, in the order of entry_kind, that has any. NULL if that is a shard. */
+static const folder_entry *find_only_plain(const hr_folder *folder) {
+    const folder_entry *entries = folder->entries.items;
+    const folder_entry *first = NULL;
+    bool alone = false;
+
+    for (size_t i = 0; i < folder->entries.count; i++) {
+        if (!entries[i].plain || entries[i].kind > GGUF || (first && entries[i].kind > first->kind)) continue;
+        alone = !first || entries[i].kind < first->kind;
+        first = &entries[i];
+    }
+    return alone && first->kind != SHARD ? first : NULL;
 }
 
 /* The unused entries of some kinds. */
@@ -174,17 +200,27 @@ static hr_status choose_the_only_one(const hr_folder *folder, const char **name)
     return HR_OK;
 }
 
+/* Exact names come first, as those are the ones that a save writes and removes. */
+static const char *find_either(const hr_folder *folder, const char *first, const char *second) {
+    if (find_entry(folder, first)) return first;
+    if (find_entry(folder, second)) return second;
+
+    const char *name = find_any_case(folder, first);
+    return name ? name : find_any_case(folder, second);
+}
+
 static hr_status choose_name(hr_folder *folder, hr_checkpoint *checkpoint, const char **name) {
-    static const char *const usual[] = {"model.safetensors", "model.safetensors.index.json",
-                                        "diffusion_pytorch_model.safetensors.index.json",
-                                        "diffusion_pytorch_model.safetensors"};
+    const folder_entry *only = find_only_plain(folder);
     const char *config;
 
     HR_TRY(hr_path_join(&folder->arena, hr_text_of(folder->path), "config.json", &config));
     HR_TRY(hr_config_weights(config, checkpoint, &folder->arena, name));
-    /* Exact names come first, as those are the ones that a save writes and removes. */
-    for (size_t i = 0; !*name && i < HR_COUNT(usual); i++) *name = find_entry(folder, usual[i]) ? usual[i] : NULL;
-    for (size_t i = 0; !*name && i < HR_COUNT(usual); i++) *name = find_any_case(folder, usual[i]);
+    if (!*name) *name = find_either(folder, "model.safetensors", "model.safetensors.index.json");
+    if (!*name && !(only && only->kind == INDEX)) {
+        *name = find_either(folder, "diffusion_pytorch_model.safetensors.index.json",
+                            "diffusion_pytorch_model.safetensors");
+    }
+    if (!*name && only) *name = prefer_full_weights(folder, only->name.data);
     return *name ? HR_OK : choose_the_only_one(folder, name);
 }
 
@@ -235,6 +271,13 @@ hr_status hr_folder_warn_of_strays(hr_folder *folder, hr_checkpoint *checkpoint)
     if (strays.count == 0) return HR_OK;
     return hr_catalogue_warn(checkpoint, "%s is the checkpoint, and other files in the folder are ignored: %s",
                              folder->choice, strays.names);
+}
+
+hr_status hr_folder_point_to_others(hr_folder *folder, hr_status status) {
+    mark_used(folder, folder->choice);
+
+    selection others = select_entries(folder, TENSORS, TENSORS);
+    return others.count > 0 ? hr_fail(status, "%s; the folder also holds %s", hr_last_error(), others.names) : status;
 }
 
 bool hr_folder_has_moved_on(const hr_folder *folder, hr_checkpoint *checkpoint) {

@@ -18,6 +18,9 @@ void hr_folder_free(hr_folder *folder);
 /* Once the choice has been read, warns of the folder's tensor files and indexes that played no part. */
 hr_status hr_folder_warn_of_strays(hr_folder *folder, hr_checkpoint *checkpoint);
 
+/* After the choice has failed with `status`, adds the folder's unnumbered tensor files to the message. */
+hr_status hr_folder_point_to_others(hr_folder *folder, hr_status status);
+
 /* Whether the folder would now give another choice. It may set a message. */
 bool hr_folder_has_moved_on(const hr_folder *folder, hr_checkpoint *checkpoint);
 

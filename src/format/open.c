@@ -53,6 +53,7 @@ static hr_status read_folder(hr_checkpoint *checkpoint, const char *path) {
         hr_message_save(&message);
         checkpoint->overtaken = hr_folder_has_moved_on(&folder, checkpoint);
         hr_message_restore(&message);
+        status = hr_folder_point_to_others(&folder, status);
     }
     hr_folder_free(&folder);
     return status;

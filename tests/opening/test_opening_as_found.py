@@ -145,6 +145,43 @@ def test_shards_win_over_a_consolidated_copy(load, tmp_path):
     assert "index is missing; fetch it, or name another checkpoint: consolidated.safetensors" in refusal(load, tmp_path)
 
 
+def test_an_index_without_its_shards_points_to_the_consolidated_copy(load, tmp_path):
+    write_shards(tmp_path)
+    write_single(tmp_path / "consolidated.safetensors")
+    for shard in tmp_path.glob("model-*"):
+        shard.unlink()
+    assert refusal(load, tmp_path).endswith("incomplete; the folder also holds consolidated.safetensors")
+
+
+def test_the_only_index_wins_over_the_name_that_diffusers_uses(load, tmp_path):
+    write_shards(tmp_path, "ema", "ema.safetensors.index.json")
+    write_single(tmp_path / "diffusion_pytorch_model.safetensors", seed=1)
+    assert_clean(load(tmp_path), "ignored: diffusion_pytorch_model.safetensors")
+
+
+@pytest.mark.parametrize("other", ["VAE.SafeTensors", "X.SAFETENSORS.INDEX.JSON", "X-00001-OF-00002.SAFETENSORS"])
+@pytest.mark.parametrize("kind", ["single", "shards", "gguf"])
+def test_an_upper_case_suffix_does_not_displace_the_only_checkpoint_in_lower_case(load, tmp_path, kind, other):
+    if kind == "shards":
+        write_shards(tmp_path, "ema", "ema.safetensors.index.json")
+    elif kind == "gguf":
+        write_gguf(tmp_path / "q4.gguf")
+    else:
+        write_single(tmp_path / "ema.safetensors")
+    write_single(tmp_path / other, seed=1)
+    assert_clean(load(tmp_path), f"ignored: {other}")
+
+
+@pytest.mark.parametrize("sharded", [False, True])
+def test_but_a_variant_yields_to_full_weights_in_upper_case(load, tmp_path, sharded):
+    if sharded:
+        write_shards(tmp_path, "EMA", "EMA.SAFETENSORS.INDEX.JSON", ".SAFETENSORS")
+    else:
+        write_single(tmp_path / "EMA.SAFETENSORS")
+    write_single(tmp_path / "ema.fp16.safetensors", seed=1)
+    assert_clean(load(tmp_path), "ignored: ema.fp16.safetensors")
+
+
 def test_the_usual_single_file_wins_over_shards(load, tmp_path):
     write_shards(tmp_path, seed=1)
     write_single(tmp_path / "model.safetensors")

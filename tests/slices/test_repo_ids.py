@@ -156,7 +156,9 @@ def test_a_mistyped_path_that_is_also_a_repo_says_both(hub):
     [
         ("model.SAFETENSORS", ["consolidated.safetensors"]),
         ("model.safetensors", ["MODEL.safetensors"]),
-        ("Weights.SafeTensors", ["q4.gguf"]),
+        ("Weights.SafeTensors", ["Q4.GGUF"]),
+        ("weights.safetensors", ["VAE.SafeTensors", "OTHER.SAFETENSORS.INDEX.JSON"]),
+        ("WEIGHTS.SAFETENSORS", ["weights.fp16.safetensors"]),
         ("diffusion_pytorch_model.safetensors", ["diffusion_pytorch_model.fp16.safetensors"]),
         ("weights.safetensors", ["weights.safetensors.index.fp16.json", "weights.fp16-00001-of-00002.safetensors"]),
     ],
@@ -166,6 +168,19 @@ def test_a_repo_and_a_folder_choose_alike(hub, chosen, others):
     for name in [chosen, *others]:
         hub.add(name)
     assert load("owner/name") == load(hub.remote) == [chosen]
+
+
+def test_the_only_index_of_a_repo_wins_over_the_name_that_diffusers_uses(hub):
+    hub.add("diffusion_pytorch_model.safetensors")
+    hub.add("ema-1.safetensors")
+    hub.add("ema.safetensors.index.json", {"weight_map": {"ema-1.safetensors": "ema-1.safetensors"}})
+    assert load("owner/name") == ["ema-1.safetensors"]
+
+
+def test_the_name_of_a_repo_may_end_in_an_upper_case_suffix(hub, monkeypatch):
+    hub.add("model.safetensors")
+    monkeypatch.setattr(hub, "list_repo_files", lambda repo, revision: hub.files_in(hub.remote))
+    assert load("owner/name.GGUF") == ["model.safetensors"]
 
 
 def test_a_real_repo_loads_and_then_loads_offline(monkeypatch):
