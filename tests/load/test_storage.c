@@ -98,8 +98,9 @@ static void nor_where_it_is_refused_on_reading(void **state) {
 }
 
 #ifdef _WIN32
-SKIPPED_TEST(what_is_cached_is_read_from_the_cache_and_stays, "Windows does not say what is cached")
-SKIPPED_TEST(a_user_who_does_not_own_the_file_is_not_told_that_it_is_cached, "Windows does not say what is cached")
+SKIPPED_TEST(what_is_cached_is_read_from_the_cache_and_stays, "Windows does not say what its cache holds")
+SKIPPED_TEST(a_user_who_does_not_own_the_file_is_not_told_that_it_is_cached,
+             "Windows does not say what its cache holds")
 #else
 static void what_is_cached_is_read_from_the_cache_and_stays(void **state) {
     test_path file = cold_file();
