@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "soak.h"
 
@@ -67,12 +68,25 @@ void print_gauge_names(void) {
     printf("\n");
 }
 
+/* A worker may still be freeing an ended thread's bounce. One that stays for seconds is counted. */
+static hr_status trim_and_settle(hr_device *device, hr_memory_usage *usage) {
+    static uint64_t last_pinned = UINT64_MAX;
+    hr_status status = hr_device_trim(device);
+
+    for (int tries = 0; status == HR_OK && tries < 2000; tries++) {
+        status = hr_device_usage(device, usage);
+        if (usage->pinned <= last_pinned) break;
+        usleep(1000);
+    }
+    last_pinned = usage->pinned;
+    return status;
+}
+
 hr_status take_sample(hr_device *device, sample *out) {
     hr_memory_usage usage = {.struct_size = sizeof usage};
     uint64_t free_bytes = 0;
-    hr_status status = hr_device_trim(device);
+    hr_status status = trim_and_settle(device, &usage);
 
-    if (status == HR_OK) status = hr_device_usage(device, &usage);
     if (status == HR_OK) status = hr_device_free_memory(device, &free_bytes);
     out->of[HEAP] = (int64_t)heap_in_use();
     out->of[RESIDENT] = resident_bytes();
