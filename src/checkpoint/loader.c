@@ -10,6 +10,7 @@
 #include "checkpoint/gather.h"
 #include "device/await.h"
 #include "device/capture.h"
+#include "transfer/outbox.h"
 
 hr_status hr_loader_init(hr_loader *loader, hr_device *device, const hr_load_options *options) {
     hr_status status;
@@ -157,7 +158,7 @@ static size_t slot_parts(const hr_loader *loader) {
     const hr_device *device = loader->device;
     bool staged = !device->policy.traits.host_addressable && device->policy.traits.can_pin;
 
-    return loader->resident && staged ? hr_policy_slot_parts(device->context->has_batches) : 1;
+    return loader->resident && staged ? hr_policy_slot_parts(hr_outbox_batches(device)) : 1;
 }
 
 /* `*may_read_direct` says whether any source can be read past the page cache. */

@@ -11,7 +11,7 @@ typedef struct hr_context {
     char architecture[256];
     uint64_t total_memory;
     hr_traits traits; /* as the device reports them, before any override */
-    bool has_batches; /* host_copy_batch() is faster than a copy for each tile */
+    bool has_batches; /* the driver has host_copy_batch() */
 } hr_context;
 
 /* What enter() changed on the calling thread, for leave() to put back. */
@@ -39,8 +39,8 @@ typedef struct hr_tile {
 
 enum { HR_LARGEST_BATCH = 128 };
 
-/* Every entry is required and thread-safe. All from `free_memory` on run between enter() and leave().
- * A failure's message names the vendor's call, its error and the sizes involved. Running out of memory is
+/* Every entry is thread-safe, and all but `host_copy_batch` are required. All from `free_memory` on run between enter()
+ * and leave(). A failure's message names the vendor's call, its error and the sizes involved. Running out of memory is
  * HR_OUT_OF_MEMORY, a value or handle that the driver refuses HR_INVALID_ARGUMENT, and most else HR_DRIVER_ERROR.
  * No failure stays behind in the vendor's per-thread last error. Entries that return nothing set no message.
  * Sizes are never 0. Streams and events are the vendor's own handles. */

@@ -333,7 +333,7 @@ hr_status hr_gpu_host_copy(const hr_gpu *gpu, hr_direction direction, const hr_t
 }
 
 hr_status hr_gpu_host_copy_batch(const hr_gpu *gpu, const hr_tile *tiles, size_t count, void *stream) {
-    if (gpu->upload_batch.run && count > 1) {
+    if (count > 1) {
         int code = gpu->upload_batch.run(tiles, count, stream);
 
         /* A refusal does not say of which copy, and a stand-in for the driver may refuse them all. */

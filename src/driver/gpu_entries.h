@@ -42,10 +42,6 @@ static hr_status host_copy(hr_direction direction, const hr_tile *tile, void *st
     return hr_gpu_host_copy(&gpu, direction, tile, stream);
 }
 
-static hr_status host_copy_batch(const hr_tile *tiles, size_t count, void *stream) {
-    return hr_gpu_host_copy_batch(&gpu, tiles, count, stream);
-}
-
 static hr_status device_copy(void *to, const void *from, size_t size, void *stream) {
     return hr_gpu_device_copy(&gpu, to, from, size, stream);
 }
@@ -66,8 +62,7 @@ static hr_status capture_identify(void *stream, uint64_t *id, void **unfinished_
     .stream_query = stream_query, .stream_wait = stream_wait, .stream_is_capturing = stream_is_capturing,              \
     .event_create = event_create, .event_destroy = event_destroy, .event_record = event_record,                        \
     .event_query = event_query, .event_synchronize = event_synchronize, .host_copy = host_copy,                        \
-    .host_copy_batch = host_copy_batch, .device_copy = device_copy, .capture_begin = capture_begin,                    \
-    .capture_end = capture_end, .capture_identify = capture_identify, .graph_launch = graph_launch,                    \
-    .graph_destroy = graph_destroy
+    .device_copy = device_copy, .capture_begin = capture_begin, .capture_end = capture_end,                            \
+    .capture_identify = capture_identify, .graph_launch = graph_launch, .graph_destroy = graph_destroy
 
 #endif

@@ -14,6 +14,7 @@ typedef struct hr_policy {
     size_t chunk_size;
     size_t most_slots; /* staging slots and bounces together */
     size_t staging_threshold;
+    bool no_batches;
     bool ring_copy;
     bool unified_workspace;
     size_t workspace_size;

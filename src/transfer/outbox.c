@@ -34,7 +34,11 @@ static hr_status send_open(hr_outbox *outbox) {
 
     void **event = &outbox->events[batch % HR_OUTBOX_EVENTS];
     if (!*event) HR_TRY(driver->event_create(event));
-    HR_TRY(driver->host_copy_batch(tiles, count, outbox->stream));
+    if (hr_outbox_batches(outbox->device)) {
+        HR_TRY(driver->host_copy_batch(tiles, count, outbox->stream));
+    } else {
+        for (size_t i = 0; i < count; i++) HR_TRY(driver->host_copy(HR_UPLOAD, &tiles[i], outbox->stream));
+    }
     HR_TRY(driver->event_record(*event, outbox->stream));
     outbox->sent = batch;
     return HR_OK;

@@ -31,6 +31,11 @@ typedef struct hr_outbox {
     _Atomic uint64_t finished;
 } hr_outbox;
 
+/* If not, a batch is as many calls as it has copies. */
+static inline bool hr_outbox_batches(const hr_device *device) {
+    return device->context->has_batches && !device->policy.no_batches;
+}
+
 /* A batch goes out when it has `batch_size` bytes, which is not 0, or when a thread waits for it. */
 void hr_outbox_init(hr_outbox *outbox, hr_device *device, void *stream, size_t batch_size);
 void hr_outbox_destroy(hr_outbox *outbox);

@@ -244,7 +244,7 @@ static size_t batch_size(const hr_job *job) {
     size_t share = hr_min(thread_count(job), policy->most_slots) * policy->chunk_size / BATCHES_IN_SLOTS;
 
     /* Chunks fall a little short of their part. Without batches, waiting saves only events for the smallest copies. */
-    return job->device->context->has_batches ? share - share / 16 : policy->chunk_size / job->parts / 2;
+    return hr_outbox_batches(job->device) ? share - share / 16 : policy->chunk_size / job->parts / 2;
 }
 
 static void run(pipeline *self) {

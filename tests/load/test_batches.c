@@ -96,6 +96,17 @@ static void a_driver_that_refuses_batches_gets_single_copies(void **state) {
     sim_reset();
 }
 
+static void batches_can_be_turned_off(void **state) {
+    test_path file = cached_file();
+
+    (void)state;
+    reopen_with((hr_settings){.no_batches = HR_ON});
+    sim_reset();
+    load_and_check(&file, 0);
+    assert_int_equal(sim_count_function(BATCH), 0);
+    assert_in_range(sim_summarize().uploads, 2 * SIZE / CHUNK, 3 * SIZE / CHUNK);
+}
+
 static void a_failed_copy_leaves_none_running_and_no_event(void **state) {
     test_path file = cached_file();
 
@@ -131,6 +142,7 @@ int main(int argc, char **argv) {
         load_test(parts_that_lie_differently_do_not_overlap),
         load_test(thousands_of_small_copies_all_arrive),
         load_test(a_driver_that_refuses_batches_gets_single_copies),
+        load_test(batches_can_be_turned_off),
         load_test(a_failed_copy_leaves_none_running_and_no_event),
         load_test(a_batch_that_no_event_marks_is_the_last_and_is_awaited),
     };

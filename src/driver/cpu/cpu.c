@@ -149,11 +149,6 @@ static hr_status host_copy(hr_direction direction, const hr_tile *tile, void *st
     return hr_cpu_submit(stream, copy_rows, &copy, sizeof copy);
 }
 
-static hr_status host_copy_batch(const hr_tile *tiles, size_t count, void *stream) {
-    for (size_t i = 0; i < count; i++) HR_TRY(host_copy(HR_UPLOAD, &tiles[i], stream));
-    return HR_OK;
-}
-
 static hr_status device_copy(void *to, const void *from, size_t size, void *stream) {
     row_copy copy = {.to = to, .from = from, .width = size, .rows = 1};
 
@@ -194,7 +189,6 @@ const hr_driver hr_cpu_driver = {
     .event_query = query,
     .event_synchronize = synchronize,
     .host_copy = host_copy,
-    .host_copy_batch = host_copy_batch,
     .device_copy = device_copy,
     .capture_begin = hr_cpu_capture_begin,
     .capture_end = hr_cpu_capture_end,

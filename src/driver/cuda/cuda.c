@@ -326,6 +326,10 @@ static hr_status enter(hr_context *context, hr_entry *entry) {
 
 const hr_gpu *const hr_cuda_calls = &gpu;
 
+static hr_status host_copy_batch(const hr_tile *tiles, size_t count, void *stream) {
+    return hr_gpu_host_copy_batch(&gpu, tiles, count, stream);
+}
+
 const hr_driver hr_cuda_driver = {
     .name = "cuda",
     .start = start,
@@ -334,5 +338,6 @@ const hr_driver hr_cuda_driver = {
     .enter = enter,
     .leave = leave,
     .keeps_address = keeps_address,
+    .host_copy_batch = host_copy_batch,
     HR_GPU_ENTRIES,
 };
