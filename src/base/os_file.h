@@ -47,7 +47,11 @@ hr_status hr_file_open(const char *path, int *descriptor, hr_file_identity *iden
 /* Refuses anything but a regular file. */
 hr_status hr_file_identify(int descriptor, const char *path, hr_file_identity *identity);
 
-bool hr_file_unchanged(const hr_file_identity *before, const hr_file_identity *after);
+static inline bool hr_file_unchanged(const hr_file_identity *before, const hr_file_identity *after) {
+    return before->volume == after->volume && before->node == after->node && before->size == after->size &&
+           before->modified_seconds == after->modified_seconds &&
+           before->modified_nanoseconds == after->modified_nanoseconds;
+}
 
 /* Accepts -1. */
 void hr_file_close(int descriptor);

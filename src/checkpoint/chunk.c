@@ -55,7 +55,7 @@ static void lay_out(chunk_move *move) {
     size_t end = 0;
 
     /* The kernel copies a sixth faster when source and destination lie alike in their cache lines. */
-    if (move->loader->resident) move->slot += hr_round_down(move->pieces[0].offset % CACHE_LINE, sizeof(uint64_t));
+    if (move->loader->resident) move->slot += hr_round_down(move->chunk->begin % CACHE_LINE, sizeof(uint64_t));
     for (size_t i = 0; i < move->count; i++) {
         piece *next = &move->pieces[i];
         bool packed = i > 0 && !move->loader->owns_padding && adjoin(move, next - 1, next);

@@ -105,12 +105,6 @@ hr_status hr_file_identify(int descriptor, const char *path, hr_file_identity *i
     return HR_OK;
 }
 
-bool hr_file_unchanged(const hr_file_identity *before, const hr_file_identity *after) {
-    return before->volume == after->volume && before->node == after->node && before->size == after->size &&
-           before->modified_seconds == after->modified_seconds &&
-           before->modified_nanoseconds == after->modified_nanoseconds;
-}
-
 void hr_file_close(int descriptor) {
     if (descriptor >= 0) _close(descriptor);
 }
