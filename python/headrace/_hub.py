@@ -21,6 +21,7 @@ _PLAIN = (*_INDEXES, "*.safetensors", "*.gguf")
 _VARIANT = re.compile(r"(.*)\.safetensors\.index\..*\.json|(.*)\.[^.]*\.safetensors")
 _SHARD = "*[0-9]-of-[0-9]*.safetensors"
 _GGUF_PART = re.compile(r"-\d{5}(-of-\d{5}\.gguf)$", re.IGNORECASE)
+_WEIGHTS_KEY = "transformers_weights"
 _TRANSFORMERS = ("model.safetensors", "model.safetensors.index.json")
 _DIFFUSERS = ("diffusion_pytorch_model.safetensors.index.json", "diffusion_pytorch_model.safetensors")
 
@@ -33,9 +34,12 @@ def _split(path: str) -> tuple[str, str] | None:
         parts = path.split("/")
         if os.path.lexists(parts[0]) or any(part.endswith(_SUFFIXES) for part in parts[:2]):
             return None
-    if not all(_NAME.fullmatch(part) for part in parts[:2]) or any(part in ("", ".", "..") for part in parts):
-        return None
-    return "/".join(parts[:2]), "/".join(parts[2:])
+    if all(_NAME.fullmatch(part) for part in parts[:2]) and not any(part in ("", ".", "..") for part in parts):
+        return "/".join(parts[:2]), "/".join(parts[2:])
+    if path.startswith(_SCHEME):
+        form = f"A repo is named as {_SCHEME}owner/name or {_SCHEME}owner/name/path, and its revision by revision="
+        raise FileNotFoundError(errno.ENOENT, form, path)
+    return None
 
 
 def _is_index(name: str) -> bool:
@@ -83,6 +87,23 @@ def _read_json(path: str, key: str) -> Any:
         return None
 
 
+def _named_weights(config: str) -> str | None:
+    """The file that a config.json names. Damage is an error only where it could have us take the wrong file."""
+    with open(config, "rb") as file:
+        text = file.read()
+    try:
+        name = json.loads(text).get(_WEIGHTS_KEY)
+    except (ValueError, AttributeError, RecursionError) as error:
+        if _WEIGHTS_KEY.encode() not in text:
+            return None
+        raise HeadraceError(f"{printable(config)}: it has {_WEIGHTS_KEY} but is not a valid JSON object") from error
+    if name is None:
+        return None
+    if not isinstance(name, str) or name.startswith("/") or ".." in name.split("/") or posixpath.normpath(name) == ".":
+        raise HeadraceError(f"{printable(config)}: its {_WEIGHTS_KEY}, {name!r}, is not a file within its folder")
+    return posixpath.normpath(name)
+
+
 class _Repo:
     _holder = "The repo"
 
@@ -98,9 +119,12 @@ class _Repo:
         here = [name for name in self.files if posixpath.dirname(name) == folder]
         here = [name for name in here if not posixpath.basename(name).startswith(".")]
         config = posixpath.join(folder, "config.json")
-        named = _read_json(self.fetch(config), "transformers_weights") if config in here else None
-        if isinstance(named, str) and posixpath.join(folder, named) in self.files:
-            return posixpath.join(folder, named)
+        if config in here and (named := _named_weights(self.fetch(config))):
+            named = posixpath.join(folder, named)
+            if named not in self.files:
+                lack = f"{self._holder} lacks the file that {_WEIGHTS_KEY} names in config.json"
+                raise FileNotFoundError(errno.ENOENT, lack, f"{self._repo}/{named}")
+            return named
         plain = _candidates([name for name in here if any(fnmatchcase(name, pattern) for pattern in _PLAIN)])
         only = plain[0] if len(plain) == 1 and not _is_shard(plain[0]) else None
         usual = _either(here, _TRANSFORMERS) or (None if only and _is_index(only) else _either(here, _DIFFUSERS))

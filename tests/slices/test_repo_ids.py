@@ -92,6 +92,42 @@ def test_the_config_or_a_path_within_the_repo_names_the_checkpoint(hub):
         load("owner/name/vae")
 
 
+@pytest.mark.parametrize("cached", [False, True])
+@pytest.mark.parametrize(
+    ("config", "expected"),
+    [
+        ('{"transformers_weights": "./tuned.safetensors"}', ["tuned.safetensors"]),
+        ('{"transformers_weights": "sub//./tuned.safetensors"}', ["sub/tuned.safetensors"]),
+        ('{"transformers_weights": null}', ["model.safetensors"]),
+        ('{"other": 1,}', ["model.safetensors"]),
+        ('{"transformers_weights": "absent.safetensors"}', FileNotFoundError),
+        ('{"transformers_weights": "tuned.safetensors",}', headrace.HeadraceError),
+        ('["transformers_weights"]', headrace.HeadraceError),
+        ('{"transformers_weights": 7}', headrace.HeadraceError),
+        ('{"transformers_weights": ""}', headrace.HeadraceError),
+        ('{"transformers_weights": "/tuned.safetensors"}', headrace.HeadraceError),
+        ('{"transformers_weights": "sub/../tuned.safetensors"}', headrace.HeadraceError),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::headrace.CheckpointWarning")
+def test_a_repo_and_a_folder_read_the_config_alike(hub, monkeypatch, config, expected, cached):
+    for name in ["model.safetensors", "tuned.safetensors", "sub/tuned.safetensors"]:
+        hub.add(name)
+    (hub.remote / "config.json").write_text(config)
+    monkeypatch.setattr(hub, "snapshot_download", lambda *_, **__: str(hub.remote))
+    for path in (hub.remote, "owner/unreachable" if cached else "owner/name"):
+        if isinstance(expected, list):
+            assert load(path) == expected
+        else:
+            with pytest.raises(expected, match=r"config\.json|absent\.safetensors"):
+                load(path)
+
+
+def test_a_malformed_name_after_the_scheme_is_explained(hub):
+    with pytest.raises(FileNotFoundError, match="revision="):
+        load("hf://owner/name@main")
+
+
 def test_several_gguf_models_are_listed_and_a_named_one_brings_its_parts(hub):
     parts = ["q8-00001-of-00002.gguf", "q8-00002-of-00002.gguf"]
     for name in [*parts, "q4.gguf"]:
@@ -127,7 +163,9 @@ def test_a_local_path_wins_unless_the_scheme_is_given(hub, tmp_path):
     assert load("hf://owner/name") == ["model.safetensors"]
 
 
-@pytest.mark.parametrize("path", ["a.safetensors", "a/b.gguf", "./a/b", "/absent/b", "~/b", "models/lama", "a b", ""])
+@pytest.mark.parametrize(
+    "path", ["a.safetensors", "a/b.gguf", "./a/b", "/absent/b", "~/b", "models/lama", "a/b/", "a b", ""]
+)
 def test_what_looks_like_a_path_never_reaches_the_hub(hub, tmp_path, path):
     (tmp_path / "here/models").mkdir()
     with pytest.raises((FileNotFoundError, ValueError)):
