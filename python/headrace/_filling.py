@@ -36,11 +36,15 @@ class _Target:
         return self.tensor.device, self.begin, self.tensor.dtype, self.tensor.shape, self.tensor.stride()
 
 
+def _is_extra_state(name: str) -> bool:
+    """What get_extra_state() gives is not the module's own memory."""
+    return name.rpartition(".")[2] == "_extra_state"
+
+
 def _state(model: object) -> dict[str, torch.Tensor]:
     if isinstance(model, torch.nn.Module):
         state = model.state_dict(keep_vars=True).items()
-        # What get_extra_state() gives is not the module's own memory.
-        return {name: tensor for name, tensor in state if name.rpartition(".")[2] != "_extra_state"}
+        return {name: tensor for name, tensor in state if not _is_extra_state(name)}
     if isinstance(model, Mapping):
         return dict(model)
     raise TypeError(f"model must be a torch.nn.Module or a mapping of tensors, not {type(model).__name__}")
@@ -104,8 +108,12 @@ def _refuse(path: str, mismatch: Mismatch) -> HeadraceError:
         more = len(names) - _NAMES_SHOWN
         return f"{names[:_NAMES_SHOWN]}" + (f" and {more} more" if more > 0 else "")
 
-    kinds = zip(("missing from it", "not in the model"), mismatch, strict=True)
-    problems = "; ".join(f"{kind}: {some(names)}" for kind, names in kinds if names)
+    kinds = {
+        "missing from it": mismatch.missing,
+        "not in the model": [name for name in mismatch.unexpected if not _is_extra_state(name)],
+        "extra state, which only load_state_dict sets": [name for name in mismatch.unexpected if _is_extra_state(name)],
+    }
+    problems = "; ".join(f"{kind}: {some(names)}" for kind, names in kinds.items() if names)
     return HeadraceError(f"{printable(path)} does not match the model, and strict is on; {problems}")
 
 

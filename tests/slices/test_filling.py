@@ -136,3 +136,15 @@ def test_autograd_notices_that_a_saved_parameter_has_changed(saved):
     headrace.load_into(model, saved[0])
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         loss.backward()
+
+
+def test_extra_state_is_named_as_what_cannot_be_filled(tmp_path):
+    class Stateful(torch.nn.Linear):
+        def get_extra_state(self):
+            return torch.ones(1)
+
+    model = torch.nn.Sequential(Stateful(2, 2))
+    headrace.torch.save_file(model.state_dict(), tmp_path / "model.safetensors")
+    with pytest.raises(headrace.HeadraceError, match=r"strict is on; extra state, .*: \['0._extra_state'\]$"):
+        headrace.load_into(model, tmp_path)
+    assert headrace.load_into(model, tmp_path, strict=False) == ([], ["0._extra_state"])
