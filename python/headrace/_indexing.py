@@ -28,12 +28,20 @@ def _is_basic(item: Any) -> bool:
     return item is None or item is ... or _is_integer(item)
 
 
+def _has_position_type(item: Any) -> bool:
+    return str(getattr(item, "dtype", None)) in _POSITION_TYPES
+
+
+def _is_listed_position(item: Any) -> bool:
+    return _is_integer(item) and (isinstance(item, int) or _has_position_type(item))
+
+
 def _positions(item: Any) -> list[int] | None:
     if _is_integer(item):
         return [int(item)]
-    if isinstance(item, list) and all(map(_is_integer, item)):
+    if isinstance(item, list) and all(map(_is_listed_position, item)):
         return [int(position) for position in item]
-    if str(getattr(item, "dtype", None)) in _POSITION_TYPES:
+    if _has_position_type(item):
         return list(item.reshape(-1).tolist())
     return None
 

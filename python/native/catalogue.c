@@ -1,6 +1,7 @@
 /* An open checkpoint as a Python object, and the choice of its tensors. */
 #include "native.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static const char capsule_name[] = "headrace.checkpoint";
@@ -41,36 +42,42 @@ PyObject *native_checkpoint_warnings(PyObject *Py_UNUSED(module), PyObject *caps
     return warnings;
 }
 
-static bool mark_named(const hr_checkpoint *checkpoint, PyObject *names, size_t *marks) {
-    Py_ssize_t count = PyTuple_Size(names);
+int compare_numbers(const void *left, const void *right) {
+    size_t a = *(const size_t *)left;
+    size_t b = *(const size_t *)right;
 
-    for (Py_ssize_t i = 0; i < count; i++) {
+    return (a > b) - (a < b);
+}
+
+static bool select_named(const hr_checkpoint *checkpoint, PyObject *names, size_t count, selection *out) {
+    for (size_t i = 0; i < count; i++) {
         Py_ssize_t size = 0;
-        size_t number = 0;
-        const char *name = PyUnicode_AsUTF8AndSize(PyTuple_GetItem(names, i), &size);
+        const char *name = PyUnicode_AsUTF8AndSize(PyTuple_GetItem(names, (Py_ssize_t)i), &size);
         if (!name) return false;
-        if (hr_checkpoint_find(checkpoint, name, (size_t)size, &number) != HR_OK) {
+        if (hr_checkpoint_find(checkpoint, name, (size_t)size, &out->numbers[i]) != HR_OK) {
             PyErr_SetString(headrace_error, hr_last_error());
             return false;
         }
-        marks[number] = 1;
     }
-    return count >= 0;
+    qsort(out->numbers, count, sizeof *out->numbers, compare_numbers);
+    for (size_t i = 0; i < count; i++) {
+        if (i == 0 || out->numbers[i] != out->numbers[out->count - 1]) out->numbers[out->count++] = out->numbers[i];
+    }
+    return true;
 }
 
 bool select_tensors(const hr_checkpoint *checkpoint, PyObject *names, bool include_unlisted, selection *out) {
-    size_t total = hr_checkpoint_tensor_count(checkpoint);
+    Py_ssize_t most = names == Py_None ? (Py_ssize_t)hr_checkpoint_tensor_count(checkpoint) : PyTuple_Size(names);
 
-    *out = (selection){.numbers = PyMem_Calloc(total, sizeof *out->numbers)};
+    if (most < 0) return false;
+    *out = (selection){.numbers = PyMem_Calloc((size_t)most, sizeof *out->numbers)};
     if (!out->numbers) {
         PyErr_NoMemory();
         return false;
     }
-    /* The array first holds a mark for each named tensor, and is then packed in place. */
-    if (names != Py_None && !mark_named(checkpoint, names, out->numbers)) return false;
-    for (size_t i = 0; i < total; i++) {
-        bool by_default = include_unlisted || !hr_checkpoint_tensor(checkpoint, i)->unlisted;
-        if (names == Py_None ? by_default : out->numbers[i] != 0) out->numbers[out->count++] = i;
+    if (names != Py_None) return select_named(checkpoint, names, (size_t)most, out);
+    for (size_t i = 0; i < (size_t)most; i++) {
+        if (include_unlisted || !hr_checkpoint_tensor(checkpoint, i)->unlisted) out->numbers[out->count++] = i;
     }
     return true;
 }

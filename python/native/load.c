@@ -66,7 +66,7 @@ static bool make_batch(load_job *job) {
 }
 
 static hr_span span_of(const load_job *job, size_t tensor) {
-    return (hr_span){.address = job->maker.addresses[tensor],
+    return (hr_span){.address = *maker_address(&job->maker, tensor),
                      .size = parts_find(&job->parts, job->maker.checkpoint, tensor).size,
                      .device = job->device->handle};
 }
@@ -111,7 +111,7 @@ static bool wrap_stream(const load_job *job, PyObject *handle, hr_stream **out) 
 
 static bool fills_existing_memory(const load_job *job) {
     for (size_t i = 0; i < job->parts.count; i++) {
-        if (job->parts.by_number[job->parts.views[i].tensor].into) return true;
+        if (job->parts.sorted[i].into) return true;
     }
     return false;
 }

@@ -37,6 +37,7 @@ void device_release(shared_device *device);
 PyObject *native_open_device(PyObject *module, PyObject *args);
 PyObject *native_close_devices(PyObject *module, PyObject *unused);
 PyObject *native_open_devices(PyObject *module, PyObject *unused);
+PyObject *native_available_ram(PyObject *module, PyObject *unused);
 PyObject *native_trim(PyObject *module, PyObject *args);
 PyObject *native_usage(PyObject *module, PyObject *args);
 
@@ -49,6 +50,9 @@ typedef struct selection {
 } selection;
 
 const hr_checkpoint *checkpoint_of(PyObject *capsule);
+
+/** For qsort() of size_t. */
+int compare_numbers(const void *left, const void *right);
 
 /** `names` is a tuple of strings, or None for every tensor that is listed or, if asked, unlisted. */
 bool select_tensors(const hr_checkpoint *checkpoint, PyObject *names, bool include_unlisted, selection *out);
@@ -73,6 +77,7 @@ PyObject *native_dtypes(PyObject *module, PyObject *unused);
 
 /** What a load makes of one tensor. */
 typedef struct tensor_part {
+    size_t number;
     hr_dtype dtype; /**< As the framework holds it. */
     uint64_t size;
     PyObject *shape; /**< Borrowed; NULL for the whole tensor as it is stored. */
@@ -82,7 +87,7 @@ typedef struct tensor_part {
 typedef struct part_list {
     hr_view *views;
     size_t count;
-    tensor_part *by_number;
+    tensor_part *sorted; /**< By number. */
 } part_list;
 
 /** `rows` is NULL or a tuple, which must outlive `*out`: see Row in _parts.py. Call parts_clear() even on failure. */
@@ -105,7 +110,7 @@ typedef struct tensor_maker {
     size_t made;                     /**< How many of `chosen` exist. */
     size_t expected;                 /**< How many of them the framework has been told of. */
     size_t group_size;
-    void **addresses;  /**< By tensor number. */
+    void **addresses;  /**< By tensor number, from the first chosen. */
     PyObject *tensors; /**< The dict of results, and the only reference to each. */
     PyObject *allocators[DTYPE_SLOTS];
     PyObject *data_ptr_name;
@@ -117,7 +122,13 @@ typedef struct tensor_maker {
 bool maker_start(tensor_maker *maker, const hr_checkpoint *checkpoint, PyObject *framework, selection chosen,
                  const part_list *parts);
 bool maker_make_next(tensor_maker *maker);
+void **maker_address(const tensor_maker *maker, size_t number);
 void maker_clear(tensor_maker *maker);
+
+/* collector.c */
+
+PyObject *native_note_collection(PyObject *module, PyObject *args);
+PyObject *native_is_collecting(PyObject *module, PyObject *unused);
 
 /* metadata.c */
 

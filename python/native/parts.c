@@ -1,6 +1,8 @@
 /* The parts of a load's tensors that Python asks for, as the library's views. */
 #include "native.h"
 
+#include <stdlib.h>
+
 #include "checkpoint/gather.h"
 
 static bool parse_slices(PyObject *slices, hr_view *view) {
@@ -37,8 +39,13 @@ static bool parse_part(const hr_checkpoint *checkpoint, PyObject *row, hr_view *
     }
     hr_dtype stored = as_bytes ? HR_DTYPE_U8 : hr_checkpoint_tensor(checkpoint, view->tensor)->dtype;
     out->dtype = held_dtype(view->dtype ? view->dtype : stored);
+    out->number = view->tensor;
     if (out->into == Py_None) out->into = NULL;
     return true;
+}
+
+static int by_number(const void *left, const void *right) {
+    return compare_numbers(&((const tensor_part *)left)->number, &((const tensor_part *)right)->number);
 }
 
 bool parts_parse(const hr_checkpoint *checkpoint, PyObject *rows, part_list *out) {
@@ -47,30 +54,30 @@ bool parts_parse(const hr_checkpoint *checkpoint, PyObject *rows, part_list *out
     *out = (part_list){0};
     if (count <= 0) return count == 0;
     out->views = PyMem_Calloc((size_t)count, sizeof *out->views);
-    out->by_number = PyMem_Calloc(hr_checkpoint_tensor_count(checkpoint), sizeof *out->by_number);
-    if (!out->views || !out->by_number) return PyErr_NoMemory() != NULL;
+    out->sorted = PyMem_Calloc((size_t)count, sizeof *out->sorted);
+    if (!out->views || !out->sorted) return PyErr_NoMemory() != NULL;
 
     for (Py_ssize_t i = 0; i < count; i++) {
-        hr_view *view = &out->views[out->count++];
-        tensor_part part = {0};
-
-        if (!parse_part(checkpoint, PyTuple_GetItem(rows, i), view, &part)) return false;
-        out->by_number[view->tensor] = part;
+        out->count++;
+        if (!parse_part(checkpoint, PyTuple_GetItem(rows, i), &out->views[i], &out->sorted[i])) return false;
     }
+    qsort(out->sorted, out->count, sizeof *out->sorted, by_number);
     return true;
 }
 
 tensor_part parts_find(const part_list *parts, const hr_checkpoint *checkpoint, size_t number) {
     const hr_tensor_info *tensor = hr_checkpoint_tensor(checkpoint, number);
+    tensor_part whole = {.number = number, .dtype = held_dtype(tensor->dtype), .size = tensor->size};
+    const tensor_part *part =
+        parts->count ? bsearch(&whole, parts->sorted, parts->count, sizeof whole, by_number) : NULL;
 
-    if (parts->by_number && parts->by_number[number].shape) return parts->by_number[number];
-    return (tensor_part){.dtype = held_dtype(tensor->dtype), .size = tensor->size};
+    return part ? *part : whole;
 }
 
 void parts_clear(part_list *parts) {
     for (size_t i = 0; i < parts->count; i++) PyMem_Free((void *)parts->views[i].slices);
     PyMem_Free(parts->views);
-    PyMem_Free(parts->by_number);
+    PyMem_Free(parts->sorted);
 }
 
 PyObject *native_force_gather(PyObject *Py_UNUSED(module), PyObject *name) {

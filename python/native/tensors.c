@@ -68,6 +68,10 @@ static PyObject *allocate(const tensor_maker *maker, const hr_tensor_info *tenso
     return made;
 }
 
+void **maker_address(const tensor_maker *maker, size_t number) {
+    return &maker->addresses[number - maker->chosen.numbers[0]];
+}
+
 static bool check_tensor(tensor_maker *maker, size_t number, size_t max_rank) {
     const hr_tensor_info *tensor = hr_checkpoint_tensor(maker->checkpoint, number);
     tensor_part part = parts_find(maker->parts, maker->checkpoint, number);
@@ -77,7 +81,7 @@ static bool check_tensor(tensor_maker *maker, size_t number, size_t max_rank) {
         PyErr_SetString(headrace_error, "F4 values are held in pairs, but its last dimension is odd");
         return false;
     }
-    if (part.into) return find_memory(maker, part.into, &part, &maker->addresses[number]);
+    if (part.into) return find_memory(maker, part.into, &part, maker_address(maker, number));
 
     _Static_assert((int)HR_DTYPE_U64 < (int)DTYPE_SLOTS, "every dtype that a framework holds needs a slot");
     PyObject **allocator = &maker->allocators[part.dtype];
@@ -97,10 +101,11 @@ static bool check_tensor(tensor_maker *maker, size_t number, size_t max_rank) {
 
 bool maker_start(tensor_maker *maker, const hr_checkpoint *checkpoint, PyObject *framework, selection chosen,
                  const part_list *parts) {
+    size_t extent = chosen.count > 0 ? chosen.numbers[chosen.count - 1] - chosen.numbers[0] + 1 : 0;
     size_t max_rank = 0;
 
     *maker = (tensor_maker){.checkpoint = checkpoint, .framework = framework, .chosen = chosen, .parts = parts};
-    maker->addresses = (void **)PyMem_Calloc(hr_checkpoint_tensor_count(checkpoint), sizeof *maker->addresses);
+    maker->addresses = (void **)PyMem_Calloc(extent, sizeof *maker->addresses);
     maker->tensors = maker->addresses ? PyDict_New() : PyErr_NoMemory();
     maker->data_ptr_name = maker->tensors ? PyUnicode_InternFromString("data_ptr") : NULL;
     maker->nbytes_name = maker->data_ptr_name ? PyUnicode_InternFromString("nbytes") : NULL;
@@ -149,7 +154,7 @@ bool maker_make_next(tensor_maker *maker) {
     tensor_part part = parts_find(maker->parts, maker->checkpoint, number);
     PyObject *name = PyUnicode_FromStringAndSize(tensor->name.data, (Py_ssize_t)tensor->name.size);
     PyObject *made = name ? allocate(maker, tensor, &part) : NULL;
-    bool ok = made && (part.size == 0 || part.into || find_memory(maker, made, &part, &maker->addresses[number])) &&
+    bool ok = made && (part.size == 0 || part.into || find_memory(maker, made, &part, maker_address(maker, number))) &&
               PyDict_SetItem(maker->tensors, name, made) == 0;
 
     Py_XDECREF(made);

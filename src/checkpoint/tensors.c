@@ -21,6 +21,13 @@ typedef struct wish {
     const hr_view *view;
 } wish;
 
+/* For a range of numbers only, so that a loop of loads of one tensor each takes linear time. */
+typedef struct wish_list {
+    wish *wishes; /* owned */
+    size_t first;
+    size_t end;
+} wish_list;
+
 static hr_status fail_for_tensor(hr_status status, const hr_checkpoint *checkpoint, size_t number, const char *cause) {
     const hr_tensor_info *tensor = hr_checkpoint_tensor(checkpoint, number);
 
@@ -36,34 +43,45 @@ static hr_status check_number(const hr_checkpoint *checkpoint, size_t number) {
                    hr_checkpoint_path(checkpoint), count, number);
 }
 
-static hr_status mark_chosen(const hr_checkpoint *checkpoint, const hr_load_options *options, wish *wishes) {
-    size_t count = hr_checkpoint_tensor_count(checkpoint);
-
-    if (!options->tensors) {
-        if (options->tensor_count > 0) return hr_fail_null("hr_load_options.tensors");
-        for (size_t i = 0; i < count; i++) {
-            wishes[i].chosen = options->include_unlisted || !hr_checkpoint_tensor(checkpoint, i)->unlisted;
-        }
-        return HR_OK;
-    }
-    for (size_t i = 0; i < options->tensor_count; i++) {
-        HR_TRY(check_number(checkpoint, options->tensors[i]));
-        wishes[options->tensors[i]].chosen = true;
-    }
+static hr_status take_in(const hr_checkpoint *checkpoint, size_t number, wish_list *list) {
+    HR_TRY(check_number(checkpoint, number));
+    list->first = hr_min(list->first, number);
+    list->end = hr_max(list->end, number + 1);
     return HR_OK;
 }
 
-static hr_status mark_views(const hr_checkpoint *checkpoint, const hr_load_options *options, wish *wishes) {
+/* Checks the options, and makes room for the tensors from the first that they speak of to the last. */
+static hr_status create_wishes(const hr_checkpoint *checkpoint, const hr_load_options *options, wish_list *out) {
+    size_t count = hr_checkpoint_tensor_count(checkpoint);
+
+    *out = options->tensors ? (wish_list){.first = count} : (wish_list){.end = count};
+    if (!options->tensors && options->tensor_count > 0) return hr_fail_null("hr_load_options.tensors");
+    for (size_t i = 0; i < options->tensor_count; i++) HR_TRY(take_in(checkpoint, options->tensors[i], out));
     if (options->float_dtype && !hr_cast_writes(options->float_dtype)) {
         return hr_fail(HR_INVALID_ARGUMENT, "hr_load_options.float_dtype must be F64, F32, F16, BF16 or 0");
     }
     if (!options->views && options->view_count > 0) return hr_fail_null("hr_load_options.views");
+    for (size_t i = 0; i < options->view_count; i++) HR_TRY(take_in(checkpoint, options->views[i].tensor, out));
+
+    out->first = hr_min(out->first, out->end);
+    out->wishes = calloc(hr_max(out->end - out->first, 1), sizeof *out->wishes);
+    return out->wishes ? HR_OK : hr_fail_memory("the plan of a load");
+}
+
+static wish *wish_for(const wish_list *list, size_t number) { return &list->wishes[number - list->first]; }
+
+static hr_status mark_wishes(const hr_checkpoint *checkpoint, const hr_load_options *options, const wish_list *list) {
+    for (size_t i = list->first; !options->tensors && i < list->end; i++) {
+        wish_for(list, i)->chosen = options->include_unlisted || !hr_checkpoint_tensor(checkpoint, i)->unlisted;
+    }
+    for (size_t i = 0; options->tensors && i < options->tensor_count; i++)
+        wish_for(list, options->tensors[i])->chosen = true;
     for (size_t i = 0; i < options->view_count; i++) {
         size_t number = options->views[i].tensor;
+        wish *wished = wish_for(list, number);
 
-        HR_TRY(check_number(checkpoint, number));
-        if (wishes[number].view) return fail_for_tensor(HR_INVALID_ARGUMENT, checkpoint, number, "it has two views");
-        wishes[number].view = &options->views[i];
+        if (wished->view) return fail_for_tensor(HR_INVALID_ARGUMENT, checkpoint, number, "it has two views");
+        wished->view = &options->views[i];
     }
     return HR_OK;
 }
@@ -87,15 +105,13 @@ hr_status hr_view_size(const hr_checkpoint *checkpoint, const hr_view *view, uin
     return HR_OK;
 }
 
-static hr_status add_items(hr_loader *loader, const hr_checkpoint *checkpoint, wish *wishes) {
-    size_t count = hr_checkpoint_tensor_count(checkpoint);
+static hr_status add_items(hr_loader *loader, const hr_checkpoint *checkpoint, const wish_list *list) {
     hr_share share;
 
-    HR_TRY(mark_chosen(checkpoint, &loader->options, wishes));
-    HR_TRY(mark_views(checkpoint, &loader->options, wishes));
-    for (size_t i = 0; i < count; i++) {
-        if (!wishes[i].chosen) continue;
-        HR_TRY(resolve(checkpoint, i, wishes[i].view, loader->options.float_dtype, &share));
+    HR_TRY(mark_wishes(checkpoint, &loader->options, list));
+    for (size_t i = list->first; i < list->end; i++) {
+        if (!wish_for(list, i)->chosen) continue;
+        HR_TRY(resolve(checkpoint, i, wish_for(list, i)->view, loader->options.float_dtype, &share));
         loader->items[loader->item_count++] = (hr_item){.source = hr_checkpoint_tensor(checkpoint, i)->file,
                                                         .offset = share.offset,
                                                         .size = share.size,
@@ -111,16 +127,17 @@ static hr_status begin(hr_loader *loader, const hr_checkpoint *checkpoint, hr_de
     if (!checkpoint) return hr_fail_null("checkpoint");
 
     size_t count = hr_checkpoint_tensor_count(checkpoint);
+    if (loader->options.tensors) count = hr_min(count, loader->options.tensor_count);
     HR_TRY(hr_loader_reserve(loader, hr_checkpoint_file_count(checkpoint), count));
     for (size_t i = 0; i < hr_checkpoint_file_count(checkpoint); i++) {
         hr_load_source_init(&loader->sources[loader->source_count++], hr_checkpoint_file(checkpoint, i)->path, -1);
         loader->sources[i].identity = *hr_checkpoint_identity(checkpoint, i);
     }
 
-    wish *wishes = calloc(hr_max(count, 1), sizeof *wishes);
-    if (!wishes) return hr_fail_memory("the plan of a load");
-    hr_status status = add_items(loader, checkpoint, wishes);
-    free(wishes);
+    wish_list list;
+    HR_TRY(create_wishes(checkpoint, &loader->options, &list));
+    hr_status status = add_items(loader, checkpoint, &list);
+    free(list.wishes);
     return status;
 }
 

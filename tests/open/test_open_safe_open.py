@@ -1,6 +1,7 @@
 """safe_open and the loading of bytes, against safetensors' own."""
 
 import os
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -139,6 +140,33 @@ def test_an_index_loads_only_the_box_that_it_needs(tmp_path, ledger, index, elem
     part = file.get_slice("a")[index]
     assert ledger.allocated == elements
     same(part, file.get_tensor("a")[index])
+
+
+@pytest.mark.filterwarnings("ignore:indexing with dtype torch.uint8")
+@pytest.mark.parametrize("framework", ["pt", "np"])
+@pytest.mark.parametrize("kind", [np.uint8, np.int8, np.uint16, np.int64, np.uint64])
+def test_a_list_of_numpys_integers_means_what_it_means_to_the_framework(tmp_path, framework, kind):
+    file = headrace.safe_open(common.write(tmp_path / "m.safetensors", {"a": ("I16", [2, 3])}), framework)
+
+    def outcome(indexed):
+        try:
+            return indexed[[kind(1), kind(0)]].tolist()
+        except (IndexError, TypeError, RuntimeError) as error:
+            return type(error)
+
+    assert outcome(file.get_slice("a")) == outcome(file.get_tensor("a"))
+
+
+def test_one_slice_makes_no_table_of_all_the_tensors(tmp_path):
+    count = 20_000
+    lazy = headrace.safe_open(common.write_many(tmp_path / "m.safetensors", count, 4), "np").get_slice("t9000")
+    lazy[:1]
+    tracemalloc.start()
+    try:
+        assert len(lazy[:2]) == 2
+        assert tracemalloc.get_traced_memory()[1] < count
+    finally:
+        tracemalloc.stop()
 
 
 def test_types_that_safetensors_fails_on_can_be_sliced_and_loaded_from_bytes(tmp_path):
