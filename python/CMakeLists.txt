@@ -1,13 +1,11 @@
 # The wheel's compiled parts. The stable ABI is set here, not by USE_SABI, which would need CMake 3.26.
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 
-add_library(headrace_python MODULE native/catalogue.c native/devices.c native/errors.c native/load.c native/module.c
-                                   native/tensors.c)
-target_sources(headrace_python PRIVATE native/entries.c native/parts.c)
-target_sources(headrace_python PRIVATE native/dlpack.c)
-target_sources(headrace_python PRIVATE native/metadata.c)
+add_library(
+    headrace_python MODULE
+    native/catalogue.c native/collector.c native/devices.c native/dlpack.c native/entries.c native/errors.c
+    native/load.c native/metadata.c native/module.c native/parts.c native/save.c native/tensors.c)
 target_include_directories(headrace_python PRIVATE ../src)
-target_sources(headrace_python PRIVATE native/save.c)
 target_compile_definitions(headrace_python PRIVATE Py_LIMITED_API=0x030B0000)
 target_link_libraries(headrace_python PRIVATE headrace_static Python::Module Threads::Threads)
 target_link_options(headrace_python PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/native/exports.map)

@@ -7,11 +7,11 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import torch
 
+from headrace import _native
 from headrace._loading import DTYPE_NAMES, Catalogue, CheckpointWarning, Part
 from headrace._native import HeadraceError
 from headrace._torch import Torch
@@ -76,25 +76,9 @@ def _take_on_demand(request: _Request, group: list[_Request]) -> torch.Tensor | 
     return request.take()
 
 
-def _spare_ram() -> int:
-    """The bytes that the system could give, or the container's limit if that is less."""
-    found = []
-    for path, pattern, unit in (
-        ("/proc/meminfo", r"MemAvailable:\s*(\d+)", 1024),
-        ("/sys/fs/cgroup/memory.max", r"(\d+)", 1),
-        ("/sys/fs/cgroup/memory/memory.limit_in_bytes", r"(\d+)", 1),
-    ):
-        try:
-            if match := re.search(pattern, Path(path).read_text()):
-                found.append(int(match[1]) * unit)
-        except OSError:
-            continue
-    return min(found, default=0)
-
-
 def _fits_in_ram(files: Iterable[str]) -> bool:
     try:
-        return 2 * sum(map(os.path.getsize, files)) <= _spare_ram()
+        return 2 * sum(map(os.path.getsize, files)) <= _native.available_ram()
     except OSError:
         return False  # transformers will name the file
 
@@ -123,9 +107,9 @@ class ModelLoad:
         self._asked = False
         self._watched = False
 
-    @property
-    def was_bypassed(self) -> bool:
-        return self._watched and not self._asked
+    def was_bypassed(self, model: Any) -> bool:
+        """Nothing is asked for either if no name matches, and the model then stays on the meta device."""
+        return self._watched and not self._asked and any(not tensor.is_meta for tensor in model.parameters())
 
     def watch(self, lazy: object, path: str, name: str) -> None:
         """Notes where one of safetensors' lazy slices comes from. Holding it keeps its id its own."""

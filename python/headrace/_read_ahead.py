@@ -2,6 +2,7 @@
 
 import bisect
 import contextlib
+import gc
 import itertools
 import os
 import threading
@@ -9,6 +10,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Generic
 
+from headrace import _native
 from headrace._loading import Catalogue, Framework, Tensor
 from headrace._parts import Part, held_type
 
@@ -101,6 +103,8 @@ class ReadAhead(Generic[Tensor]):
         self._cursor = 0  # the batches cover the positions from here
         self._planned = 0  # up to here
         self._failed = range(0)  # the last batch that failed, whose tensors are loaded one at a time
+        if _native.note_collection not in gc.callbacks:
+            gc.callbacks.append(_native.note_collection)
 
     def covers(self, position: int) -> bool:
         return self._cursor <= position < self._planned
@@ -129,6 +133,10 @@ class ReadAhead(Generic[Tensor]):
         batches, self._batches = self._batches, deque()
         for batch in batches:
             batch.cancelled = True
+        # The collector may end an iterator on one of these very threads, or under a lock that they need. They then end
+        # by themselves, and their tensors go with them.
+        if _native.is_collecting():
+            return
         for batch in batches:
             batch.wait()
             batch.tensors.clear()

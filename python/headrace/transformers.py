@@ -44,7 +44,7 @@ class _Hook:
         self._wrap(core, "spawn_materialize", self._on_spawn)
 
     def _check_signatures(self) -> None:
-        if not {"state_dict", "checkpoint_files", "load_config"} <= self._load_signature.parameters.keys():
+        if not {"model", "state_dict", "checkpoint_files", "load_config"} <= self._load_signature.parameters.keys():
             raise TypeError(f"_load_pretrained_model takes {list(self._load_signature.parameters)}")
         # An argument that we do not know could change what the tensor should hold.
         names = list(_inspect.signature(self._spawn).parameters)
@@ -84,7 +84,7 @@ class _Hook:
             _current.reset(token)
             if load is not None:
                 load.close()
-        if load is not None and load.was_bypassed and not self._removed:
+        if load is not None and load.was_bypassed(given["model"]) and not self._removed:
             _warn_of_version("it read the tensors without spawn_materialize")
         return result
 

@@ -5,6 +5,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "base/os_limits.h"
+
 enum { EXIT_WAIT_MS = 2000 };
 
 static shared_device *devices;
@@ -142,4 +144,8 @@ PyObject *native_usage(PyObject *Py_UNUSED(module), PyObject *args) {
                          (unsigned long long)usage.device_peak, "pinned", (unsigned long long)usage.pinned,
                          "pinned_peak", (unsigned long long)usage.pinned_peak, "staging",
                          (unsigned long long)usage.staging, "bounces", (unsigned long long)usage.bounces);
+}
+
+PyObject *native_available_ram(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
+    return PyLong_FromUnsignedLongLong(hr_available_ram(""));
 }

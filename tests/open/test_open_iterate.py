@@ -156,6 +156,37 @@ def test_abandoning_it_leaves_no_tensor_thread_or_descriptor(path, ledger, endin
     assert kept.tobytes() == common.stored_bytes(path)["t0"]
 
 
+@pytest.mark.parametrize("place", ["on its own thread", "under a lock that its thread needs"])
+def test_the_collector_ends_it_without_waiting(path, place):
+    script = """
+        import faulthandler, gc, sys, threading, headrace
+        from headrace._loading import Catalogue
+
+        lock, load = threading.Lock(), Catalogue.load
+
+        def held_back(catalogue, framework, names, **options):
+            if "t0" not in names:
+                with lock:
+                    gc.collect()
+            return load(catalogue, framework, names, **options)
+
+        faulthandler.dump_traceback_later(30, exit=True)
+        gc.disable()
+        Catalogue.load = held_back
+        with lock:
+            cycle = [headrace.iterate(sys.argv[1], framework="numpy", budget=65536)]
+            cycle.append(cycle)
+            next(cycle[0])
+            del cycle
+            if "lock" in sys.argv[2]:
+                gc.collect()
+        for thread in threading.enumerate()[1:]:
+            thread.join()
+        print(threading.active_count())
+    """
+    assert common.run_python(script, path, place) == "1\n"
+
+
 def test_an_error_comes_at_the_tensor_that_has_it(tmp_path, ledger):
     path = common.write(tmp_path / "m.safetensors", {"a": ("U8", [4]), "odd": ("F6_E2M3", [4]), "b": ("U8", [4])})
     pairs = arrays(path)

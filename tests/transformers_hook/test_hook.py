@@ -14,7 +14,7 @@ from transformers import core_model_loading, modeling_utils
 
 import headrace
 import headrace.transformers
-from headrace import _pretrained
+from headrace import _native, _pretrained
 
 pytestmark = pytest.mark.filterwarnings("error:headrace")
 INDEX = "model.safetensors.index.json"
@@ -181,7 +181,7 @@ def test_disk_offload_reads_nothing_through_headrace(llama, tmp_path):
 
 
 def test_a_model_too_large_for_ram_stays_mapped(llama, monkeypatch):
-    monkeypatch.setattr(_pretrained, "_spare_ram", lambda: 100_000)
+    monkeypatch.setattr(_native, "available_ram", lambda: 100_000)
     model, moved = hooked(llama)
     assert not moved
     assert_same(model, stock(llama))
@@ -269,6 +269,13 @@ def test_a_seam_that_is_no_longer_called_gives_a_warning_and_the_right_model(lla
         model = stock(llama)
     assert not calls
     assert_same(model, stock(llama))
+
+
+def test_a_checkpoint_of_other_names_does_not_blame_the_version(tmp_path):
+    folder = save(tmp_path)
+    edit(folder / "model.safetensors", lambda tensors: [tensors.update({f"{n}_": tensors.pop(n)}) for n in [*tensors]])
+    _, moved = hooked(folder)
+    assert not moved
 
 
 def test_a_thread_other_than_the_one_that_enabled_it_loads_through_headrace(llama):
