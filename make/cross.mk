@@ -3,8 +3,10 @@
 # CTEST='-R NAME' or CTEST=--rerun-failed picks tests.
 .PHONY: test-aarch64 test-windows
 
+# A heap at a random address sometimes covers a page that Wine needs, and that process then fails to start.
+test-windows: LAUNCH = $(FIXED_ADDRESSES)
 test-aarch64 test-windows: test-%:
 	@scripts/install-packages $*
 	cmake --preset $* --log-level=WARNING
 	cmake --build --preset $* --parallel $(JOBS)
-	@tests/cross/run $* --parallel $(JOBS) $(CTEST)
+	@$(LAUNCH) tests/cross/run $* --parallel $(JOBS) $(CTEST)

@@ -1,11 +1,14 @@
 if(CMAKE_CROSSCOMPILING)
   include(cross/Cross.cmake)
-  set(most_seconds 1800)
 else()
   find_package(PkgConfig REQUIRED)
   pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
   set(cmocka PkgConfig::cmocka)
-  set(most_seconds 600)
+endif()
+
+set(most_seconds 600)
+if(CMAKE_CROSSCOMPILING AND NOT WIN32)
+  set(most_seconds 1800) # qemu-user translates every instruction
 endif()
 
 # The ENVIRONMENT in which "hip:0" is a simulated H100, by way of tests/forward. On Windows the driver's DLL ends before
