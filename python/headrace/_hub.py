@@ -78,13 +78,14 @@ def _prefer_full_weights(names: list[str], name: str) -> str:
     return _any_case(names, single) or _any_case(names, f"{single}.index.json") or name
 
 
-def _read_json(path: str, key: str) -> Any:
-    """A field of a JSON file, or None. The library says what is wrong with a bad one when it opens it."""
+def _listed_shards(index: str) -> set[str]:
+    """Empty for a bad index. The library says what is wrong with it when it opens it."""
     try:
-        with open(path, "rb") as file:
-            return json.load(file).get(key)
+        with open(index, "rb") as file:
+            shards = json.load(file).get("weight_map")
     except (ValueError, AttributeError, RecursionError):
-        return None
+        return set()
+    return {str(shard) for shard in shards.values()} if isinstance(shards, dict) else set()
 
 
 def _named_weights(config: str) -> str | None:
@@ -150,8 +151,7 @@ class _Repo:
     def companions(self, name: str) -> list[str]:
         """The other files that a checkpoint is made of."""
         if _is_index(name):
-            shards = _read_json(self.fetch(name), "weight_map")
-            listed = {str(shard) for shard in shards.values()} if isinstance(shards, dict) else set()
+            listed = _listed_shards(self.fetch(name))
             wanted = {posixpath.normpath(posixpath.join(posixpath.dirname(name), shard)) for shard in listed}
             return [file for file in self.files if file in wanted]
         model = _GGUF_PART.sub(r"\1", name)

@@ -70,12 +70,17 @@ static hr_status create_wishes(const hr_checkpoint *checkpoint, const hr_load_op
 
 static wish *wish_for(const wish_list *list, size_t number) { return &list->wishes[number - list->first]; }
 
-static hr_status mark_wishes(const hr_checkpoint *checkpoint, const hr_load_options *options, const wish_list *list) {
-    for (size_t i = list->first; !options->tensors && i < list->end; i++) {
+static void mark_chosen(const hr_checkpoint *checkpoint, const hr_load_options *options, const wish_list *list) {
+    if (options->tensors) {
+        for (size_t i = 0; i < options->tensor_count; i++) wish_for(list, options->tensors[i])->chosen = true;
+        return;
+    }
+    for (size_t i = list->first; i < list->end; i++) {
         wish_for(list, i)->chosen = options->include_unlisted || !hr_checkpoint_tensor(checkpoint, i)->unlisted;
     }
-    for (size_t i = 0; options->tensors && i < options->tensor_count; i++)
-        wish_for(list, options->tensors[i])->chosen = true;
+}
+
+static hr_status mark_views(const hr_checkpoint *checkpoint, const hr_load_options *options, const wish_list *list) {
     for (size_t i = 0; i < options->view_count; i++) {
         size_t number = options->views[i].tensor;
         wish *wished = wish_for(list, number);
@@ -108,7 +113,8 @@ hr_status hr_view_size(const hr_checkpoint *checkpoint, const hr_view *view, uin
 static hr_status add_items(hr_loader *loader, const hr_checkpoint *checkpoint, const wish_list *list) {
     hr_share share;
 
-    HR_TRY(mark_wishes(checkpoint, &loader->options, list));
+    mark_chosen(checkpoint, &loader->options, list);
+    HR_TRY(mark_views(checkpoint, &loader->options, list));
     for (size_t i = list->first; i < list->end; i++) {
         if (!wish_for(list, i)->chosen) continue;
         HR_TRY(resolve(checkpoint, i, wish_for(list, i)->view, loader->options.float_dtype, &share));
