@@ -8,6 +8,7 @@ from itertools import chain, islice
 from pathlib import Path
 
 HEADER, DOCUMENT, ENTRIES, SHARDS = 100_000_000, 250_000_000, 2_000_000, 100_000
+TINY_VALUES = [b"0,", b"1,", b"-1,", b" 1,", b"[],", b"{},", b'"",']
 Pieces = Iterable[bytes]
 
 
@@ -70,6 +71,8 @@ def refusals() -> Iterator[tuple[str, str, Callable[[Path], Path]]]:
     yield "safetensors: metadata", "2000000 metadata", header(b'"__metadata__":{', pairs)
     yield "safetensors: rank", "4096 dimensions", header(fill(b'"":["U8",[' + b"0," * 4095 + b"0],[0,0]],", room), wide)
     yield "safetensors: nesting", "limit of 127", header(b'"a":{"x":[', fill(b"1,", room), b"[" * 200)
+    values = jumble(TINY_VALUES, room)
+    yield "safetensors: nesting, after random values", "limit of 127", header(b'"a":{"x":[', values, b"[" * 200)
 
     room = DOCUMENT - 10_000
     yield "index: size", "limit of 250000000", index(fill(b" " * 100, DOCUMENT))
@@ -77,10 +80,16 @@ def refusals() -> Iterator[tuple[str, str, Callable[[Path], Path]]]:
     files = (b'"%060d":"%058d",' % (i, i % SHARDS) for i in range(ENTRIES - 1))
     yield "index: shards", "100000 shards", index(files, b'"":"z"}}')
     yield "index: nesting, after numbers", "limit of 127", index(b'},"a":[', fill(b"1,", room), b"0],", deep)
-    values = jumble([b"0,", b"1,", b"-1,", b" 1,", b"[],", b"{},", b'"",'], room)
+    values = jumble(TINY_VALUES, room)
     yield "index: nesting, after random values", "limit of 127", index(b'},"a":[', values, b"0],", deep)
-    text = jumble([b"a", "é".encode(), b"\\n"], room)
-    yield "index: nesting, after random text", "limit of 127", index(b'},"a":"', text, b'",', deep)
+    keys = [b'"":', b'"" :', b'"a":', b'"\\n":', b'"weight_mop":']
+    members = jumble([key + value for key in keys for value in TINY_VALUES], room)
+    yield "index: nesting, after random keys", "limit of 127", index(b"},", members, deep)
+    letters = [b"a", "é".encode(), b"\\n"]
+    yield "index: nesting, after random text", "limit of 127", index(b'},"a":"', jumble(letters, room), b'",', deep)
+    yield "index: nesting, after a random name", "limit of 127", index(b'"a":"', jumble(letters, room), b'"},', deep)
+    units = jumble([*letters, *(json.dumps(letter)[1:-1].encode() for letter in "\x01\xaa\u1a2b\ua1b2😀")], room)
+    yield "index: nesting, after random escapes", "limit of 127", index(b'"a":"', units, b'"},', deep)
 
     empty_string, empty_array = string(b""), struct.pack("<IQ", 0, 0)
     long_text = string(b"z") + struct.pack("<IQ", 8, 200_000) + bytes(200_000)

@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "format/json.h"
+#include "format/names.h"
 #include "harness.h"
 
 static hr_json begin(const void *data, size_t size, hr_json_dialect dialect) {
@@ -101,6 +102,24 @@ static char *rewrite(const void *data, size_t size, hr_json_dialect dialect) {
     return NULL;
 }
 
+/* Of valid text. Seeking stops at the values that reading every key does. */
+static void check_seeking(const void *data, size_t size, const char *wanted) {
+    hr_json read = begin(data, size, HR_JSON_PYTHON);
+    hr_json sought = begin(data, size, HR_JSON_PYTHON);
+    hr_text key;
+
+    if (hr_json_enter_object(&read) && hr_json_enter_object(&sought)) {
+        for (; hr_json_next_key(&read, &key); hr_json_skip(&read)) {
+            if (!hr_text_is(key, wanted)) continue;
+            REQUIRE(hr_json_seek_key(&sought, wanted) && sought.at - sought.start == read.at - read.start);
+            hr_json_skip(&sought);
+        }
+        REQUIRE(!hr_json_seek_key(&sought, wanted) && !sought.fault);
+    }
+    free(read.start);
+    free(sought.start);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     char *strict = rewrite(data, size, HR_JSON_STRICT);
     char *python = rewrite(data, size, HR_JSON_PYTHON);
@@ -108,6 +127,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
 
     REQUIRE(!strict || (python && strcmp(strict, python) == 0));
     REQUIRE(!python || (again && strcmp(python, again) == 0));
+    if (python) check_seeking(data, size, "a"), check_seeking(python, strlen(python), "a");
     free(strict);
     free(python);
     free(again);

@@ -6,6 +6,8 @@
 #include "format/bounds.h"
 #include "format/path.h"
 
+static const char map_key[] = "weight_map";
+
 typedef hr_status entry_keeper(const char *path, hr_list *list, hr_placement entry);
 
 static hr_status keep_placement(const char *path, hr_list *placements, hr_placement entry) {
@@ -50,7 +52,13 @@ static hr_status read_map(const char *path, hr_json *json, entry_keeper *keep, h
     return HR_OK;
 }
 
-static hr_status read_entries(hr_source *source, entry_keeper *keep, hr_list *entries) {
+static hr_status fail_in_json(const hr_source *source, const hr_json *json) {
+    return hr_fail(HR_BAD_FILE, "%s: the index is %s at byte %zu: %s", source->path,
+                   json->fault_offset == source->identity.size ? "truncated" : "invalid", json->fault_offset,
+                   json->fault);
+}
+
+static hr_status read_placements(hr_source *source, hr_list *placements) {
     bool has_map = false;
     size_t count = 0;
     hr_json json;
@@ -59,31 +67,37 @@ static hr_status read_entries(hr_source *source, entry_keeper *keep, hr_list *en
     HR_TRY(hr_source_read_document(source, &json));
     hr_json_enter_object(&json);
     while (hr_json_next_key(&json, &key)) {
-        if (hr_text_is(key, "weight_map")) {
+        if (hr_text_is(key, map_key)) {
             has_map = true;
-            HR_TRY(read_map(source->path, &json, keep, entries, &count));
+            HR_TRY(read_map(source->path, &json, keep_placement, placements, &count));
         } else {
             hr_json_skip(&json);
         }
     }
-    if (!hr_json_finish(&json)) {
-        return hr_fail(HR_BAD_FILE, "%s: the index is %s at byte %zu: %s", source->path,
-                       json.fault_offset == source->identity.size ? "truncated" : "invalid", json.fault_offset,
-                       json.fault);
-    }
+    if (!hr_json_finish(&json)) return fail_in_json(source, &json);
     if (!has_map) {
         return hr_fail(HR_BAD_FILE,
                        "%s: it is JSON with no weight_map, so neither a shard index nor a safetensors file",
                        source->path);
     }
-    return entries->count > 0 ? HR_OK : hr_fail(HR_BAD_FILE, "%s: the index lists no tensors", source->path);
+    return placements->count > 0 ? HR_OK : hr_fail(HR_BAD_FILE, "%s: the index lists no tensors", source->path);
 }
 
+/* Looks only for a limit that is passed. It may not have seen the first of any other faults, so it leaves them. */
 static hr_status survey(hr_source *source) {
     hr_list files = {0};
-    hr_status status = read_entries(source, keep_file, &files);
+    hr_status status = HR_OK;
+    size_t count = 0;
+    hr_json json;
 
-    if (status == HR_OK) status = count_shards(source->path, &files);
+    HR_TRY(hr_source_read_document(source, &json));
+    hr_json_enter_object(&json);
+    while (status == HR_OK && hr_json_seek_key(&json, map_key)) {
+        status = read_map(source->path, &json, keep_file, &files, &count);
+    }
+    if (status == HR_OK) {
+        status = json.fault == hr_json_too_deep ? fail_in_json(source, &json) : count_shards(source->path, &files);
+    }
     hr_list_free(&files);
     return status;
 }
@@ -129,7 +143,7 @@ hr_status hr_index_read(hr_source *source, hr_index *index) {
 
     *index = (hr_index){.path = source->path};
     if (source->identity.size > HR_SURVEY_SIZE) HR_TRY(survey(source));
-    HR_TRY(read_entries(source, keep_placement, &index->placements));
+    HR_TRY(read_placements(source, &index->placements));
     /* Repeats go first, as a file that only a replaced entry names is no shard. */
     HR_TRY(hr_names_build(&index->names, &index->placements, sizeof(hr_placement), 0));
 

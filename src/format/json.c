@@ -3,12 +3,12 @@
 
 #include <string.h>
 
-#include "base/text.h"
-
 #define QUOTE(value) #value
 #define NUMBER_TEXT(macro) QUOTE(macro)
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "headrace needs a little-endian platform");
+
+const char hr_json_too_deep[] = "nesting is deeper than the limit of " NUMBER_TEXT(HR_JSON_MAX_DEPTH);
 
 static bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
@@ -36,7 +36,7 @@ bool hr_json_fail(hr_json *json, const char *fault) {
     return false;
 }
 
-static bool fail_expecting(hr_json *json, const char *fault) {
+bool hr_json_fail_expecting(hr_json *json, const char *fault) {
     return hr_json_fail(json, json->at == json->end ? "the JSON ends early" : fault);
 }
 
@@ -60,10 +60,8 @@ bool hr_json_finish(hr_json *json) {
 }
 
 static inline bool enter(hr_json *json, char opener, const char *fault) {
-    if (!take(json, opener)) return fail_expecting(json, fault);
-    if (++json->depth > HR_JSON_MAX_DEPTH) {
-        return hr_json_fail(json, "nesting is deeper than the limit of " NUMBER_TEXT(HR_JSON_MAX_DEPTH));
-    }
+    if (!take(json, opener)) return hr_json_fail_expecting(json, fault);
+    if (++json->depth > HR_JSON_MAX_DEPTH) return hr_json_fail(json, hr_json_too_deep);
     json->just_opened = true;
     return true;
 }
@@ -76,7 +74,7 @@ static inline bool next(hr_json *json, char closer, const char *fault) {
         json->depth--;
         return false;
     }
-    return first ? !json->fault : take(json, ',') || fail_expecting(json, fault);
+    return first ? !json->fault : take(json, ',') || hr_json_fail_expecting(json, fault);
 }
 
 bool hr_json_enter_object(hr_json *json) { return enter(json, '{', "expected an object"); }
@@ -85,7 +83,7 @@ bool hr_json_next_item(hr_json *json) { return next(json, ']', "expected ',' or 
 
 bool hr_json_next_key(hr_json *json, hr_text *key) {
     return next(json, '}', "expected ',' or '}'") && hr_json_string(json, key) &&
-           (take(json, ':') || fail_expecting(json, "expected ':'"));
+           (take(json, ':') || hr_json_fail_expecting(json, "expected ':'"));
 }
 
 /* Finds the first quote, backslash, control character or byte outside ASCII, eight bytes at a time. A borrow can
@@ -103,82 +101,13 @@ static char *pass_plain(char *at) {
     }
 }
 
-/* Reads \uXXXX. */
-static bool read_code_unit(const char *at, uint32_t *unit) {
-    if (at[0] != '\\' || at[1] != 'u') return false;
-    *unit = 0;
-    for (int i = 2; i < 6; i++) {
-        int letter = at[i] | ('a' - 'A');
-
-        if (!is_digit(at[i]) && (letter < 'a' || letter > 'f')) return false;
-        *unit = *unit << 4 | (uint32_t)(is_digit(at[i]) ? at[i] - '0' : letter - 'a' + 10);
-    }
-    return true;
-}
-
-static char *write_utf8(char *to, uint32_t code_point) {
-    static const unsigned char leads[] = {0, 0xC0, 0xE0, 0xF0};
-    int more = (code_point >= 0x80) + (code_point >= 0x800) + (code_point >= 0x10000);
-
-    *to++ = (char)(leads[more] | code_point >> 6 * more);
-    while (more-- > 0) *to++ = (char)(0x80 | (code_point >> 6 * more & 0x3F));
-    return to;
-}
-
-static bool decode_escape(hr_json *json, char **to) {
-    static const char letters[] = "\"\\/bfnrt";
-    static const char meanings[] = "\"\\/\b\f\n\r\t";
-    const char *letter = memchr(letters, json->at[1], sizeof letters - 1);
-    uint32_t value;
-    uint32_t low;
-
-    if (letter) {
-        *(*to)++ = meanings[letter - letters];
-        json->at += 2;
-        return true;
-    }
-    if (!read_code_unit(json->at, &value)) return hr_json_fail(json, "a string has an invalid escape");
-    json->at += 6;
-    if (value >= 0xD800 && value < 0xDC00 && read_code_unit(json->at, &low) && low >= 0xDC00 && low < 0xE000) {
-        value = 0x10000 + ((value - 0xD800) << 10) + (low - 0xDC00);
-        json->at += 6;
-    } else if (value >= 0xD800 && value < 0xE000) {
-        if (json->dialect == HR_JSON_STRICT) return hr_json_fail(json, "a string has a lone surrogate");
-        value = 0xFFFD;
-    }
-    *to = write_utf8(*to, value);
-    return true;
-}
-
-/* Reads on to the closing quote. No character grows by decoding, so `*to` never overtakes the reader.
- * Inlined, this rare path would have every plain string save and restore its registers. */
-__attribute__((noinline)) static bool decode_rest(hr_json *json, char **to) {
-    while (*json->at != '"') {
-        uint32_t code_point = 0;
-
-        if (*json->at == '\\') {
-            if (!decode_escape(json, to)) return false;
-            continue;
-        }
-        if ((signed char)*json->at >= ' ') {
-            *(*to)++ = *json->at++;
-            continue;
-        }
-        size_t length = hr_utf8_decode(json->at, (size_t)(json->end - json->at), &code_point);
-        if (length == 0) return fail_expecting(json, "a string is not valid UTF-8");
-        if (code_point < ' ') return hr_json_fail(json, "a string has a raw control character");
-        while (length-- > 0) *(*to)++ = *json->at++;
-    }
-    return true;
-}
-
 bool hr_json_string(hr_json *json, hr_text *out) {
-    if (!take(json, '"')) return fail_expecting(json, "expected a string");
+    if (!take(json, '"')) return hr_json_fail_expecting(json, "expected a string");
 
     char *first = json->at;
     char *to = pass_plain(first);
     json->at = to;
-    if (*to != '"' && !decode_rest(json, &to)) return false;
+    if (*to != '"' && !hr_json_decode_rest(json, &to)) return false;
     json->at++;
     *to = '\0';
     *out = (hr_text){first, (size_t)(to - first)};
@@ -190,7 +119,7 @@ bool hr_json_unsigned(hr_json *json, uint64_t *out) {
     static const char largest[] = "18446744073709551615";
     uint64_t value = 0;
 
-    if (!is_digit(hr_json_peek(json))) return fail_expecting(json, fault);
+    if (!is_digit(hr_json_peek(json))) return hr_json_fail_expecting(json, fault);
     char *at = json->at;
     if (at[0] == '0' && is_digit(at[1])) return hr_json_fail(json, fault);
     for (; is_digit(*at); at++) value = value * 10 + (uint64_t)(*at - '0');
@@ -250,12 +179,12 @@ static bool skip_number(hr_json *json) {
     const char *digits = json->at;
     if (!take_word(json, "0") && !take_digits(json)) {
         return (json->dialect == HR_JSON_PYTHON && take_word(json, "Infinity")) ||
-               fail_expecting(json, "expected a value");
+               hr_json_fail_expecting(json, "expected a value");
     }
 
     int64_t whole_digits = json->at - digits;
     if ((take_word(json, ".") && !take_digits(json)) || !take_exponent(json, &exponent)) {
-        return fail_expecting(json, "expected a digit");
+        return hr_json_fail_expecting(json, "expected a digit");
     }
     if (json->dialect == HR_JSON_STRICT && overflows_double(digits, whole_digits + exponent)) {
         return hr_json_fail(json, "a number is out of range");
@@ -281,7 +210,8 @@ bool hr_json_skip(hr_json *json) { // NOLINT(misc-no-recursion): HR_JSON_MAX_DEP
     case 'f':
     case 'N':
         return take_word(json, "null") || take_word(json, "true") || take_word(json, "false") ||
-               (json->dialect == HR_JSON_PYTHON && take_word(json, "NaN")) || fail_expecting(json, "expected a value");
+               (json->dialect == HR_JSON_PYTHON && take_word(json, "NaN")) ||
+               hr_json_fail_expecting(json, "expected a value");
     default: return skip_number(json);
     }
 }

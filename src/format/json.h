@@ -27,6 +27,8 @@ typedef struct hr_json {
     size_t fault_offset;
 } hr_json;
 
+extern const char hr_json_too_deep[]; /* the one fault that is a limit */
+
 /* `text` is overwritten as it is read, and must have room for HR_JSON_PADDING bytes after its `size`. */
 hr_json hr_json_begin(char *text, size_t size, hr_json_dialect dialect);
 
@@ -35,6 +37,9 @@ bool hr_json_finish(hr_json *json);
 
 /* Records a fault at the current place, unless there is one already, and returns false. */
 bool hr_json_fail(hr_json *json, const char *fault);
+
+/* Likewise, but at the end of the text the fault is that it ends early. */
+bool hr_json_fail_expecting(hr_json *json, const char *fault);
 
 /* The first character of the next value. */
 char hr_json_peek(hr_json *json);
@@ -62,8 +67,15 @@ static inline bool hr_json_take_key(hr_json *json, const char *key) {
     return true;
 }
 
+/* Moves to the value of the current object's next member with this ASCII key. Of what it passes it checks only the
+ * nesting, so on invalid text it may miss the fault or the key. After it gives false, only `fault` is of use. */
+bool hr_json_seek_key(hr_json *json, const char *key);
+
 /* `out` points into the text, and a NUL follows it. */
 bool hr_json_string(hr_json *json, hr_text *out);
+
+/* For hr_json_string(): decodes up to the closing quote. No character grows, so `*to` never overtakes the reader. */
+bool hr_json_decode_rest(hr_json *json, char **to);
 
 /* Digits only: no sign, fraction or exponent. */
 bool hr_json_unsigned(hr_json *json, uint64_t *out);

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "fixtures.h"
+#include "format/bounds.h"
 #include "format/names.h"
 
 static size_t allocations_before_failure = SIZE_MAX;
@@ -94,6 +95,24 @@ static void shards_are_limited(void **state) {
     assert_refused("limit", HR_BAD_FILE, "limit of 100000 shards");
 }
 
+static void write_surveyed_index(const char *before, const char *after) {
+    char *index = repeat(before, "[{\\'", HR_SURVEY_SIZE / 4, after);
+
+    write_json("limit", index);
+    free(index);
+}
+
+static void the_survey_of_a_large_index_hides_no_fault_and_makes_none(void **state) {
+    (void)state;
+    write_letters("1", "a");
+    write_surveyed_index("{'x':'", "','weight_map':{'a':'1'}}");
+    assert_opens("limit", "a@0", "");
+    write_surveyed_index("{'x':[1 2],'y':'", "','weight_map':{'a':1}}");
+    assert_refused("limit", HR_BAD_FILE, "invalid at byte 8: expected ',' or ']'");
+    write_surveyed_index("{'x':'", "");
+    assert_refused("limit", HR_BAD_FILE, "truncated at byte");
+}
+
 static void each_table_hashes_with_its_own_key(void **state) {
     hr_list empty = {0};
     hr_names first = {0};
@@ -142,6 +161,7 @@ int main(void) {
         cmocka_unit_test(index_size_is_limited),
         cmocka_unit_test(tensors_and_metadata_are_limited),
         cmocka_unit_test(shards_are_limited),
+        cmocka_unit_test(the_survey_of_a_large_index_hides_no_fault_and_makes_none),
         cmocka_unit_test(each_table_hashes_with_its_own_key),
         cmocka_unit_test(any_allocation_may_fail),
     };
