@@ -158,8 +158,19 @@ LOADERS = {
     "safetensors-pread": Loader(_safetensors, (_PREAD,), (_PREAD,)),
     "fastsafetensors": Loader(
         _fastsafetensors,
-        warm=(_bounced(16, MIB // 2), *(_bounced(CORES, size * MIB) for size in (1, 2, 4)), _bounced(HALF, 4 * MIB)),
-        cold=(_bounced(16, MIB // 2, direct=True), _bounced(32, 2 * MIB, direct=True), _bounced(16, 4 * MIB), *_GDS),
+        warm=(
+            _bounced(16, MIB // 2),
+            *(_bounced(CORES, size * MIB) for size in (1, 2, 4)),
+            *(_bounced(max(CORES * 3 // 4, 1), size * MIB) for size in (2, 4)),
+            *(_bounced(HALF, size * MIB) for size in (2, 4, 8)),
+            _bounced(max(CORES * 3 // 8, 1), 4 * MIB),
+        ),
+        cold=(
+            *(_bounced(threads, MIB // 2, direct=True) for threads in (8, 16)),
+            _bounced(32, 2 * MIB, direct=True),
+            _bounced(16, 4 * MIB),
+            *_GDS,
+        ),
     ),
     "instanttensor": Loader(
         _instanttensor,
