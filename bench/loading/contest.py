@@ -60,8 +60,14 @@ class Contest:
                 times[index] = min(times[index], trial(candidates[index]))
         return [candidates[index] for index in sorted(working, key=times.__getitem__)]
 
+    def _finalists(self, entrant: Entrant, picks: Picks) -> list[Settings]:
+        """The best two at 7 GB. The page cache and tmpfs share theirs, as the order can differ at another size."""
+        storages = ["cold"] if self.storage == "cold" else ["cache", "tmpfs"]
+        best = [settings for name in storages for settings in picks.get(f"7/{name}/{entrant.loader}", [])[:2]]
+        return [settings for index, settings in enumerate(best) if settings not in best[:index]]
+
     def tuned(self, entrant: Entrant, picks: Picks) -> Entrant:
-        """The entrant with its best settings. At 30 GB, only the best two at 7 GB are tried, if they are known."""
+        """The entrant with its best settings. At 30 GB, only its finalists are tried, if they are known."""
         loader = LOADERS[entrant.loader]
         candidates = list(loader.cold if self.storage == "cold" else loader.warm)
         if entrant.settings is not None:
@@ -69,7 +75,7 @@ class Contest:
         if len(candidates) > 1:
             place = f"/{self.storage}/{entrant.loader}"
             if not picks.get(self.size + place):
-                finalists = picks.get("7" + place, [])[:2] if self.size == "30" else []
+                finalists = self._finalists(entrant, picks) if self.size == "30" else []
                 picks[self.size + place] = self._rank(entrant, finalists or candidates)
             candidates = picks[self.size + place] or candidates
         return replace(entrant, settings=candidates[0])
