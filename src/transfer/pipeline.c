@@ -47,6 +47,8 @@ struct hr_lane {
     turn turns[HR_MOST_SLOT_PARTS];
     size_t turn_count;
     size_t current;
+    size_t next_chunk; /* of the run that it has claimed */
+    size_t end_chunk;
     size_t moved;
     size_t sleeps; /* in a row */
     bool leased;   /* all the slots that it will */
@@ -68,9 +70,30 @@ static void note(pipeline *self, hr_status status) {
 
 static bool has_work(const pipeline *self) { return !self->failed && self->next_chunk < self->job->chunks; }
 
-static bool claim(pipeline *self, size_t *chunk) {
-    *chunk = self->next_chunk++;
-    if (*chunk >= self->job->chunks) return false;
+static bool lane_has_work(const hr_lane *lane) {
+    return has_work(lane->pipeline) || (!lane->pipeline->failed && lane->next_chunk < lane->end_chunk);
+}
+
+/* Runs shorten towards the end, so that the threads finish together. */
+static void claim_run(hr_lane *lane) {
+    const hr_job *job = lane->pipeline->job;
+    size_t length = 1;
+
+    if (job->longest_run > 1) {
+        size_t left = job->chunks - hr_min(lane->pipeline->next_chunk, job->chunks);
+
+        length = hr_clamp(left / hr_max(job->threads, job->threads_when_waiting) / 2, 1, job->longest_run);
+    }
+    lane->next_chunk = atomic_fetch_add(&lane->pipeline->next_chunk, length);
+    lane->end_chunk = hr_min(lane->next_chunk + length, job->chunks);
+}
+
+static bool claim(hr_lane *lane, size_t *chunk) {
+    pipeline *self = lane->pipeline;
+
+    if (lane->next_chunk >= lane->end_chunk) claim_run(lane);
+    if (lane->next_chunk >= lane->end_chunk) return false;
+    *chunk = lane->next_chunk++;
     if (*chunk >= self->prepared) {
         hr_lock(&self->lock);
         while (*chunk >= self->prepared && !self->failed) hr_wait(&self->changed, &self->lock);
@@ -136,7 +159,7 @@ static hr_status step(hr_lane *lane, bool *more) {
     lane->current = (lane->current + 1) % lane->turn_count;
     turn *current = &lane->turns[lane->current];
     HR_TRY(retire(lane, current));
-    if (!claim(lane->pipeline, &chunk)) return HR_OK;
+    if (!claim(lane, &chunk)) return HR_OK;
 
     *more = true;
     lane->moved++;
@@ -170,7 +193,7 @@ static hr_status run_stint(hr_lane *lane, bool ticks, bool *more) {
 
     do {
         note(self, step(lane, more));
-    } while (*more && has_work(self) && !hr_process_is_exiting() && !(ticks && hr_now_ns() >= self->next_tick));
+    } while (*more && lane_has_work(lane) && !hr_process_is_exiting() && !(ticks && hr_now_ns() >= self->next_tick));
     return lane->moved > 0 ? drain(lane) : HR_OK;
 }
 
@@ -179,7 +202,7 @@ static void run_lane(pipeline *self, bool calling_thread) {
     bool ticks = calling_thread && self->job->tick;
     hr_status status;
 
-    for (bool more = true; more && has_work(self);) {
+    for (bool more = true; more && lane_has_work(&lane);) {
         HR_ON_DEVICE(status, self->job->device, run_stint(&lane, ticks, &more));
         note(self, status);
         if (ticks) tick_if_due(self);

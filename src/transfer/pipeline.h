@@ -20,6 +20,7 @@ typedef struct hr_job {
     size_t chunks;
     size_t threads;
     size_t threads_when_waiting; /* see hr_lane_report() */
+    size_t longest_run;          /* optional: how many consecutive chunks a thread may take at once */
     hr_slot_need slots;
     /* Optional, from hr_policy_slot_parts(): each chunk fits this share of a slot, and only uploads single rows. */
     size_t parts;

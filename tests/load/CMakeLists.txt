@@ -8,7 +8,7 @@ else()
   target_link_options(hr_test_load PUBLIC LINKER:--wrap=preadv,--wrap=open,--wrap=pthread_create)
 endif()
 
-foreach(name ranges tensors storage)
+foreach(name ranges tensors storage runs)
   hr_add_test_program(load_${name} SOURCES test_${name}.c LIBRARIES hr_test_load)
   hr_add_test(load.${name}.cpu COMMAND test_load_${name} cpu)
   foreach(profile h100 strix-halo)

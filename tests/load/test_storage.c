@@ -69,6 +69,28 @@ static void with_ram_to_spare_a_cold_load_leaves_the_file_cached_for_the_next(vo
     assert_cached(&file, SIZE, SIZE);
 }
 
+static bool until_half(void *user, uint64_t done, uint64_t total) {
+    (void)user;
+    return done < total / 2;
+}
+
+static void a_cold_load_of_many_chunks_can_fail_be_cancelled_and_then_arrive_whole(void **state) {
+    hr_load_options options = {.struct_size = sizeof options, .progress = until_half};
+    test_path file = cold_file();
+
+    (void)state;
+    reopen_with((hr_settings){.integrated = HR_OFF, .chunk_size = 64 * KIB});
+    hr_range range = {.path = file.text, .size = SIZE, .span = arena_at(0, SIZE)};
+    faults.failing_read = 50;
+    assert_fails(hr_load_ranges(device, &range, 1, NULL), HR_IO_ERROR, "cannot read it");
+    faults.failing_read = 0;
+    faults.sleep_us = 20000;
+    evict_file(file.text, 0);
+    assert_fails(hr_load_ranges(device, &range, 1, &options), HR_CANCELLED, "cancelled");
+    evict_file(file.text, 0);
+    load_and_check(&file);
+}
+
 static void check_cache_stays_empty(bool refuse_open, bool refuse_read) {
     test_path file = cold_file();
 
@@ -199,6 +221,7 @@ static void an_integrated_device_that_is_full_has_the_files_evicted_and_is_asked
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         load_test(with_ram_to_spare_a_cold_load_leaves_the_file_cached_for_the_next),
+        load_test(a_cold_load_of_many_chunks_can_fail_be_cancelled_and_then_arrive_whole),
         load_test(on_an_integrated_device_a_load_does_not_grow_the_cache),
         load_test(nor_does_it_where_o_direct_is_refused_on_opening),
         load_test(nor_where_it_is_refused_on_reading),
