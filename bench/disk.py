@@ -1,6 +1,6 @@
 """The disk's own rates for one cold file, with no loader and no GPU, by where the reads put their bytes.
 
-They are the ceilings for bench/load.py's cold figures. The start of each block that is read is checked.
+They explain bench/load.py's cold figures. The start of each block that is read is checked.
 """
 
 import argparse
@@ -73,7 +73,9 @@ def measure(path: Path, threads: int, rounds: int) -> dict[Way, list[float]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file", type=Path, help="of your own, on a disk, and less than half the size of RAM")
-    parser.add_argument("--threads", type=int, default=8, help="default: %(default)s")
+    parser.add_argument(
+        "--threads", type=int, default=8, help="a disk with long waits needs more (default: %(default)s)"
+    )
     parser.add_argument("--rounds", type=int, default=2, help="A B B A is one (default: %(default)s)")
     options = parser.parse_args()
     if min(options.threads, options.rounds) < 1:

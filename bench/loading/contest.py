@@ -75,7 +75,7 @@ class Contest:
         if len(candidates) > 1:
             place = f"/{self.storage}/{entrant.loader}"
             if not picks.get(self.size + place):
-                finalists = self._finalists(entrant, picks) if self.size == "30" else []
+                finalists = self._finalists(entrant, picks) if self.size == "30" and picks.get("7" + place) else []
                 picks[self.size + place] = self._rank(entrant, finalists or candidates)
             candidates = picks[self.size + place] or candidates
         return replace(entrant, settings=candidates[0])

@@ -161,16 +161,18 @@ static size_t slot_parts(const hr_loader *loader) {
     return loader->resident && staged ? hr_policy_slot_parts(hr_outbox_batches(device)) : 1;
 }
 
-/* A thread that reads on where it left off has the kernel read ahead for it, so the disk works while it copies. Runs
- * longer than the files would keep more of them open. Gathers stay together, as their mappings are dropped behind. */
-static size_t longest_run(const hr_loader *loader) {
-    enum { RUN = 64 };
+/* A thread that reads on where it left off has the kernel read ahead for it, so the disk works while it copies. Gathers
+ * stay together, as their mappings are dropped behind them. */
+static size_t longest_run(const hr_loader *loader, bool may_read_direct) {
+    enum { RUN = 64, RUNS_IN_A_FILE = 8 }; /* so that threads share files, and few are open */
+    size_t files = 0;
 
-    if (loader->resident || loader->chunk_count == 0) return 1;
+    if (loader->resident || may_read_direct) return 1;
     for (size_t i = 0; i < loader->item_count; i++) {
         if (loader->items[i].pattern) return 1;
     }
-    return hr_min(loader->chunk_count / loader->source_count, RUN);
+    for (size_t i = 0; i < loader->source_count; i++) files += loader->sources[i].chunks_left > 0;
+    return hr_clamp(loader->chunk_count / hr_max(files, 1) / RUNS_IN_A_FILE, 1, RUN);
 }
 
 /* `*may_read_direct` says whether any source can be read past the page cache. */
@@ -235,7 +237,7 @@ hr_status hr_loader_run(hr_loader *loader) {
                   .chunks = loader->chunk_count,
                   .threads = policy->threads,
                   .threads_when_waiting = policy->readers,
-                  .longest_run = longest_run(loader),
+                  .longest_run = longest_run(loader, may_read_direct),
                   .slots = policy->traits.host_addressable && !may_read_direct ? HR_NO_SLOTS : HR_ANY_SLOTS,
                   .parts = slot_parts(loader),
                   .start = hr_loader_move_chunk,

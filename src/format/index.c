@@ -83,7 +83,8 @@ static hr_status read_placements(hr_source *source, hr_list *placements) {
     return placements->count > 0 ? HR_OK : hr_fail(HR_BAD_FILE, "%s: the index lists no tensors", source->path);
 }
 
-/* Looks only for a limit that is passed. It may not have seen the first of any other faults, so it leaves them. */
+/* Looks for a limit that is passed, or a map that is cut off. It does not check all that it passes, so it leaves other
+ * faults to the reading, which names the first. */
 static hr_status survey(hr_source *source) {
     hr_list files = {0};
     hr_status status = HR_OK;
@@ -95,9 +96,8 @@ static hr_status survey(hr_source *source) {
     while (status == HR_OK && hr_json_seek_key(&json, map_key)) {
         status = read_map(source->path, &json, keep_file, &files, &count);
     }
-    if (status == HR_OK) {
-        status = json.fault == hr_json_too_deep ? fail_in_json(source, &json) : count_shards(source->path, &files);
-    }
+    bool refused = json.fault == hr_json_too_deep || (json.fault && json.fault_offset == source->identity.size);
+    if (status == HR_OK) status = refused ? fail_in_json(source, &json) : count_shards(source->path, &files);
     hr_list_free(&files);
     return status;
 }

@@ -102,7 +102,7 @@ static void write_surveyed_index(const char *before, const char *after) {
     free(index);
 }
 
-static void the_survey_of_a_large_index_hides_no_fault_and_makes_none(void **state) {
+static void a_large_index_is_surveyed_past_its_strings_and_its_first_fault_is_named(void **state) {
     (void)state;
     write_letters("1", "a");
     write_surveyed_index("{'x':'", "','weight_map':{'a':'1'}}");
@@ -110,6 +110,8 @@ static void the_survey_of_a_large_index_hides_no_fault_and_makes_none(void **sta
     write_surveyed_index("{'x':[1 2],'y':'", "','weight_map':{'a':1}}");
     assert_refused("limit", HR_BAD_FILE, "invalid at byte 8: expected ',' or ']'");
     write_surveyed_index("{'x':'", "");
+    assert_refused("limit", HR_BAD_FILE, "truncated at byte");
+    write_surveyed_index("{'weight_map':{'a':'1','", "");
     assert_refused("limit", HR_BAD_FILE, "truncated at byte");
 }
 
@@ -161,7 +163,7 @@ int main(void) {
         cmocka_unit_test(index_size_is_limited),
         cmocka_unit_test(tensors_and_metadata_are_limited),
         cmocka_unit_test(shards_are_limited),
-        cmocka_unit_test(the_survey_of_a_large_index_hides_no_fault_and_makes_none),
+        cmocka_unit_test(a_large_index_is_surveyed_past_its_strings_and_its_first_fault_is_named),
         cmocka_unit_test(each_table_hashes_with_its_own_key),
         cmocka_unit_test(any_allocation_may_fail),
     };
