@@ -154,7 +154,8 @@ static hr_status step(hr_lane *lane, bool *more) {
 
     *more = false;
     /* Beside a wait for storage, the wait for one copy is nothing, and a second slot is of no use. */
-    if (!lane->leased && lane->sleeps == 0) HR_TRY(lease(lane));
+    bool waits = lane->turn_count > 0 && (lane->sleeps > 0 || lane->pipeline->grown);
+    if (!lane->leased && !waits) HR_TRY(lease(lane));
     if (lane->turn_count == 0) return HR_OK;
     lane->current = (lane->current + 1) % lane->turn_count;
     turn *current = &lane->turns[lane->current];

@@ -12,19 +12,28 @@ static struct {
     size_t failing;
     atomic_int starts[MOST_CHUNKS];
     const hr_lane *lanes[MOST_CHUNKS];
+    const char *slots[MOST_CHUNKS];
 } seen;
 
 static hr_status start(void *context, size_t chunk, hr_lane *lane, char *slot) {
-    (void)context, (void)slot;
+    (void)context;
     seen.starts[chunk]++;
     seen.lanes[chunk] = lane;
+    seen.slots[chunk] = slot;
+    hr_lane_report(lane, chunk % RUN < 2); /* as when the rest of a run has been read ahead */
     /* The first run is still under way when the others have taken all the rest. */
     usleep(chunk < RUN ? 5000 : 100);
     return chunk == seen.failing ? hr_fail(HR_IO_ERROR, "chunk %zu failed", chunk) : HR_OK;
 }
 
 static hr_status run(size_t chunks, size_t failing) {
-    hr_job job = {.device = device, .chunks = chunks, .threads = THREADS, .longest_run = RUN, .start = start};
+    hr_job job = {.device = device,
+                  .chunks = chunks,
+                  .threads = THREADS / 2,
+                  .threads_when_waiting = THREADS,
+                  .slots = HR_ANY_SLOTS,
+                  .longest_run = RUN,
+                  .start = start};
     hr_job_outcome outcome;
 
     memset(&seen, 0, sizeof seen);
@@ -46,6 +55,12 @@ static void one_thread_moves_a_whole_run(void **state) {
     for (size_t i = 1; i < RUN; i++) assert_ptr_equal(seen.lanes[i], seen.lanes[0]);
 }
 
+static void once_reads_have_waited_it_takes_no_second_slot(void **state) {
+    (void)state;
+    assert_ok(run(MOST_CHUNKS, NO_CHUNK));
+    for (size_t i = 1; i < RUN; i++) assert_ptr_equal(seen.slots[i], seen.slots[0]);
+}
+
 static void a_failure_ends_its_run(void **state) {
     (void)state;
     assert_fails(run(MOST_CHUNKS, 2), HR_IO_ERROR, "chunk 2 failed");
@@ -56,6 +71,7 @@ int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         load_test(each_chunk_is_started_once_however_many_there_are),
         load_test(one_thread_moves_a_whole_run),
+        load_test(once_reads_have_waited_it_takes_no_second_slot),
         load_test(a_failure_ends_its_run),
     };
 
