@@ -53,7 +53,7 @@ test-asan test-tsan: test-%: compile-%
 	$(FIXED_ADDRESSES) ctest --preset $* --parallel $(JOBS)
 
 test-vendor: venv compile-release-tests
-	PYTHON="$(VENV)/bin/python" tests/vendor/run build/release-tests
+	PYTHON="$(VENV)/bin/python" tests/driver/vendor/run build/release-tests
 
 wheel: venv
 	rm -rf dist
@@ -61,14 +61,14 @@ wheel: venv
 
 test-python: wheel compile-release-tests
 	"$(VENV)/bin/python" -m pip install --quiet --force-reinstall --no-deps dist/*.whl
-	HEADRACE_BUILD="$(CURDIR)/build/release-tests" "$(VENV)/bin/python" -m pytest -ra tests --ignore tests/package
+	HEADRACE_BUILD="$(CURDIR)/build/release-tests" "$(VENV)/bin/python" -m pytest -ra tests --ignore tests/system/package
 
 # Its install from a git URL builds the last commit, not the working tree.
 test-package: wheel
-	"$(VENV)/bin/python" -m pytest -ra tests/package
+	"$(VENV)/bin/python" -m pytest -ra tests/system/package
 
 test-vllm: test-tools
-	tests/vllm/run "$(VLLM_VENV)"
+	tests/python/vllm/run "$(VLLM_VENV)"
 
 configure-%: test-tools
 	cmake --preset $* --log-level=WARNING

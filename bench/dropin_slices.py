@@ -25,7 +25,7 @@ from loading import checkpoints, checksums, machine, storage
 
 import headrace
 from headrace import _native
-from headrace._loading import Catalogue
+from headrace._loading.catalogue import Catalogue
 
 Tensors = dict[str, torch.Tensor]
 RANK, RANKS = 1, 4

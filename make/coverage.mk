@@ -1,4 +1,4 @@
-#   make coverage   runs the C tests, with every fault of tests/faults, and reports the lines of src/ that they reach.
+#   make coverage   runs the C tests, with every fault of tests/system/faults, and reports the lines of src/ that they reach.
 #                   build/coverage/report/index.html has each file.
 
 .PHONY: coverage

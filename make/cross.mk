@@ -9,4 +9,4 @@ test-aarch64 test-windows: test-%:
 	@scripts/install-packages $*
 	cmake --preset $* --log-level=WARNING
 	cmake --build --preset $* --parallel $(JOBS)
-	@$(LAUNCH) tests/cross/run $* --parallel $(JOBS) $(CTEST)
+	@$(LAUNCH) tests/system/cross/run $* --parallel $(JOBS) $(CTEST)

@@ -1,4 +1,4 @@
-#   make test-faults   injects every fault of tests/faults on the CPU and on each simulated device, under ASan and UBSan.
+#   make test-faults   injects every fault of tests/system/faults on the CPU and on each simulated device, under ASan and UBSan.
 #                      make test runs a part of it.
 
 .PHONY: test-faults

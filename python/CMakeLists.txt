@@ -1,10 +1,8 @@
 # The wheel's compiled parts. The stable ABI is set here, not by USE_SABI, which would need CMake 3.26.
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 
-add_library(
-    headrace_python MODULE
-    native/catalogue.c native/collector.c native/devices.c native/dlpack.c native/entries.c native/errors.c
-    native/load.c native/metadata.c native/module.c native/parts.c native/save.c native/tensors.c)
+file(GLOB sources CONFIGURE_DEPENDS native/*.c)
+add_library(headrace_python MODULE ${sources})
 target_include_directories(headrace_python PRIVATE ../src)
 target_compile_definitions(headrace_python PRIVATE Py_LIMITED_API=0x030B0000)
 target_link_libraries(headrace_python PRIVATE headrace_static Python::Module Threads::Threads)

@@ -1,5 +1,5 @@
 # Each layer uses only those before it. A layer's own archive lets its tests and fuzzers link nothing above it.
-set(layers base format policy driver device transfer compute feed checkpoint)
+set(layers base source format policy driver device transfer compute feed load save)
 
 # Adds a file's text to the compute layer, as `const char SYMBOL[]`.
 macro(embed input symbol)

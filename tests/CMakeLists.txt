@@ -1,5 +1,5 @@
 if(CMAKE_CROSSCOMPILING)
-  include(cross/Cross.cmake)
+  include(system/cross/Cross.cmake)
 else()
   find_package(PkgConfig REQUIRED)
   pkg_check_modules(cmocka REQUIRED IMPORTED_TARGET cmocka)
@@ -11,7 +11,7 @@ if(CMAKE_CROSSCOMPILING AND NOT WIN32)
   set(most_seconds 1800) # qemu-user translates every instruction
 endif()
 
-# The ENVIRONMENT in which "hip:0" is a simulated H100, by way of tests/forward. On Windows the driver's DLL ends before
+# The ENVIRONMENT in which "hip:0" is a simulated H100, by way of tests/driver/forward. On Windows the driver's DLL ends before
 # that library can release its context.
 set(forwarded LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/forward:${PROJECT_BINARY_DIR}/sim/lib HEADRACE_SIM_PROFILE=h100)
 if(WIN32)
@@ -42,9 +42,10 @@ function(hr_skip_test name reason)
   hr_add_test(${name} ${ARGN} COMMAND sh -c "echo \"skipped: $0\" && exit 77" "${reason}")
 endfunction()
 
-set(linux_suites faults soak)
-file(GLOB suites CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */CMakeLists.txt)
-list(TRANSFORM suites REPLACE "/.*" "")
+set(tests ${CMAKE_CURRENT_SOURCE_DIR})
+set(linux_suites system/faults system/soak)
+file(GLOB suites CONFIGURE_DEPENDS RELATIVE ${tests} */CMakeLists.txt */*/CMakeLists.txt)
+list(TRANSFORM suites REPLACE "/CMakeLists.txt" "")
 foreach(suite IN LISTS suites)
   if(WIN32 AND suite IN_LIST linux_suites)
     hr_skip_test(${suite} "this suite watches Linux's own calls and gauges")

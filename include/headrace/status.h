@@ -21,7 +21,7 @@
 #endif
 
 #define HR_VERSION_MAJOR 0
-#define HR_VERSION_MINOR 1
+#define HR_VERSION_MINOR 2
 #define HR_VERSION_PATCH 0
 
 HR_BEGIN_DECLS

@@ -9,12 +9,15 @@ from __future__ import annotations
 import importlib as _importlib
 import typing as _typing
 
-from headrace import _choices, _loading, _native, _spread
-from headrace._inspect import CheckpointInfo, FileInfo, TensorInfo, inspect
-from headrace._iterate import iterate
-from headrace._loading import CheckpointWarning
+from headrace import _native
+from headrace._loading import catalogue as _catalogue
+from headrace._loading import choices as _choices
+from headrace._loading import spread as _spread
+from headrace._loading.catalogue import CheckpointWarning
+from headrace._loading.inspect import CheckpointInfo, FileInfo, TensorInfo, inspect
+from headrace._loading.iterate import iterate
+from headrace._loading.safe_open import safe_open
 from headrace._native import HeadraceError
-from headrace._safe_open import safe_open
 
 if _typing.TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Mapping
@@ -23,9 +26,9 @@ if _typing.TYPE_CHECKING:
     from torch import Tensor
     from torch.nn import Module
 
-    from headrace._choices import Slices
-    from headrace._numpy import Array
-    from headrace._torch import Device
+    from headrace._frameworks.numpy import Array
+    from headrace._frameworks.torch import Device
+    from headrace._loading.choices import Slices
 
     Devices = Mapping[str, Device] | Callable[[str], Device]
 else:
@@ -56,22 +59,22 @@ __version__: str = _native.version
 SafetensorError = HeadraceError  # for code that was written for safetensors
 
 
-def _framework(name: str, device: Device) -> _loading.Framework[Any]:
+def _framework(name: str, device: Device) -> _catalogue.Framework[Any]:
     if name in ("torch", "pt", "pytorch"):
         try:
-            from headrace import _torch
+            from headrace._frameworks import torch as _torch
         except ModuleNotFoundError as error:
             error.add_note('Install PyTorch, or pass framework="numpy".')
             raise
         return _torch.Torch(_torch.best_device() if device == "auto" else device)
     if name in ("numpy", "np"):
-        from headrace import _numpy
+        from headrace._frameworks import numpy as _numpy
 
         if device is not None and str(device) not in ("auto", "cpu"):
             raise HeadraceError(f"device {device!r} is invalid: NumPy's arrays are always on the CPU")
         return _numpy.NumPy()
     if name in ("jax", "flax", "cupy"):
-        from headrace import _dlpack
+        from headrace._frameworks import dlpack as _dlpack
 
         return _dlpack.CuPy(device) if name == "cupy" else _dlpack.Jax(device)
     raise HeadraceError(f'framework {name!r} is invalid: use "torch", "numpy", "jax" or "cupy"')
@@ -79,7 +82,7 @@ def _framework(name: str, device: Device) -> _loading.Framework[Any]:
 
 @_typing.overload
 def load(
-    path: _loading.Path,
+    path: _catalogue.Path,
     device: Device | Devices = ...,
     framework: Literal["torch", "pt", "pytorch"] = ...,
     *,
@@ -88,11 +91,11 @@ def load(
     dtype: object = ...,
     revision: str | None = ...,
     include_unlisted: bool = ...,
-    progress: _loading.Progress | None = ...,
+    progress: _catalogue.Progress | None = ...,
 ) -> dict[str, Tensor]: ...
 @_typing.overload
 def load(
-    path: _loading.Path,
+    path: _catalogue.Path,
     device: Device | Devices = ...,
     *,
     framework: Literal["numpy", "np"],
@@ -101,11 +104,11 @@ def load(
     dtype: object = ...,
     revision: str | None = ...,
     include_unlisted: bool = ...,
-    progress: _loading.Progress | None = ...,
+    progress: _catalogue.Progress | None = ...,
 ) -> dict[str, Array]: ...
 @_typing.overload
 def load(
-    path: _loading.Path,
+    path: _catalogue.Path,
     device: Device | Devices = ...,
     framework: str = ...,
     *,
@@ -114,10 +117,10 @@ def load(
     dtype: object = ...,
     revision: str | None = ...,
     include_unlisted: bool = ...,
-    progress: _loading.Progress | None = ...,
+    progress: _catalogue.Progress | None = ...,
 ) -> dict[str, Any]: ...
 def load(
-    path: _loading.Path,
+    path: _catalogue.Path,
     device: Device | Devices = "auto",
     framework: str = "torch",
     *,
@@ -126,7 +129,7 @@ def load(
     dtype: object = None,
     revision: str | None = None,
     include_unlisted: bool = False,
-    progress: _loading.Progress | None = None,
+    progress: _catalogue.Progress | None = None,
 ) -> dict[str, Any]:
     """Loads a checkpoint, and returns its tensors by name in the order of their bytes.
 
@@ -148,7 +151,7 @@ def load(
             An exception that it raises stops the load and reaches the caller.
     """
     if slices is None and dtype is None and not _choices.is_per_tensor(device):
-        return _loading.load_checkpoint(
+        return _catalogue.load_checkpoint(
             path,
             _framework(framework, _typing.cast("Device", device)),
             single_file=False,
@@ -157,9 +160,9 @@ def load(
             progress=progress,
             revision=revision,
         )
-    _loading.check_progress(progress)
+    _catalogue.check_progress(progress)
     _framework(framework, None if _choices.is_per_tensor(device) else _typing.cast("Device", device))
-    catalogue = _loading.Catalogue(path, revision=revision)
+    catalogue = _catalogue.Catalogue(path, revision=revision)
     groups = _choices.group_by_device(
         catalogue, lambda one: _framework(framework, one), device, names, include_unlisted, slices, dtype
     )
@@ -168,13 +171,13 @@ def load(
 
 def load_into(
     model: Module | Mapping[str, Tensor],
-    path: _loading.Path,
+    path: _catalogue.Path,
     *,
     strict: bool = True,
     slices: Slices | None = None,
     revision: str | None = None,
-    progress: _loading.Progress | None = None,
-) -> _loading.Mismatch:
+    progress: _catalogue.Progress | None = None,
+) -> _catalogue.Mismatch:
     """Fills a PyTorch model's parameters and buffers where they are, each cast to its own type.
 
     Names, shapes and types are checked before any byte moves. No tensor is written before the work queued on its
@@ -188,10 +191,10 @@ def load_into(
     Returns:
         A named tuple of the `missing` and the `unexpected` names.
     """
-    from headrace import _filling
+    from headrace._models import filling as _filling
 
-    _loading.check_progress(progress)
-    return _filling.fill(model, _loading.Catalogue(path, revision=revision), strict, slices, progress)
+    _catalogue.check_progress(progress)
+    return _filling.fill(model, _catalogue.Catalogue(path, revision=revision), strict, slices, progress)
 
 
 def memory_usage() -> dict[str, dict[str, int]]:

@@ -1,8 +1,8 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from headrace._loading import Framework
-from headrace._parts import Row
+from headrace._loading.catalogue import Framework
+from headrace._loading.parts import Row
 
 _Tensor = TypeVar("_Tensor")
 

@@ -10,8 +10,12 @@ import typing as _typing
 import torch as _pytorch
 import torch.distributed as _dist
 
-from headrace import _choices, _loading, _ranks, _sharing, _torch
-from headrace._ranks import RankError
+from headrace._distributed import shared_load as _shared_load
+from headrace._distributed import voting as _voting
+from headrace._distributed.voting import RankError
+from headrace._frameworks import torch as _torch
+from headrace._loading import catalogue as _catalogue
+from headrace._loading import choices as _choices
 
 if _typing.TYPE_CHECKING:
     from collections.abc import Iterable
@@ -38,7 +42,7 @@ def _group_gpu(group: _dist.ProcessGroup | None, device: _torch.Device) -> _pyto
 
 
 def load(
-    path: _loading.Path,
+    path: _catalogue.Path,
     device: _torch.Device = "auto",
     *,
     group: _dist.ProcessGroup | None = None,
@@ -47,7 +51,7 @@ def load(
     revision: str | None = None,
     include_unlisted: bool = False,
     budget: int = 512 << 20,
-    progress: _loading.Progress | None = None,
+    progress: _catalogue.Progress | None = None,
 ) -> dict[str, _pytorch.Tensor]:
     """Gives every rank all the tensors, as `headrace.load` would. Each rank reads an equal share of their bytes.
 
@@ -64,16 +68,16 @@ def load(
     """
     if _dist.get_rank(group) < 0:
         raise ValueError(f"rank {_dist.get_rank()} is not in the group: only its members may call load")
-    backends = _ranks.backends(group)
+    backends = _voting.backends(group)
     cpu = _pytorch.device("cpu")
-    ranks = _ranks.Ranks(group)
+    ranks = _voting.Ranks(group)
     lines: list[str] = []
-    job: _sharing.SharedLoad
+    job: _shared_load.SharedLoad
     wire = cpu
 
     def prepare() -> None:
         nonlocal job, wire
-        _loading.check_progress(progress)
+        _catalogue.check_progress(progress)
         if _operator.index(budget) <= 0:
             raise ValueError(f"budget must be a positive number of bytes, not {budget}")
         target = _target(device)
@@ -81,11 +85,11 @@ def load(
         # gloo would take a GPU's bytes back to the host to send them.
         if "cpu" not in backends or (target.device != "cpu" and backends.get("cuda", "gloo") != "gloo"):
             wire = _group_gpu(group, device)
-        catalogue = _loading.Catalogue(path, revision=revision, stacklevel=4)
-        chosen = _sharing.choose(catalogue, names, include_unlisted)
-        job = _sharing.SharedLoad(ranks, catalogue, chosen, target, cast, progress)
+        catalogue = _catalogue.Catalogue(path, revision=revision, stacklevel=4)
+        chosen = _shared_load.choose(catalogue, names, include_unlisted)
+        job = _shared_load.SharedLoad(ranks, catalogue, chosen, target, cast, progress)
         options = [f"budget={_operator.index(budget)}", f"dtype={cast}", f"a {wire.type} device"]
-        lines.extend(options + _sharing.describe(catalogue, chosen))
+        lines.extend(options + _shared_load.describe(catalogue, chosen))
 
     try:
         with ranks.signals_held():

@@ -1,11 +1,15 @@
 """Loading and saving for NumPy, in place of `safetensors.numpy`."""
 
-from headrace import _from_bytes, _loading, _numpy, _save_numpy, _saving
+from headrace._frameworks import numpy as _numpy
+from headrace._loading import catalogue as _catalogue
+from headrace._loading import from_bytes as _from_bytes
+from headrace._saving import from_numpy as _from_numpy
+from headrace._saving import steps as _steps
 
 __all__ = ["load", "load_file", "save", "save_file"]
 
 
-def load_file(filename: _loading.Path, *, backend: str = "mmap") -> dict[str, _numpy.Array]:
+def load_file(filename: _catalogue.Path, *, backend: str = "mmap") -> dict[str, _numpy.Array]:
     """Loads one safetensors file, and returns its arrays by name in the order of their bytes.
 
     Each array is writable and owns its memory. BF16 and the F8 types need the package ml_dtypes.
@@ -14,8 +18,8 @@ def load_file(filename: _loading.Path, *, backend: str = "mmap") -> dict[str, _n
         filename: The file. For a folder or a shard index, use `headrace.load`.
         backend: "mmap" or "pread", as safetensors takes it. It has no effect: headrace chooses how to read.
     """
-    _loading.check_file_arguments(filename, backend)
-    return _loading.load_checkpoint(filename, _numpy.NumPy(), single_file=True)
+    _catalogue.check_file_arguments(filename, backend)
+    return _catalogue.load_checkpoint(filename, _numpy.NumPy(), single_file=True)
 
 
 def load(data: bytes) -> dict[str, _numpy.Array]:
@@ -23,12 +27,14 @@ def load(data: bytes) -> dict[str, _numpy.Array]:
     return _from_bytes.load_bytes(data, _numpy.NumPy())
 
 
-def save(tensor_dict: dict[str, _numpy.Array], metadata: _saving.Metadata = None) -> bytes:
+def save(tensor_dict: dict[str, _numpy.Array], metadata: _steps.Metadata = None) -> bytes:
     """The bytes of the file that `save_file` would write."""
-    return _saving.to_bytes(_save_numpy.sources(tensor_dict), metadata)
+    return _steps.to_bytes(_from_numpy.sources(tensor_dict), metadata)
 
 
-def save_file(tensor_dict: dict[str, _numpy.Array], filename: _loading.Path, metadata: _saving.Metadata = None) -> None:
+def save_file(
+    tensor_dict: dict[str, _numpy.Array], filename: _catalogue.Path, metadata: _steps.Metadata = None
+) -> None:
     """Saves arrays as one safetensors file.
 
     The GIL is released, and Ctrl-C cancels. A failure or a crash leaves the old file whole.
@@ -38,4 +44,4 @@ def save_file(tensor_dict: dict[str, _numpy.Array], filename: _loading.Path, met
         filename: The file, whose folder must exist.
         metadata: Text for the header.
     """
-    _saving.to_file(_save_numpy.sources(tensor_dict), metadata, filename)
+    _steps.to_file(_from_numpy.sources(tensor_dict), metadata, filename)

@@ -2,13 +2,18 @@
 
 import torch
 
-from headrace import _from_bytes, _load_model, _loading, _save_torch, _saving, _torch
+from headrace._frameworks import torch as _torch
+from headrace._loading import catalogue as _catalogue
+from headrace._loading import from_bytes as _from_bytes
+from headrace._models import load_model as _load_model
+from headrace._saving import from_torch as _from_torch
+from headrace._saving import steps as _steps
 
 __all__ = ["load", "load_file", "load_model", "save", "save_file", "save_model", "save_sharded"]
 
 
 def load_file(
-    filename: _loading.Path, device: _torch.Device = "cpu", *, backend: str = "mmap"
+    filename: _catalogue.Path, device: _torch.Device = "cpu", *, backend: str = "mmap"
 ) -> dict[str, torch.Tensor]:
     """Loads one safetensors file, and returns its tensors by name in the order of their bytes.
 
@@ -19,8 +24,8 @@ def load_file(
         device: "cpu", "cuda:N", a GPU's index or a `torch.device`. As in safetensors, the string "cuda" is GPU 0.
         backend: "mmap" or "pread", as safetensors takes it. It has no effect: headrace chooses how to read.
     """
-    _loading.check_file_arguments(filename, backend)
-    return _loading.load_checkpoint(filename, _torch.Torch(device), single_file=True)
+    _catalogue.check_file_arguments(filename, backend)
+    return _catalogue.load_checkpoint(filename, _torch.Torch(device), single_file=True)
 
 
 def load(data: bytes) -> dict[str, torch.Tensor]:
@@ -28,13 +33,13 @@ def load(data: bytes) -> dict[str, torch.Tensor]:
     return _from_bytes.load_bytes(data, _torch.Torch("cpu"))
 
 
-def save(tensors: dict[str, torch.Tensor], metadata: _saving.Metadata = None) -> bytes:
+def save(tensors: dict[str, torch.Tensor], metadata: _steps.Metadata = None) -> bytes:
     """The bytes of the file that `save_file` would write."""
-    _save_torch.check_as_safetensors(tensors)
-    return _saving.to_bytes(_save_torch.sources(tensors), metadata)
+    _from_torch.check_as_safetensors(tensors)
+    return _steps.to_bytes(_from_torch.sources(tensors), metadata)
 
 
-def save_file(tensors: dict[str, torch.Tensor], filename: _loading.Path, metadata: _saving.Metadata = None) -> None:
+def save_file(tensors: dict[str, torch.Tensor], filename: _catalogue.Path, metadata: _steps.Metadata = None) -> None:
     """Saves tensors, from any devices, as one safetensors file.
 
     They are read after the work on each device's current stream. The GIL is released, and Ctrl-C cancels. A failure or
@@ -45,18 +50,18 @@ def save_file(tensors: dict[str, torch.Tensor], filename: _loading.Path, metadat
         filename: The file, whose folder must exist.
         metadata: Text for the header.
     """
-    _save_torch.check_as_safetensors(tensors)
-    _saving.to_file(_save_torch.sources(tensors), metadata, filename)
+    _from_torch.check_as_safetensors(tensors)
+    _steps.to_file(_from_torch.sources(tensors), metadata, filename)
 
 
 def save_sharded(
     tensors: dict[str, torch.Tensor],
-    folder: _loading.Path,
-    metadata: _saving.Metadata = None,
+    folder: _catalogue.Path,
+    metadata: _steps.Metadata = None,
     *,
     max_shard_size: int | str = "50GB",
     name: str = "model",
-    progress: _loading.Progress | None = None,
+    progress: _catalogue.Progress | None = None,
 ) -> None:
     """Saves tensors into a model folder as transformers does: one file if they fit, and else shards with an index.
 
@@ -71,13 +76,13 @@ def save_sharded(
         progress: Called on this thread with the bytes done and the total, about 20 times a second and just before the
             old checkpoint is replaced. An exception that it raises stops the save and reaches the caller.
     """
-    _save_torch.check_kinds(tensors)
+    _from_torch.check_kinds(tensors)
     metadata = {"format": "pt", **(metadata or {})}
-    _saving.to_folder(_save_torch.sources(tensors), metadata, folder, max_shard_size, name, progress)
+    _steps.to_folder(_from_torch.sources(tensors), metadata, folder, max_shard_size, name, progress)
 
 
 def save_model(
-    model: torch.nn.Module, filename: _loading.Path, metadata: _saving.Metadata = None, force_contiguous: bool = True
+    model: torch.nn.Module, filename: _catalogue.Path, metadata: _steps.Metadata = None, force_contiguous: bool = True
 ) -> None:
     """Saves a model's state as one file, with each group of tied tensors stored once.
 
@@ -88,15 +93,15 @@ def save_model(
         force_contiguous: Copy the tensors that are not contiguous, where they would otherwise be an error.
     """
     state = model.state_dict()
-    dropped = _save_torch.duplicates(state)
+    dropped = _from_torch.duplicates(state)
     kept = {name: tensor for name, tensor in state.items() if name not in dropped}
-    (_save_torch.check_kinds if force_contiguous else _save_torch.check_as_safetensors)(kept)
-    _saving.to_file(_save_torch.sources(kept), {**dropped, **(metadata or {})} if dropped else metadata, filename)
+    (_from_torch.check_kinds if force_contiguous else _from_torch.check_as_safetensors)(kept)
+    _steps.to_file(_from_torch.sources(kept), {**dropped, **(metadata or {})} if dropped else metadata, filename)
 
 
 def load_model(
     model: torch.nn.Module,
-    filename: _loading.Path,
+    filename: _catalogue.Path,
     strict: bool = True,
     device: _torch.Device = "cpu",
     *,
@@ -111,6 +116,6 @@ def load_model(
         device: Where a tensor waits if it cannot go straight into the model, as when a hook must see it first.
         backend: As `load_file` takes it.
     """
-    _loading.check_file_arguments(filename, backend)
+    _catalogue.check_file_arguments(filename, backend)
     framework = _torch.Torch(device)
-    return _load_model.load_model(model, _loading.Catalogue(filename, single_file=True), strict, framework)
+    return _load_model.load_model(model, _catalogue.Catalogue(filename, single_file=True), strict, framework)

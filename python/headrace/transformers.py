@@ -14,7 +14,7 @@ import threading as _threading
 import typing as _typing
 import warnings as _warnings
 
-from headrace import _pretrained
+from headrace._engines import pretrained as _pretrained
 
 if _typing.TYPE_CHECKING:
     from collections.abc import Callable

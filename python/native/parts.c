@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-#include "checkpoint/gather.h"
+#include "load/gather.h"
 
 static bool parse_slices(PyObject *slices, hr_view *view) {
     Py_ssize_t count = PyTuple_Size(slices);

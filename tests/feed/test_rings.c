@@ -1,7 +1,7 @@
 /* Rings and placement on any device. The work is all copies, so no compiler is needed. */
 #include <pthread.h>
 
-#include "conformance/engine.h"
+#include "device/conformance/engine.h"
 #include "rig.h"
 #include "vendor_graph.h"
 

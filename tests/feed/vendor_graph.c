@@ -1,7 +1,7 @@
 #include "vendor_graph.h"
 
 #include "base/os_library.h"
-#include "conformance/engine.h"
+#include "device/conformance/engine.h"
 #include "rig.h"
 
 static hr_function find(const char *cuda_name, const char *hip_name) {

@@ -5,8 +5,8 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "conformance/fixtures.h"
 #include "control.h"
+#include "device/conformance/fixtures.h"
 
 /* A staged copy of FOR_TWO bytes is worth two threads. */
 enum { CHUNK = 64 << 10, FOR_TWO = 2 << 20, STAND_SIZE = FOR_TWO + 4096 };

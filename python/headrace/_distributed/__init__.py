@@ -1,0 +1,1 @@
+"""A load that the ranks of a process group do together."""

@@ -1,0 +1,1 @@
+"""Each framework's types, devices and allocator."""

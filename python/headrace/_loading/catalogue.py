@@ -1,0 +1,270 @@
+"""The steps of a load that all frameworks share."""
+
+import atexit
+import errno
+import math
+import os
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
+
+from headrace import _native
+from headrace._loading import hub as _hub
+from headrace._loading.parts import DTYPES, Row, make_row
+from headrace._loading.parts import Entry as Entry
+from headrace._loading.parts import Part as Part
+from headrace._loading.parts import Shape as Shape
+from headrace._native import HeadraceError
+from headrace._text import printable
+
+Tensor = TypeVar("Tensor")
+Path: TypeAlias = str | os.PathLike[str]
+Progress: TypeAlias = Callable[[int, int], object]
+
+# PyTorch, NumPy and ml_dtypes agree on the names of the types that they have.
+DTYPE_NAMES = {
+    "BOOL": "bool",
+    "F4": "float4_e2m1fn_x2",
+    "U8": "uint8",
+    "I8": "int8",
+    "F8_E5M2": "float8_e5m2",
+    "F8_E4M3": "float8_e4m3fn",
+    "F8_E8M0": "float8_e8m0fnu",
+    "F8_E4M3FNUZ": "float8_e4m3fnuz",
+    "F8_E5M2FNUZ": "float8_e5m2fnuz",
+    "I16": "int16",
+    "U16": "uint16",
+    "F16": "float16",
+    "BF16": "bfloat16",
+    "I32": "int32",
+    "U32": "uint32",
+    "F32": "float32",
+    "C64": "complex64",
+    "F64": "float64",
+    "I64": "int64",
+    "U64": "uint64",
+}
+STORED_NAMES = {name: dtype for dtype, name in DTYPE_NAMES.items()}
+
+atexit.register(_native.close_devices)
+
+
+class CheckpointWarning(UserWarning):
+    """Something odd in a checkpoint that does not stop its load, such as a tensor that the index does not list."""
+
+    __module__ = "headrace"
+
+
+class Mismatch(NamedTuple):
+    """The names that a model and a checkpoint do not share."""
+
+    missing: list[str]
+    """In the model alone, and left as they were."""
+    unexpected: list[str]
+    """In the checkpoint alone, and not read."""
+
+
+class File(NamedTuple):
+    path: str
+    size: int
+    metadata: dict[str, str] | None
+
+
+class Framework(ABC, Generic[Tensor]):
+    """How the extension gets tensors on one device.
+
+    A tensor gives its memory through the buffer protocol, or else through `data_ptr()` and `nbytes`.
+    """
+
+    device: str
+    """The device's name in headrace, such as "hip:0"."""
+    max_rank: int
+    group_size = 0
+    """The most bytes of tensors that `expect` is told of at once, or 0 if it has no use for them."""
+
+    def expect(self, sizes: Sequence[int]) -> None:
+        """Tensors of these sizes in bytes are about to be allocated."""
+        return
+
+    def stream(self) -> int | None:
+        """The native stream that the allocator orders its memory on."""
+        return None
+
+    def follower(self) -> Callable[[], None]:
+        """What a new thread calls to allocate on the stream that the calling thread has now."""
+        return lambda: None
+
+    def fence(self) -> Callable[[], None]:
+        """What any thread calls to wait for the work that is on the calling thread's stream now, and for no more."""
+        raise NotImplementedError
+
+    def adopt(self, tensor: Tensor) -> None:
+        """Keeps the memory of a tensor from another stream from being reused while this thread's stream needs it."""
+        return
+
+    def deliver(self, tensor: Tensor) -> Tensor:
+        """What the user gets for a tensor that has been loaded. It runs on the user's thread."""
+        return tensor
+
+    def deliver_all(self, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+        return tensors
+
+    def dtype_name(self, dtype: object) -> str | None:
+        """The safetensors name of one of the framework's types, which may be given as "float16" or "F16" too."""
+        name = str(dtype).removeprefix("torch.")
+        return name if name in DTYPE_NAMES else STORED_NAMES.get(name)
+
+    def check_destination(self, tensor: Tensor) -> None:
+        """Raises ValueError unless the tensor is one piece of writable memory on this device."""
+        return
+
+    @abstractmethod
+    def allocator(self, dtype: str) -> Callable[[Shape], Tensor]:
+        """What makes unset tensors of a safetensors dtype. It is asked for once, before anything is allocated."""
+
+    def empty(self, dtype: str, shape: Shape) -> Tensor:
+        """A tensor of no elements, whose other dimensions can be of any size."""
+        return self.allocator(dtype)(shape)
+
+    def explain(self, error: Exception, subject: str) -> Exception:
+        """What to raise for `error`, which one of the above raised for the tensor that `subject` names."""
+        message = f"{subject} cannot be loaded: {error}"
+        for kind in (HeadraceError, MemoryError, TypeError, ValueError, RuntimeError):
+            if isinstance(error, kind):
+                return kind(message)
+        error.add_note(f"{subject} was being allocated")
+        return error
+
+
+def check_file_arguments(filename: Path, backend: str) -> None:
+    """Refuses what safetensors' `load_file` refuses."""
+    if not isinstance(backend, str):
+        raise TypeError(f"backend must be a str, not {type(backend).__name__}")
+    if backend not in ("mmap", "pread"):
+        raise HeadraceError(f'backend {backend!r} is invalid: use "mmap" or "pread"')
+    if os.path.isdir(os.fspath(filename)):
+        raise IsADirectoryError(
+            errno.EISDIR, "load_file takes one file, and headrace.load takes a folder", os.fspath(filename)
+        )
+
+
+def name_tuple(names: Iterable[str]) -> tuple[str, ...]:
+    if isinstance(names, str | bytes):
+        raise TypeError("names must be a collection of names, not one string")
+    result = tuple(names)
+    for name in result:
+        if not isinstance(name, str):
+            raise TypeError(f"a tensor's name must be a str, not {type(name).__name__}")
+    return result
+
+
+def check_progress(progress: Progress | None) -> None:
+    if progress is not None and not callable(progress):
+        raise TypeError(f"progress must be callable, not {type(progress).__name__}")
+
+
+class Catalogue:
+    """A checkpoint whose headers have been read. It holds no descriptor, never changes, and any thread may use it."""
+
+    def __init__(
+        self,
+        path: Path,
+        single_file: bool = False,
+        revision: str | None = None,
+        stacklevel: int = 2,
+        arrays: bool = False,
+        called: str | None = None,
+    ) -> None:
+        """`stacklevel` places the checkpoint's warnings as if the caller gave them, and in those `called` stands
+        for the path. `arrays` keeps GGUF's arrays.
+        """
+        if b"\0" in os.fsencode(path):
+            raise FileNotFoundError(errno.ENOENT, "A path cannot hold a NUL", os.fspath(path))
+        self.path = _hub.resolve(path, revision, single_file)
+        self.handle = _native.open_checkpoint(os.fsencode(self.path), single_file, arrays)
+        for warning in _native.checkpoint_warnings(self.handle):
+            text = warning.replace(self.path, called, 1) if called else warning
+            warnings.warn(text, CheckpointWarning, stacklevel=stacklevel + 1)
+
+    @cached_property
+    def tensors(self) -> dict[str, Entry]:
+        """In the order of their bytes, the unlisted ones too."""
+        return {name: Entry._make(row) for name, row in _native.list_tensors(self.handle)}
+
+    @cached_property
+    def files(self) -> list[File]:
+        return [File._make(row) for row in _native.list_files(self.handle)]
+
+    def entry(self, name: str) -> Entry:
+        if name not in self.tensors:
+            raise HeadraceError(f"{printable(self.path)} has no tensor {name!r}")
+        return self.tensors[name]
+
+    def choose(self, names: Iterable[str] | None, include_unlisted: bool) -> tuple[str, ...]:
+        """The names as given, or else those that a load takes by default."""
+        if names is not None:
+            return name_tuple(names)
+        return tuple(name for name, entry in self.tensors.items() if include_unlisted or not entry.unlisted)
+
+    def describe(self, name: str) -> str:
+        return f"{printable(self.files[self.entry(name).file].path)}: tensor {name!r}"
+
+    def _row(self, name: str, part: Part, framework: Framework[Any] | None = None) -> Row:
+        entry = self.entry(name)
+        try:
+            if framework is not None and part.into is not None:
+                framework.check_destination(part.into)
+            return make_row(entry, part)
+        except (HeadraceError, IndexError, TypeError, ValueError) as error:
+            error.args = (f"{self.describe(name)}: {error}",)
+            raise
+
+    def shape_of(self, name: str, part: Part) -> Shape:
+        return self._row(name, part)[4]
+
+    def size_of(self, name: str, part: Part) -> int:
+        """The bytes that a part takes on the device."""
+        dtype = "U8" if part.as_bytes else part.dtype or self.entry(name).dtype
+        count = math.prod(self.shape_of(name, part))
+        _, size, width, quantized = DTYPES[dtype]
+        return count if quantized or dtype == "F4" else count * width // size
+
+    def load(
+        self,
+        framework: Framework[Tensor],
+        names: Iterable[str] | None = None,
+        *,
+        parts: Mapping[str, Part] | None = None,
+        include_unlisted: bool = False,
+        progress: Progress | None = None,
+        after_stream: bool = True,
+    ) -> dict[str, Tensor]:
+        """Loads the named tensors, or all. One that has no entry in `parts` arrives whole, in new memory."""
+        check_progress(progress)
+        chosen = None if names is None else name_tuple(names)
+        wanted = () if not parts else parts if chosen is None else [name for name in chosen if name in parts]
+        rows = tuple(self._row(name, parts[name], framework) for name in dict.fromkeys(wanted)) if parts else ()
+        stream = framework.stream() if after_stream else None
+        # No variable may hold the result: a KeyboardInterrupt's traceback would keep the tensors alive through it.
+        return _native.load(self.handle, framework, framework.device, stream, chosen, include_unlisted, progress, rows)
+
+
+def load_checkpoint(
+    path: Path,
+    framework: Framework[Tensor],
+    *,
+    single_file: bool,
+    names: Iterable[str] | None = None,
+    include_unlisted: bool = False,
+    progress: Progress | None = None,
+    revision: str | None = None,
+) -> dict[str, Tensor]:
+    """Loads `path`. Only a public function may call this, so that warnings point at that function's caller."""
+    check_progress(progress)
+    chosen = None if names is None else name_tuple(names)
+    catalogue = Catalogue(path, single_file, revision, stacklevel=3)
+    return framework.deliver_all(
+        catalogue.load(framework, chosen, include_unlisted=include_unlisted, progress=progress)
+    )

@@ -1,0 +1,1 @@
+"""Filling the PyTorch models that a caller already has."""

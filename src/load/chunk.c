@@ -1,0 +1,167 @@
+/* Moving one chunk: one read, then as few copies as its pieces' places on the device allow. */
+#include <string.h>
+
+#include "base/checked.h"
+#include "base/error.h"
+#include "base/os_memory.h"
+#include "load/gather.h"
+#include "load/loader.h"
+
+enum { CACHE_LINE = 64 };
+_Static_assert((int)CACHE_LINE <= (int)HR_SLOT_SLACK, "lay_out() must stay within the slot");
+
+typedef struct piece {
+    uint64_t offset;
+    size_t size;
+    char *device;
+    uintptr_t allocation;
+    char *host; /* where the read puts it */
+} piece;
+
+typedef struct chunk_move {
+    hr_loader *loader;
+    const hr_chunk *chunk;
+    hr_load_source *source;
+    char *slot;
+    bool in_slot;  /* false if the read went straight to the device's memory */
+    bool resident; /* known to be cached, so a sleep was for a lock on our mappings and more threads would not help */
+    uint64_t bytes;
+    size_t count;
+    piece pieces[HR_MOST_PIECES];
+} chunk_move;
+
+static void list_pieces(chunk_move *move) {
+    move->bytes = move->count = 0;
+    for (size_t i = move->chunk->first_item; i < move->chunk->end_item; i++) {
+        hr_item part = hr_chunk_piece(move->chunk, &move->loader->items[i]);
+
+        if (part.size == 0) continue;
+        move->pieces[move->count++] =
+            (piece){.offset = part.offset, .size = part.size, .device = part.address, .allocation = part.allocation};
+        move->bytes += part.size;
+    }
+}
+
+/* Whether one copy may cover both: no byte of the caller's lies between them on the device. */
+static bool adjoin(const chunk_move *move, const piece *before, const piece *after) {
+    uintptr_t end = (uintptr_t)before->device + before->size;
+
+    if (move->loader->owns_padding) return (uintptr_t)after->device == hr_round_up(end, HR_ALIGNMENT);
+    return (uintptr_t)after->device == end && before->allocation != 0 && before->allocation == after->allocation;
+}
+
+/* Lays the pieces out in the slot as they will lie on the device. */
+static void lay_out(chunk_move *move) {
+    size_t end = 0;
+
+    /* The kernel copies a sixth faster when source and destination lie alike in their cache lines. */
+    if (move->loader->resident) move->slot += hr_round_down(move->chunk->begin % CACHE_LINE, sizeof(uint64_t));
+    for (size_t i = 0; i < move->count; i++) {
+        piece *next = &move->pieces[i];
+        bool packed = i > 0 && !move->loader->owns_padding && adjoin(move, next - 1, next);
+        size_t start = packed ? end : hr_round_up(end, HR_ALIGNMENT);
+
+        memset(move->slot + end, 0, start - end);
+        next->host = move->slot + start;
+        end = start + next->size;
+    }
+}
+
+static hr_status read_cached(chunk_move *move) {
+    char dropped[HR_LARGEST_GAP];
+    hr_io_part parts[HR_IO_PARTS];
+    size_t count = 0;
+    uint64_t at = move->chunk->begin;
+
+    move->in_slot = !move->loader->device->policy.traits.host_addressable;
+    if (move->in_slot) lay_out(move);
+    for (size_t i = 0; i < move->count; i++) {
+        const piece *next = &move->pieces[i];
+
+        if (next->offset > at) parts[count++] = (hr_io_part){.iov_base = dropped, .iov_len = next->offset - at};
+        parts[count++] = (hr_io_part){.iov_base = move->in_slot ? next->host : next->device, .iov_len = next->size};
+        at = next->offset + next->size;
+    }
+    return hr_file_read_parts(move->source->cached, move->source->path, move->chunk->begin, parts, count);
+}
+
+static bool read_direct(chunk_move *move) {
+    uint64_t first = hr_round_down(move->chunk->begin, HR_DIRECT_ALIGNMENT);
+    size_t needed = move->chunk->end - first;
+    size_t size = hr_round_up(needed, HR_DIRECT_ALIGNMENT);
+
+    if (move->source->direct < 0 || !move->slot) return false;
+    if (!hr_file_read_direct(move->source->direct, first, move->slot, size, needed)) return false;
+    for (size_t i = 0; i < move->count; i++) move->pieces[i].host = move->slot + (move->pieces[i].offset - first);
+    move->in_slot = true;
+    return true;
+}
+
+static hr_status read_chunk(chunk_move *move) {
+    const hr_load_source *source = move->source;
+    uint64_t begin = move->chunk->begin;
+    size_t size = move->chunk->end - begin;
+
+    if (source->cold && size >= HR_HUGE_PAGE / 2) hr_file_prefetch(source->cached, begin, size);
+    if (!source->spares_cache || hr_file_residence(source->cached, begin, size) == HR_CACHED) return read_cached(move);
+
+    if (!read_direct(move)) HR_TRY(read_cached(move));
+    /* After a direct read too, as looking for the chunk in the cache can bring a page in. */
+    hr_file_evict(source->cached, begin, size);
+    move->loader->past_cache += move->bytes;
+    return HR_OK;
+}
+
+static hr_status gather_chunk(chunk_move *move, const hr_item *item, hr_lane *lane) {
+    piece *only = move->pieces;
+
+    move->in_slot = !move->loader->device->policy.traits.host_addressable;
+    only->host = move->in_slot ? move->slot : item->address + move->chunk->begin;
+    hr_gather gather = {.source = move->source,
+                        .expects_resident = move->loader->resident,
+                        .item = item,
+                        .begin = move->chunk->begin,
+                        .size = move->bytes,
+                        .out = only->host};
+    HR_TRY(hr_lane_scratch(lane, &gather.scratch));
+    HR_TRY(hr_gather_run(&gather, &move->resident));
+    if (move->source->spares_cache && !move->resident) move->loader->past_cache += move->bytes;
+    return HR_OK;
+}
+
+static hr_status send_chunk(const chunk_move *move, hr_lane *lane) {
+    for (size_t i = 0; i < move->count; i++) {
+        const piece *first = &move->pieces[i];
+        const piece *last = first;
+
+        for (; i + 1 < move->count && adjoin(move, last, last + 1); i++, last++) {
+            if (last[1].host - last->host != last[1].device - last->device) break;
+        }
+        size_t size = (size_t)(last->host - first->host) + last->size;
+        hr_tile run = {.host = first->host, .device = first->device, .shape = {.width = size, .rows = 1}};
+        HR_TRY(hr_lane_copy(lane, HR_UPLOAD, &run));
+    }
+    return HR_OK;
+}
+
+hr_status hr_loader_move_chunk(void *loader, size_t chunk, hr_lane *lane, char *slot) {
+    chunk_move move;
+
+    move.loader = loader;
+    move.chunk = &move.loader->chunks[chunk];
+    move.slot = slot;
+    move.resident = false;
+    hr_load_source *source = &move.loader->sources[move.chunk->source];
+    move.source = source;
+    list_pieces(&move);
+
+    HR_TRY(hr_load_source_begin_chunk(source, move.loader->spare_cache));
+    uint64_t sleeps = hr_thread_sleeps();
+    const hr_item *first = &move.loader->items[move.chunk->first_item];
+    HR_TRY(first->pattern ? gather_chunk(&move, first, lane) : read_chunk(&move));
+    hr_lane_report(lane, !move.resident && hr_thread_sleeps() != sleeps);
+    HR_TRY(hr_load_source_end_chunk(source));
+
+    hr_status status = move.in_slot ? send_chunk(&move, lane) : HR_OK;
+    return status == HR_OK ? HR_OK : hr_fail(status, "%s: %s", source->path, hr_last_error());
+}

@@ -1,0 +1,203 @@
+/* Saving to one file or to memory, and the steps that a sharded save shares with those. */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/checked.h"
+#include "base/error.h"
+#include "base/sized.h"
+#include "base/text.h"
+#include "device/await.h"
+#include "device/capture.h"
+#include "device/memory.h"
+#include "format/path.h"
+#include "save/saver.h"
+
+enum { REPORT_GAP_NS = 40000000 };
+
+static hr_status note_device(hr_saver *saver, hr_device *device) {
+    hr_device **known = saver->devices.items;
+
+    for (size_t i = 0; i < saver->devices.count; i++) {
+        if (known[i] == device) return HR_OK;
+    }
+    hr_device **place = hr_list_push(&saver->devices, sizeof(hr_device *));
+    if (!place) return hr_fail_memory("the plan of a save");
+    *place = device;
+    return HR_OK;
+}
+
+static hr_status check_span(hr_saver *saver, hr_span span, size_t size) {
+    hr_status status;
+
+    if (!span.device && !saver->host) HR_TRY(hr_device_open("cpu", NULL, &saver->host));
+    if (!span.device) span.device = saver->host;
+    HR_TRY(hr_span_check(span, size));
+    HR_ON_DEVICE(status, span.device, hr_span_check_known(span, size));
+    return status == HR_OK ? note_device(saver, span.device) : status;
+}
+
+static hr_status gather(hr_saver *saver, const hr_named_tensor *tensors, size_t count, const hr_save_options *options) {
+    *saver = (hr_saver){0};
+    HR_TRY(hr_sized_read(options, "hr_save_options", &saver->options, sizeof saver->options));
+    return hr_contents_gather(tensors, count, &saver->options, &saver->contents);
+}
+
+hr_status hr_saver_init(hr_saver *saver, const hr_named_tensor *tensors, size_t count, const hr_save_options *options) {
+    HR_TRY(gather(saver, tensors, count, options));
+    HR_TRY(hr_capture_forbid("a save", "save before the capture begins"));
+    for (size_t i = 0; i < saver->options.stream_count; i++) {
+        if (!saver->options.streams || !saver->options.streams[i]) return hr_fail_null("one of the streams");
+    }
+    for (size_t i = 0; i < count; i++) {
+        const hr_written_tensor *tensor = &saver->contents.tensors[i];
+        hr_status status = tensor->size > 0 ? check_span(saver, tensor->given->span, tensor->size) : HR_OK;
+
+        if (status == HR_OK) continue;
+        return hr_fail(status, "tensor '%s': %s", hr_shorten(tensor->name.data, tensor->name.size).text,
+                       hr_last_error());
+    }
+    return HR_OK;
+}
+
+void hr_saver_destroy(hr_saver *saver) {
+    hr_device_close(saver->host);
+    hr_list_free(&saver->devices);
+    hr_contents_free(&saver->contents);
+}
+
+static hr_status report(hr_saver *saver, uint64_t done) {
+    uint64_t total = saver->contents.bytes;
+
+    saver->reported_ns = hr_now_ns();
+    if (!saver->options.progress || saver->options.progress(saver->options.user, done, total)) return HR_OK;
+    return hr_fail(HR_CANCELLED, "the save was cancelled after %" PRIu64 " of %" PRIu64 " bytes", done, total);
+}
+
+/* The last byte is held back, since `done` equal to the total promises that all is stored. */
+hr_status hr_saver_tick(hr_saver *saver) {
+    if (saver->contents.bytes == 0 || hr_now_ns() - saver->reported_ns < REPORT_GAP_NS) return HR_OK;
+    return report(saver, hr_min(saver->done, saver->contents.bytes - 1));
+}
+
+hr_status hr_saver_last_call(hr_saver *saver) { return report(saver, saver->contents.bytes); }
+
+static hr_status tick(void *saver) { return hr_saver_tick(saver); }
+
+hr_status hr_saver_begin(hr_saver *saver) {
+    for (size_t i = 0; i < saver->options.stream_count; i++)
+        HR_TRY(hr_stream_await(saver->options.streams[i], saver->options.progress ? tick : NULL, saver));
+    return hr_saver_tick(saver);
+}
+
+/* Fills in `header` and `size`. Free `header.data` whatever this returns. */
+static hr_status plan_file(const hr_contents *contents, hr_save_file *file) {
+    HR_TRY(hr_write_header(contents, file->first, file->count, &file->header));
+    file->size = file->header.size;
+    for (size_t i = 0; i < file->count; i++) file->size += contents->tensors[file->first + i].size;
+    return HR_OK;
+}
+
+hr_status hr_saver_draft(hr_saver *saver, size_t first, size_t count, const hr_output_folder *folder,
+                         const char *target, hr_draft *out) {
+    hr_save_file file = {.first = first, .count = count, .draft = out};
+    hr_status status = plan_file(&saver->contents, &file);
+
+    if (status == HR_OK) status = hr_draft_create(folder, target, file.size, out);
+    /* Where drafts need names, a killed save leaves one. */
+    if (status == HR_OK && first == 0 && out->hidden[0]) hr_output_sweep(folder);
+    if (status == HR_OK) status = hr_saver_move(saver, &file);
+    free(file.header.data);
+    return status == HR_OK ? hr_draft_sync(out) : status;
+}
+
+hr_status hr_save_check_target(const hr_output_folder *folder, const char *name, bool *exists) {
+    hr_path_kind kind = HR_PATH_FOLDER;
+
+    if (name[0]) HR_TRY(hr_output_examine(folder, name, &kind));
+    *exists = kind == HR_PATH_FILE;
+    if (kind == HR_PATH_FILE || kind == HR_PATH_ABSENT) return HR_OK;
+    return hr_fail(HR_IO_ERROR, "%s: it is a %s, not a file", hr_output_path(folder, name).text,
+                   kind == HR_PATH_FOLDER ? "folder" : "pipe, socket or device");
+}
+
+hr_status hr_save_after_replacing(hr_status status) {
+    return status == HR_OK ? HR_OK : hr_fail(status, "the new checkpoint is in place, but: %s", hr_last_error());
+}
+
+static hr_status replace_file(hr_saver *saver, const hr_output_folder *folder, const char *name, hr_draft *draft) {
+    bool exists;
+
+    HR_TRY(hr_save_check_target(folder, name, &exists));
+    hr_contents_arrange(&saver->contents);
+    HR_TRY(hr_saver_begin(saver));
+    HR_TRY(hr_saver_draft(saver, 0, saver->contents.count, folder, name, draft));
+    HR_TRY(hr_saver_last_call(saver));
+    HR_TRY(hr_draft_place(draft, name));
+    return hr_save_after_replacing(hr_output_sync(folder));
+}
+
+static hr_status save_file(hr_saver *saver, const char *path) {
+    size_t folder_size = hr_path_folder(path).size;
+    hr_output_folder folder;
+    hr_draft draft = {0};
+    hr_status status = hr_output_open(path, folder_size, false, &folder);
+
+    if (status == HR_OK) status = replace_file(saver, &folder, path + folder_size, &draft);
+    hr_draft_discard(&draft);
+    hr_output_close(&folder);
+    return status;
+}
+
+hr_status hr_save(const char *path, const hr_named_tensor *tensors, size_t count, const hr_save_options *options) {
+    hr_saver saver;
+
+    if (!path) return hr_fail_null("path");
+    if (!path[0]) return hr_fail(HR_NOT_FOUND, "the path is empty");
+    hr_status status = hr_saver_init(&saver, tensors, count, options);
+    if (status == HR_OK) status = save_file(&saver, path);
+    hr_saver_destroy(&saver);
+    return status;
+}
+
+static hr_status plan_whole(hr_saver *saver, hr_save_file *file) {
+    hr_contents_arrange(&saver->contents);
+    file->count = saver->contents.count;
+    return plan_file(&saver->contents, file);
+}
+
+hr_status hr_save_size(const hr_named_tensor *tensors, size_t count, const hr_save_options *options, uint64_t *out) {
+    hr_save_file file = {0};
+    hr_saver saver;
+
+    if (!out) return hr_fail_null("out");
+    hr_status status = gather(&saver, tensors, count, options);
+    if (status == HR_OK) status = plan_whole(&saver, &file);
+    *out = status == HR_OK ? file.size : 0;
+    free(file.header.data);
+    hr_saver_destroy(&saver);
+    return status;
+}
+
+static hr_status fill_memory(hr_saver *saver, hr_save_file *file, size_t capacity) {
+    HR_TRY(plan_whole(saver, file));
+    if (file->size > capacity) {
+        return hr_fail(HR_INVALID_ARGUMENT, "the %" PRIu64 " bytes to save do not fit in %zu", file->size, capacity);
+    }
+    HR_TRY(hr_saver_begin(saver));
+    HR_TRY(hr_saver_move(saver, file));
+    return hr_saver_last_call(saver);
+}
+
+hr_status hr_save_to_memory(void *to, size_t capacity, const hr_named_tensor *tensors, size_t count,
+                            const hr_save_options *options) {
+    hr_save_file file = {.memory = to};
+    hr_saver saver;
+
+    if (!to) return hr_fail_null("to");
+    hr_status status = hr_saver_init(&saver, tensors, count, options);
+    if (status == HR_OK) status = fill_memory(&saver, &file, capacity);
+    free(file.header.data);
+    hr_saver_destroy(&saver);
+    return status;
+}

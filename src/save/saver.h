@@ -1,0 +1,52 @@
+/* What the kinds of save share: the checked tensors, their devices, and moving their bytes into a file. */
+#ifndef HR_SAVE_SAVER_H
+#define HR_SAVE_SAVER_H
+
+#include "base/os_output.h"
+#include "format/storage.h"
+#include "format/writer.h"
+
+typedef struct hr_saver {
+    hr_save_options options;
+    hr_contents contents;
+    hr_list devices; /* of hr_device *: each that holds a byte to save, once */
+    hr_device *host; /* owned: the CPU device, opened if a span has none */
+    _Atomic(uint64_t) done;
+    uint64_t reported_ns;
+} hr_saver;
+
+/* Checks all the arguments. Destroy `saver` whatever this returns. */
+hr_status hr_saver_init(hr_saver *saver, const hr_named_tensor *tensors, size_t count, const hr_save_options *options);
+void hr_saver_destroy(hr_saver *saver);
+
+/* Waits for the caller's streams. */
+hr_status hr_saver_begin(hr_saver *saver);
+
+/* Calls the caller's progress function if it is due and not all is written; hr_saver_last_call() calls it anyway. */
+hr_status hr_saver_tick(hr_saver *saver);
+hr_status hr_saver_last_call(hr_saver *saver);
+
+/* Arranged tensors that make up one file, and where that goes: to `draft`, or else to `memory`. */
+typedef struct hr_save_file {
+    size_t first;
+    size_t count;
+    hr_document header;
+    uint64_t size;
+    hr_draft *draft;
+    char *memory;
+} hr_save_file;
+
+/* Writes the header and every tensor. */
+hr_status hr_saver_move(hr_saver *saver, const hr_save_file *file);
+
+/* Writes `count` arranged tensors from `first` to a new draft, and syncs it. Discard `out` whatever this returns. */
+hr_status hr_saver_draft(hr_saver *saver, size_t first, size_t count, const hr_output_folder *folder,
+                         const char *target, hr_draft *out);
+
+/* Refuses a name that a folder, a device or the like has. `*exists` says whether a file has it. */
+hr_status hr_save_check_target(const hr_output_folder *folder, const char *name, bool *exists);
+
+/* Gives `status`, and makes a failure's message say that it came after the checkpoint was replaced. */
+hr_status hr_save_after_replacing(hr_status status);
+
+#endif

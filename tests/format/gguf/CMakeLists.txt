@@ -1,0 +1,5 @@
+foreach(topic file parts limits)
+  hr_add_test_program(gguf_${topic} SOURCES test_${topic}.c builder.c ${tests}/format/fixtures.c LIBRARIES hr_format)
+  hr_add_test(gguf_${topic} LABELS gguf COMMAND test_gguf_${topic})
+endforeach()
+target_link_options(test_gguf_limits PRIVATE LINKER:--wrap=malloc,--wrap=hr_pages_allocate)

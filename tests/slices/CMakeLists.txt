@@ -1,6 +1,0 @@
-hr_add_test_program(slices SOURCES test_views.c LIBRARIES hr_test_load)
-target_link_options(test_slices PRIVATE LINKER:--wrap=process_vm_writev)
-hr_add_test(slices.cpu COMMAND test_slices cpu)
-foreach(profile h100 strix-halo)
-  hr_add_test(slices.${profile} PROFILE ${profile} COMMAND test_slices auto)
-endforeach()
