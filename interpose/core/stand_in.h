@@ -1,0 +1,10 @@
+/* What a program gets when it opens a vendor's library. */
+#ifndef HR_INTERPOSE_STAND_IN_H
+#define HR_INTERPOSE_STAND_IN_H
+
+#include "core/hook.h"
+
+/* dlopen(path, flags) for the code at `caller`, but gives the library's stand-in. */
+void *hr_open_stand_in(const hr_vendor_library *library, const char *path, int flags, const void *caller);
+
+#endif
