@@ -37,6 +37,7 @@ void show_traits(const hr_device *device) {
     SHOW(can_map_host);
     SHOW(managed_memory);
     SHOW(host_page_tables);
+    SHOW(misses_pages);
     SHOW(multiprocessors);
     SHOW(warp_size);
     SHOW(max_block_threads);

@@ -29,6 +29,7 @@ typedef struct hr_traits {
     bool can_map_host;     /**< Kernels can address pinned host memory. HEADRACE_NO_PINNED clears it too. */
     bool managed_memory;   /**< Managed allocation is available. */
     bool host_page_tables; /**< The GPU uses the host's page tables, so registering memory locks nothing. */
+    bool misses_pages;     /**< The driver can leave pages of a pageable download unwritten: integrated CUDA devices. */
     uint64_t multiprocessors;
     uint64_t warp_size;
     uint64_t max_block_threads;

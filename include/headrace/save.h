@@ -19,7 +19,9 @@ typedef struct hr_named_tensor {
 
 typedef struct hr_save_options {
     size_t struct_size;
-    hr_stream *const *streams; /**< No span is read until the work queued on all of these has finished. */
+    /** No span is read until the work queued on all of these has finished. On a device that has none of them, the save
+     *  waits for the default stream, as hr_download() does. */
+    hr_stream *const *streams;
     size_t stream_count;
 
     /** It counts the tensors' bytes. Its last call comes when all are stored and before anything is replaced, so that

@@ -42,6 +42,7 @@ typedef struct hr_settings {
     uint64_t workspace_size;     /**< Bytes in each matmul workspace: a multiple of 256, from 64 KiB. */
     const char *cache_dir;       /**< Where compiled kernels are kept. It is copied, and "" counts as not set. */
     hr_switch no_batches;        /**< A load gives the driver its copies one by one. */
+    hr_switch misses_pages;      /**< Overrides that trait. */
 } hr_settings;
 
 typedef enum hr_setting_source {

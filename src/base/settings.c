@@ -52,6 +52,7 @@ static const setting table[] = {
     NUMBER(WORKSPACE_SIZE, workspace_size, SIZE, 64 * HR_KIB, 16 * HR_GIB, 256),
     NUMBER(CACHE_DIR, cache_dir, TEXT, 0, HR_SETTING_TEXT_SIZE - 1, 1),
     FLAG(NO_BATCHES, no_batches),
+    FLAG(MISSES_PAGES, misses_pages),
 };
 
 _Static_assert(HR_COUNT(table) == HR_SETTING_COUNT, "HR_SETTING_COUNT is out of step with the table");

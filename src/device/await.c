@@ -39,24 +39,79 @@ static hr_status watch(hr_event *event, hr_status (*tick)(void *context), void *
     }
 }
 
-hr_status hr_stream_await(hr_stream *stream, hr_status (*tick)(void *context), void *context) {
+static hr_status await_event(hr_event *event, hr_status (*tick)(void *context), void *context) {
+    return tick ? watch(event, tick, context) : hr_event_synchronize(event);
+}
+
+static hr_status await_stream(hr_stream *stream, bool even_if_idle, hr_status (*tick)(void *context), void *context) {
     hr_device *device = stream->device;
     hr_event *event = NULL;
     bool capturing = false;
     bool idle = false;
     hr_status status;
 
-    if (!tick) return hr_stream_synchronize(stream);
+    if (!tick && !even_if_idle) return hr_stream_synchronize(stream);
     HR_ON_DEVICE(status, device, device->driver->stream_is_capturing(stream->native, &capturing));
     HR_TRY(status);
     if (capturing) return hr_stream_synchronize(stream); /* which refuses it */
     /* Even on an idle stream an event goes to the device and back, and a load waits after each allocation. */
-    HR_ON_DEVICE(status, device, device->driver->stream_query(stream->native, &idle));
+    if (!even_if_idle) HR_ON_DEVICE(status, device, device->driver->stream_query(stream->native, &idle));
     if (status != HR_OK || idle) return status;
 
     HR_TRY(hr_event_create(device, &event));
     status = hr_event_record(event, stream);
-    if (status == HR_OK) status = watch(event, tick, context);
+    if (status == HR_OK) status = await_event(event, tick, context);
+    hr_event_destroy(event);
+    return status;
+}
+
+hr_status hr_stream_await(hr_stream *stream, hr_status (*tick)(void *context), void *context) {
+    return await_stream(stream, false, tick, context);
+}
+
+hr_status hr_stream_await_turn(hr_stream *stream, hr_status (*tick)(void *context), void *context) {
+    return await_stream(stream, !stream->owned, tick, context);
+}
+
+/* Freeing memory waits for the device, and a relaxed thread may free during any capture. */
+hr_status hr_device_drain(const hr_device *device) {
+    void *byte = NULL;
+
+    hr_status status = device->driver->allocate(1, false, &byte);
+    if (status != HR_OK) return hr_fail(status, "cannot wait for %s in a capture: %s", device->name, hr_last_error());
+    device->driver->free(byte, 1);
+    return HR_OK;
+}
+
+hr_status hr_default_stream_is_barred(const hr_device *device, bool *barred) {
+    return device->driver->stream_is_capturing(NULL, barred);
+}
+
+hr_status hr_default_stream_finish(const hr_device *device) {
+    bool barred = false;
+    hr_status asked = hr_default_stream_is_barred(device, &barred);
+
+    /* If nothing else serves, a wait that spoils a capture is better than work that outlives its memory. */
+    if (!barred || hr_device_drain(device) != HR_OK) HR_TRY(device->driver->stream_synchronize(NULL));
+    return asked;
+}
+
+/* Only work on the legacy stream is promised to follow the other streams, so a wait for the stream would not do. */
+static hr_status mark_default_stream(const hr_device *device, void *event) {
+    bool barred = false;
+
+    HR_TRY(hr_default_stream_is_barred(device, &barred));
+    return barred ? hr_device_drain(device) : device->driver->event_record(event, NULL);
+}
+
+hr_status hr_default_stream_await(hr_device *device, hr_status (*tick)(void *context), void *context) {
+    hr_event *event = NULL;
+    hr_status status;
+
+    if (device->policy.traits.host_addressable) return HR_OK;
+    HR_TRY(hr_event_create(device, &event));
+    HR_ON_DEVICE(status, device, mark_default_stream(device, hr_event_native(event)));
+    if (status == HR_OK) status = await_event(event, tick, context);
     hr_event_destroy(event);
     return status;
 }

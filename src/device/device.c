@@ -79,7 +79,8 @@ static void describe(hr_device *device, hr_device_kind kind, int index) {
                                     .traits = &device->policy.traits};
 }
 
-static hr_status open_into(hr_device *device, const char *name, const hr_settings *options) {
+/* `lent`, if set, points to the host program's context. */
+static hr_status open_into(hr_device *device, const char *name, const hr_settings *options, void *const *lent) {
     hr_device_kind kind = HR_DEVICE_CPU;
     int index = 0;
     hr_settings settings;
@@ -87,7 +88,8 @@ static hr_status open_into(hr_device *device, const char *name, const hr_setting
     HR_TRY(hr_settings_gather(options, &settings, device->settings));
     HR_TRY(!name || strcmp(name, "auto") == 0 ? find_best(&kind) : find_named(name, &kind, &index));
     device->driver = hr_driver_of(kind);
-    HR_TRY(device->driver->open(index, &device->context));
+    HR_TRY(lent && device->driver->borrow ? device->driver->borrow(index, *lent, &device->context)
+                                          : device->driver->open(index, &device->context));
     describe(device, kind, index);
     HR_TRY(hr_policy_make(&device->context->traits, device->info.architecture, hr_usable_cpus(""), &settings,
                           &device->policy));
@@ -97,7 +99,7 @@ static hr_status open_into(hr_device *device, const char *name, const hr_setting
     return HR_OK;
 }
 
-hr_status hr_device_open(const char *name, const hr_settings *settings, hr_device **out) {
+static hr_status create(const char *name, const hr_settings *settings, void *const *lent, hr_device **out) {
     if (!out) return hr_fail_null("out");
     *out = NULL;
 
@@ -106,13 +108,24 @@ hr_status hr_device_open(const char *name, const hr_settings *settings, hr_devic
     device->references = 1;
     device->generation = hr_fork_generation();
 
-    hr_status status = open_into(device, name, settings);
+    hr_status status = open_into(device, name, settings, lent);
     if (status == HR_OK) {
         *out = device;
     } else {
         hr_device_close(device);
     }
     return status;
+}
+
+hr_status hr_device_open(const char *name, const hr_settings *settings, hr_device **out) {
+    return create(name, settings, NULL, out);
+}
+
+hr_status hr_device_borrow(hr_device_kind kind, int index, void *native_context, hr_device **out) {
+    char name[24];
+
+    (void)snprintf(name, sizeof name, "%s:%d", hr_driver_of(kind)->name, index);
+    return create(name, NULL, &native_context, out);
 }
 
 void hr_device_close(hr_device *device) {

@@ -35,6 +35,10 @@ struct hr_device {
     hr_memory_usage usage;
 };
 
+/* hr_device_open() with the environment's settings, on a CUDA context of the host program's, which must outlive the
+ * device. With NULL the device can only be described and closed. Other drivers ignore the context. */
+hr_status hr_device_borrow(hr_device_kind kind, int index, void *native_context, hr_device **out);
+
 /* Driver calls go between enter and leave. Fails if the device is closed, in a forked child and during exit. */
 hr_status hr_device_enter(hr_device *device, hr_entry *entry);
 void hr_device_leave(hr_device *device, const hr_entry *entry);

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "device/await.h"
 #include "device/capture.h"
 
 typedef enum last_record { NEVER, OUTSIDE_CAPTURE, IN_OUR_CAPTURE, IN_CALLERS_CAPTURE } last_record;
@@ -45,6 +46,8 @@ void hr_event_destroy(hr_event *event) {
     free(event);
 }
 
+void *hr_event_native(const hr_event *event) { return event->native; }
+
 static hr_status record(hr_event *event, hr_stream *stream) {
     hr_capture_state capture;
 
@@ -83,14 +86,8 @@ hr_status hr_stream_check_event_wait(const hr_stream *stream) {
 }
 
 void hr_outlast_event(const hr_device *device, void *event, const hr_stream *stream) {
-    const hr_driver *driver = device->driver;
-    void *byte = NULL;
-
-    if (hr_stream_check_event_wait(stream) == HR_UNSUPPORTED && driver->allocate(1, false, &byte) == HR_OK) {
-        driver->free(byte, 1);
-    } else {
-        (void)driver->event_synchronize(event);
-    }
+    if (hr_stream_check_event_wait(stream) == HR_UNSUPPORTED && hr_device_drain(device) == HR_OK) return;
+    (void)device->driver->event_synchronize(event);
 }
 
 /* With no `done` it waits. */

@@ -15,6 +15,9 @@ struct hr_stream {
  * last record even when that has been destroyed, so whoever may wait for the event holds the stream. */
 void hr_stream_hold(_Atomic(hr_stream *) *holder, hr_stream *stream);
 
+/* The vendor's handle. */
+void *hr_event_native(const hr_event *event);
+
 /* That the host may now wait for, or query, an event last recorded on `stream`, which may be NULL. Between enter and
  * leave. */
 hr_status hr_stream_check_event_wait(const hr_stream *stream);

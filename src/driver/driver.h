@@ -39,11 +39,11 @@ typedef struct hr_tile {
 
 enum { HR_LARGEST_BATCH = 128 };
 
-/* Every entry is thread-safe, and all but `host_copy_batch` are required. All from `free_memory` on run between enter()
- * and leave(). A failure's message names the vendor's call, its error and the sizes involved. Running out of memory is
- * HR_OUT_OF_MEMORY, a value or handle that the driver refuses HR_INVALID_ARGUMENT, and most else HR_DRIVER_ERROR.
- * No failure stays behind in the vendor's per-thread last error. Entries that return nothing set no message.
- * Sizes are never 0. Streams and events are the vendor's own handles. */
+/* Every entry is thread-safe, and all but `borrow` and `host_copy_batch` are required. All from `free_memory` on run
+ * between enter() and leave(). A failure's message names the vendor's call, its error and the sizes involved. Running
+ * out of memory is HR_OUT_OF_MEMORY, a value or handle that the driver refuses HR_INVALID_ARGUMENT, and most else
+ * HR_DRIVER_ERROR. No failure stays behind in the vendor's per-thread last error. Entries that return nothing set no
+ * message. Sizes are never 0. Streams and events are the vendor's own handles. */
 typedef struct hr_driver {
     const char *name;
 
@@ -59,6 +59,8 @@ typedef struct hr_driver {
     /* `index` is below the device count. Like enter(), neither disturbs a capture or the thread's current device. */
     hr_status (*open)(int index, hr_context **out);
     void (*close)(hr_context *context);
+    /* open(), but on the host program's context, which is neither retained nor released. NULL without contexts. */
+    hr_status (*borrow)(int index, void *native, hr_context **out);
 
     /* Makes the device current and the thread's capture mode relaxed, so that our allocations and waits spoil no
      * capture. Calls nest. This is on the path of every small copy. */

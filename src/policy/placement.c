@@ -17,6 +17,6 @@ bool hr_placement_ring_in_place(const hr_traits *traits, bool ring_copy) {
 }
 
 const char *hr_placement_ring_objection(const hr_traits *traits, hr_direction direction) {
-    if (direction == HR_UPLOAD || !traits->integrated || traits->can_pin) return NULL;
-    return "a result ring on an integrated device needs pinned memory, and HEADRACE_NO_PINNED forbids it";
+    if (direction == HR_UPLOAD || !traits->misses_pages || traits->can_pin) return NULL;
+    return "a result ring needs pinned memory on a device that can miss pages, and HEADRACE_NO_PINNED forbids it";
 }

@@ -32,9 +32,13 @@ static uint64_t settle(uint64_t *setting, uint64_t fallback) {
 
 static hr_traits settle_traits(const hr_traits *reported, hr_settings *settings) {
     bool can_pin = !settle_switch(&settings->no_pinned, false) && reported->can_pin;
+    bool integrated = settle_switch(&settings->integrated, reported->integrated);
+    /* A device that only the settings call integrated gets the policy of the worst such device. */
+    bool misses_pages = integrated == reported->integrated ? reported->misses_pages : integrated;
 
     return (hr_traits){
-        .integrated = settle_switch(&settings->integrated, reported->integrated),
+        .integrated = integrated,
+        .misses_pages = settle_switch(&settings->misses_pages, misses_pages),
         .host_addressable = reported->host_addressable,
         .can_pin = can_pin,
         .can_map_host = settle_switch(&settings->can_map_host, reported->can_map_host) && can_pin,
@@ -105,13 +109,18 @@ hr_status hr_policy_make(const hr_traits *reported, const char *architecture, si
     return HR_OK;
 }
 
+/* Missed pages are known on some integrated devices only, but none of the others is known to be free of them. */
+bool hr_policy_prefers_bounce(const hr_policy *policy) {
+    return policy->traits.integrated || policy->traits.misses_pages;
+}
+
 bool hr_policy_pins_in_place(const hr_policy *policy) {
-    return !policy->traits.integrated && !policy->traits.host_page_tables && !policy->traits.host_addressable;
+    return !hr_policy_prefers_bounce(policy) && !policy->traits.host_page_tables && !policy->traits.host_addressable;
 }
 
 /* Registering may lock nothing on an integrated device, so its driver could miss pages there too. */
 bool hr_policy_trusts_registered(const hr_policy *policy, hr_direction direction) {
-    return direction == HR_UPLOAD || !policy->traits.integrated;
+    return direction == HR_UPLOAD || !hr_policy_prefers_bounce(policy);
 }
 
 bool hr_policy_keeps_cache(const hr_policy *policy, uint64_t bytes, uint64_t available_ram) {

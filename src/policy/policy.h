@@ -25,6 +25,9 @@ typedef struct hr_policy {
 hr_status hr_policy_make(const hr_traits *reported, const char *architecture, size_t cpus, hr_settings *settings,
                          hr_policy *out);
 
+/* Whether a download into pageable memory goes through pinned memory where it can. */
+bool hr_policy_prefers_bounce(const hr_policy *policy);
+
 /* Whether our slots are our own pages, registered, and not the driver's allocations. */
 bool hr_policy_pins_in_place(const hr_policy *policy);
 
@@ -55,6 +58,9 @@ hr_choice hr_policy_route(const hr_policy *policy, const hr_copy_facts *copy);
 
 /* The route for a copy that cannot be staged. */
 hr_choice hr_policy_unstaged_route(const hr_policy *policy, const hr_copy_facts *copy);
+
+/* The route for a copy that can have no pinned memory of ours. */
+hr_choice hr_policy_driver_route(const hr_policy *policy, const hr_copy_facts *copy);
 
 /* Why `route` may not carry this copy, or NULL if it may. */
 const char *hr_policy_objection(const hr_policy *policy, const hr_copy_facts *copy, hr_route route);

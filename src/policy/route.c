@@ -2,22 +2,31 @@
 #include "policy/policy.h"
 
 static const char no_safe_download[] =
-    "a download into pageable memory on an integrated device needs a pinned buffer, and HEADRACE_NO_PINNED forbids one";
+    "a download into pageable memory needs a pinned buffer, as this device can miss pages, and "
+    "HEADRACE_NO_PINNED forbids one";
 
-static bool driver_may_lose_pages(const hr_policy *policy, const hr_copy_facts *copy) {
-    return copy->direction == HR_DOWNLOAD && policy->traits.integrated && !copy->host_is_pinned;
+static bool writes_pageable(const hr_copy_facts *copy) {
+    return copy->direction == HR_DOWNLOAD && !copy->host_is_pinned;
 }
 
-hr_choice hr_policy_unstaged_route(const hr_policy *policy, const hr_copy_facts *copy) {
+static bool driver_may_lose_pages(const hr_policy *policy, const hr_copy_facts *copy) {
+    return writes_pageable(copy) && policy->traits.misses_pages;
+}
+
+hr_choice hr_policy_driver_route(const hr_policy *policy, const hr_copy_facts *copy) {
     if (copy->host_is_pinned) return (hr_choice){HR_ROUTE_DIRECT, "the host memory is pinned"};
-    if (driver_may_lose_pages(policy, copy)) {
-        if (!policy->traits.can_pin) return (hr_choice){HR_ROUTE_AUTO, no_safe_download};
-        return (hr_choice){HR_ROUTE_BOUNCE, "an integrated device's driver can miss pages of pageable memory"};
-    }
+    if (driver_may_lose_pages(policy, copy)) return (hr_choice){HR_ROUTE_AUTO, no_safe_download};
     if (copy->host_extent > HR_WINDOW) {
         return (hr_choice){HR_ROUTE_WINDOWED, "it is not staged, and a driver can fail to pin more than one window"};
     }
     return (hr_choice){HR_ROUTE_DIRECT, "it fits in one window, and staging would not be faster"};
+}
+
+hr_choice hr_policy_unstaged_route(const hr_policy *policy, const hr_copy_facts *copy) {
+    if (writes_pageable(copy) && hr_policy_prefers_bounce(policy) && policy->traits.can_pin) {
+        return (hr_choice){HR_ROUTE_BOUNCE, "an integrated device's driver can miss pages of pageable memory"};
+    }
+    return hr_policy_driver_route(policy, copy);
 }
 
 hr_choice hr_policy_route(const hr_policy *policy, const hr_copy_facts *copy) {

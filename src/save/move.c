@@ -5,6 +5,7 @@
 #include "base/checked.h"
 #include "base/error.h"
 #include "save/saver.h"
+#include "transfer/copy.h"
 #include "transfer/pipeline.h"
 
 enum { MOST_PIECES = 256 };
@@ -112,7 +113,7 @@ static hr_status download(void *context, size_t number, hr_lane *lane, char *slo
         hr_span from = {.address = pieces[i].iov_base, .size = pieces[i].iov_len, .device = self->device};
         hr_tile tile = {.host = slot, .device = from.address, .shape = {.width = from.size, .rows = 1}};
 
-        HR_TRY(lane ? hr_lane_copy(lane, HR_DOWNLOAD, &tile) : hr_download(slot, from, from.size));
+        HR_TRY(lane ? hr_lane_copy(lane, HR_DOWNLOAD, &tile) : hr_download_at_once(slot, from));
     }
     return HR_OK;
 }

@@ -84,9 +84,23 @@ hr_status hr_saver_last_call(hr_saver *saver) { return report(saver, saver->cont
 
 static hr_status tick(void *saver) { return hr_saver_tick(saver); }
 
+static bool has_stream_on(const hr_save_options *options, const hr_device *device) {
+    for (size_t i = 0; i < options->stream_count; i++) {
+        if (hr_same_gpu(options->streams[i]->device, device)) return true;
+    }
+    return false;
+}
+
 hr_status hr_saver_begin(hr_saver *saver) {
-    for (size_t i = 0; i < saver->options.stream_count; i++)
-        HR_TRY(hr_stream_await(saver->options.streams[i], saver->options.progress ? tick : NULL, saver));
+    const hr_save_options *options = &saver->options;
+    hr_device *const *devices = saver->devices.items;
+
+    for (size_t i = 0; i < options->stream_count; i++)
+        HR_TRY(hr_stream_await_turn(options->streams[i], options->progress ? tick : NULL, saver));
+    for (size_t i = 0; i < saver->devices.count; i++) {
+        if (has_stream_on(options, devices[i])) continue;
+        HR_TRY(hr_default_stream_await(devices[i], options->progress ? tick : NULL, saver));
+    }
     return hr_saver_tick(saver);
 }
 

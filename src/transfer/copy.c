@@ -1,10 +1,17 @@
 /* Every copy between host and device comes through here: it is checked once, then sent down one route. */
+#include "transfer/copy.h"
+
 #include "base/checked.h"
 #include "base/error.h"
 #include "base/sized.h"
+#include "device/await.h"
 #include "device/memory.h"
 #include "device/placement.h"
 #include "transfer/routes.h"
+
+/* A copy with no stream goes on the legacy stream itself up to this size, as an event there would take a good part of
+ * its time. A larger one only waits for that stream, so that it holds up no other work. */
+static const size_t most_on_default_stream = 4 * HR_MIB;
 
 static hr_status extent_of(hr_rows shape, size_t pitch, const char *side, size_t *extent) {
     if (pitch < shape.width) {
@@ -61,6 +68,18 @@ static hr_status check_capture(const hr_copy *copy, const hr_copy_facts *facts, 
     return HR_OK;
 }
 
+/* A driver may read a source that is not pinned whenever the stream gets there. That it does not is known only of one
+ * run of plain pageable memory, which a discrete device's driver must stage. */
+static bool must_outlast_upload(const hr_copy *copy, const hr_copy_facts *facts, hr_route route) {
+    const hr_device *device = copy->device;
+    const hr_traits *traits = &device->policy.traits;
+
+    if (!copy->asynchronous || copy->direction != HR_UPLOAD || facts->host_is_pinned) return false;
+    if (traits->integrated || traits->host_page_tables || route != HR_ROUTE_DIRECT || copy->whole.shape.rows > 1)
+        return true;
+    return device->driver->classify(copy->whole.host, 1) != HR_MEMORY_PAGEABLE;
+}
+
 static hr_status route_copy(const hr_copy *copy, hr_copy_facts *facts, hr_route asked, hr_choice *choice) {
     hr_device *device = copy->device;
     hr_capture_state capture = {0};
@@ -70,7 +89,8 @@ static hr_status route_copy(const hr_copy *copy, hr_copy_facts *facts, hr_route 
                                             "use an asynchronous one with pinned memory, or copy before the capture"));
     /* Most small copies go direct whatever the memory is, and are spared the question. */
     *choice = hr_policy_route(&device->policy, facts);
-    if (choice->route == HR_ROUTE_DIRECT && asked == HR_ROUTE_AUTO && !capture.capturing) return HR_OK;
+    bool must_ask = capture.capturing || (copy->asynchronous && copy->direction == HR_UPLOAD);
+    if (choice->route == HR_ROUTE_DIRECT && asked == HR_ROUTE_AUTO && !must_ask) return HR_OK;
 
     HR_TRY(hr_host_is_pinned(device, copy->direction, copy->whole.host, facts->host_extent, capture.capturing,
                              &facts->host_is_pinned));
@@ -79,9 +99,17 @@ static hr_status route_copy(const hr_copy *copy, hr_copy_facts *facts, hr_route 
 }
 
 static hr_status carry(const hr_copy *copy, const hr_copy_facts *facts, hr_choice *choice) {
-    /* The wait comes before any slot is taken, so that a stalled stream holds nothing that other copies need. */
+    if (copy->after_default_stream && choice->route == HR_ROUTE_DIRECT && copy->whole.shape.rows == 1 &&
+        facts->size <= most_on_default_stream) {
+        bool barred = false;
+
+        HR_TRY(hr_default_stream_is_barred(copy->device, &barred));
+        if (!barred) return hr_copy_on_default_stream(copy);
+    }
+    /* The waits come before any slot is taken, so that a stalled stream holds nothing that other copies need. */
+    if (copy->after_default_stream) HR_TRY(hr_default_stream_await(copy->device, NULL, NULL));
     if (copy->stream && (choice->route == HR_ROUTE_STAGED || choice->route == HR_ROUTE_BOUNCE)) {
-        HR_TRY(copy->device->driver->stream_synchronize(copy->stream->native));
+        HR_TRY(hr_stream_await_turn(copy->stream, NULL, NULL));
     }
     if (choice->route == HR_ROUTE_STAGED) {
         bool moved = false;
@@ -90,11 +118,18 @@ static hr_status carry(const hr_copy *copy, const hr_copy_facts *facts, hr_choic
         if (moved) return HR_OK;
         *choice = (hr_choice){hr_policy_unstaged_route(&copy->device->policy, facts).route, "no pinned slot was free"};
     }
-    if (choice->route == HR_ROUTE_BOUNCE) return hr_copy_by_bounce(copy);
+    if (choice->route == HR_ROUTE_BOUNCE) {
+        bool pinned = false;
+        hr_status status = hr_copy_by_bounce(copy, &pinned);
+        hr_route plain = hr_policy_driver_route(&copy->device->policy, facts).route;
+
+        if (pinned || status != HR_OUT_OF_MEMORY || plain == HR_ROUTE_AUTO) return status;
+        *choice = (hr_choice){plain, "no bounce could be pinned"};
+    }
     return hr_copy_by_driver(copy, choice->route == HR_ROUTE_WINDOWED ? HR_WINDOW : SIZE_MAX);
 }
 
-static hr_status run(const hr_copy *copy, hr_copy_facts *facts, hr_span span, hr_route *route) {
+static hr_status run(hr_copy *copy, hr_copy_facts *facts, hr_span span, hr_route *route) {
     hr_choice choice;
 
     if (facts->size == 0) {
@@ -104,6 +139,7 @@ static hr_status run(const hr_copy *copy, hr_copy_facts *facts, hr_span span, hr
     HR_TRY(route_copy(copy, facts, *route, &choice));
     /* A driver checks the range of one call itself. Of several, it would find the fault only part way. */
     if (choice.route != HR_ROUTE_DIRECT || copy->whole.shape.rows > 1) HR_TRY(hr_span_check_known(span, span.size));
+    if (must_outlast_upload(copy, facts, choice.route)) copy->asynchronous = false;
     HR_TRY(carry(copy, facts, &choice));
     hr_device_log(copy->device, "%s: %s of %zu bytes on the %s route: %s", copy->device->name,
                   copy->direction == HR_UPLOAD ? "upload" : "download", facts->size, hr_route_name(choice.route),
@@ -121,25 +157,41 @@ static hr_status read_options(const hr_copy_options *given, hr_copy_options *opt
     return HR_OK;
 }
 
+static hr_status submit(hr_copy *copy, hr_span span, hr_route *route) {
+    hr_copy_facts facts = {.direction = copy->direction};
+    hr_span touched = {.address = span.address, .device = span.device};
+    hr_status status;
+
+    HR_TRY(measure(copy, span, &facts, &touched.size));
+    HR_TRY(hr_stream_check_device(copy->stream, copy->device));
+    HR_ON_DEVICE(status, copy->device, run(copy, &facts, touched, route));
+    return status;
+}
+
 static hr_status copy_rows(hr_direction direction, hr_span span, void *host, hr_rows shape,
                            const hr_copy_options *given) {
     hr_copy_options options;
-    hr_status status;
 
     HR_TRY(read_options(given, &options));
     hr_copy copy = {.device = span.device,
                     .direction = direction,
                     .whole = {.host = host, .device = span.address, .shape = shape},
                     .stream = options.stream,
-                    .asynchronous = options.asynchronous};
-    hr_copy_facts facts = {.direction = direction};
-    hr_span touched = {.address = span.address, .device = span.device};
+                    .asynchronous = options.asynchronous,
+                    .after_default_stream = !options.stream};
 
-    HR_TRY(measure(&copy, span, &facts, &touched.size));
-    HR_TRY(hr_stream_check_device(copy.stream, copy.device));
-    HR_ON_DEVICE(status, copy.device, run(&copy, &facts, touched, &options.route));
-    if (status == HR_OK && options.route_taken) *options.route_taken = options.route;
-    return status;
+    HR_TRY(submit(&copy, span, &options.route));
+    if (options.route_taken) *options.route_taken = options.route;
+    return HR_OK;
+}
+
+hr_status hr_download_at_once(void *to, hr_span from) {
+    hr_copy copy = {.device = from.device,
+                    .direction = HR_DOWNLOAD,
+                    .whole = {.host = to, .device = from.address, .shape = one_row(from.size)}};
+    hr_route route = HR_ROUTE_AUTO;
+
+    return submit(&copy, from, &route);
 }
 
 hr_status hr_upload_2d(hr_span to, const void *from, hr_rows shape, const hr_copy_options *options) {

@@ -13,6 +13,8 @@ struct hr_pool {
     hr_slot *pinned;        /* owned: busy and idle */
     hr_own_stream *streams; /* owned: idle */
     size_t count;           /* pinned slots, with those being made or freed */
+    size_t dying;           /* those being freed */
+    uint64_t trims;         /* how many have begun */
     size_t staging;         /* staging slots leased or being made */
     size_t visitors;        /* ending threads that are hiring a worker */
     hr_crew freers;         /* of ended threads' bounces */
@@ -34,7 +36,7 @@ static void count_slots(hr_pool *pool) {
 
     usage->staging = usage->bounces = 0;
     for (const hr_slot *slot = pool->pinned; slot; slot = slot->next) {
-        *(slot->thread ? &usage->bounces : &usage->staging) += slot->pinned.size;
+        if (!slot->dying) *(slot->thread ? &usage->bounces : &usage->staging) += slot->pinned.size;
     }
 }
 
@@ -42,11 +44,18 @@ static void count_slots(hr_pool *pool) {
 static void notice_fork(hr_pool *pool) {
     if (pool->generation == hr_fork_generation()) return;
     pool->generation = hr_fork_generation();
-    pool->count = pool->staging = pool->visitors = 0;
+    pool->count = pool->dying = pool->staging = pool->visitors = 0;
     pool->freeing = false;
     hr_crew_init(&pool->freers, &pool->device->workers, free_abandoned, pool);
-    for (hr_slot *slot = pool->pinned; slot; slot = slot->next) {
+    for (hr_slot **link = &pool->pinned, *slot; (slot = *link);) {
+        if (slot->dying) {
+            *link = slot->next;
+            free(slot);
+            continue;
+        }
+        link = &slot->next;
         slot->busy = false;
+        slot->trim = 0;
         slot->thread = NULL;
         pool->count++;
     }
@@ -59,20 +68,15 @@ static void lock_pool(hr_pool *pool) {
     notice_fork(pool);
 }
 
-static void destroy_slots(hr_device *device, hr_slot *list) {
-    while (list) {
-        hr_slot *slot = list;
-        hr_entry entry;
+static void free_contents(hr_device *device, hr_slot slot) {
+    hr_entry entry;
 
-        list = slot->next;
-        if (hr_device_enter_to_free(device, &entry)) {
-            device->driver->event_destroy(slot->event);
-            hr_device_leave(device, &entry);
-        }
-        if (!slot->pinned.host) hr_pages_free(slot->host, device->policy.chunk_size);
-        hr_pinned_block_destroy(device, &slot->pinned);
-        free(slot);
+    if (hr_device_enter_to_free(device, &entry)) {
+        device->driver->event_destroy(slot.event);
+        hr_device_leave(device, &entry);
     }
+    if (!slot.pinned.host) hr_pages_free(slot.host, device->policy.chunk_size);
+    hr_pinned_block_destroy(device, &slot.pinned);
 }
 
 static hr_status create_slot(hr_device *device, bool pinned, hr_slot **out) {
@@ -111,31 +115,65 @@ static void destroy_streams(hr_device *device, hr_own_stream *list) {
     }
 }
 
-/* Frees the idle slots of one thread, or with NULL every idle slot and stream. Called with the lock, which it lets go
- * of meanwhile. */
-static void free_idle(hr_pool *pool, const void *thread) {
-    hr_own_stream *streams = thread ? NULL : pool->streams;
-    hr_slot *idle = NULL;
-    size_t count = 0;
+/* Freeing can wait for the whole device, so slots go one at a time, and the others can be leased meanwhile. Called
+ * with the lock, which it lets go of. */
+static void free_slot(hr_pool *pool, hr_slot *slot) {
+    const hr_slot contents = *slot;
+    hr_slot **link = &pool->pinned;
 
-    if (streams) pool->streams = NULL;
-    for (hr_slot **link = &pool->pinned, *slot; (slot = *link);) {
-        if (slot->busy || (thread && slot->thread != thread)) {
-            link = &slot->next;
-            continue;
-        }
-        *link = slot->next;
-        slot->next = idle;
-        idle = slot;
-        count++;
-    }
+    slot->busy = slot->dying = true;
+    pool->dying++;
     count_slots(pool);
     hr_unlock(hr_state_lock());
-    destroy_slots(pool->device, idle);
+    free_contents(pool->device, contents);
+    hr_lock(hr_state_lock());
+    while (*link != slot) link = &(*link)->next;
+    *link = slot->next;
+    free(slot);
+    pool->dying--;
+    pool->count--;
+    hr_wake_all(&pool->changed);
+}
+
+/* Whether a download would still find a slot, or room for one, while one more is being freed. */
+static bool can_spare_a_slot(const hr_pool *pool) {
+    return pool->staging + pool->dying + 1 < pool->device->policy.most_slots;
+}
+
+/* A slot that this trim or an earlier one waits for: an idle one if there is any. */
+static hr_slot *find_trimmed(const hr_pool *pool, uint64_t trim) {
+    hr_slot *dying = NULL;
+
+    for (hr_slot *slot = pool->pinned; slot; slot = slot->next) {
+        if (slot->trim == 0 || slot->trim > trim) continue;
+        if (!slot->dying) return slot;
+        dying = slot;
+    }
+    return dying;
+}
+
+/* Frees the idle streams, and the idle slots that nobody leases first, and outlasts the frees that others have begun.
+ * Called with the lock, which it lets go of meanwhile. */
+static void free_idle(hr_pool *pool) {
+    hr_own_stream *streams = pool->streams;
+    uint64_t trim = ++pool->trims;
+
+    pool->streams = NULL;
+    for (hr_slot *slot = pool->pinned; slot; slot = slot->next) {
+        if (slot->trim == 0 && (slot->dying || !slot->busy)) slot->trim = trim;
+    }
+    hr_unlock(hr_state_lock());
     destroy_streams(pool->device, streams);
     hr_lock(hr_state_lock());
-    pool->count -= count;
-    hr_wake_all(&pool->changed);
+    for (hr_slot *slot; (slot = find_trimmed(pool, trim));) {
+        if (!slot->dying && (can_spare_a_slot(pool) || pool->staging + pool->dying == 0)) {
+            free_slot(pool, slot);
+        } else if (pool->dying > 0) {
+            hr_wait(&pool->changed, hr_state_lock());
+        } else {
+            slot->trim = 0; /* all the others are staging, for who knows how long */
+        }
+    }
 }
 
 static hr_slot *find_idle(const hr_pool *pool, const void *thread) {
@@ -149,7 +187,14 @@ static void free_abandoned(void *argument) {
     hr_pool *pool = argument;
 
     hr_lock(hr_state_lock());
-    while (find_idle(pool, &ended_thread)) free_idle(pool, &ended_thread);
+    for (hr_slot *slot; (slot = find_idle(pool, &ended_thread));) {
+        if (can_spare_a_slot(pool)) {
+            free_slot(pool, slot);
+        } else {
+            slot->thread = NULL;
+            count_slots(pool);
+        }
+    }
     pool->freeing = false;
     hr_unlock(hr_state_lock());
 }
@@ -191,7 +236,7 @@ static void close_pool(hr_device *device) {
     hr_unlock(hr_state_lock());
     hr_crew_finish(&pool->freers);
     hr_lock(hr_state_lock());
-    free_idle(pool, NULL);
+    free_idle(pool);
     device->pool = NULL;
     hr_unlock(hr_state_lock());
     hr_condition_destroy(&pool->changed);
@@ -226,7 +271,7 @@ hr_status hr_device_trim(hr_device *device) {
     hr_pool *pool = device->pool;
     if (!pool) return HR_OK;
     lock_pool(pool);
-    free_idle(pool, NULL);
+    free_idle(pool);
     hr_unlock(hr_state_lock());
     return HR_OK;
 }
@@ -264,6 +309,7 @@ static hr_status take(hr_pool *pool, const void *thread, hr_slot **out) {
     *out = slot;
     if (!slot) return status;
     slot->busy = true;
+    slot->trim = 0;
     slot->thread = thread;
     count_slots(pool);
     return HR_OK;
@@ -272,14 +318,14 @@ static hr_status take(hr_pool *pool, const void *thread, hr_slot **out) {
 hr_slot *hr_pool_lease_staging(hr_pool *pool) {
     const hr_policy *policy = &pool->device->policy;
     /* A load can hold its slots for as long as storage stalls, and a download must not wait for that. */
-    size_t kept_for_bounces = policy->traits.integrated || policy->most_slots > 2 ? 1 : 0;
+    size_t kept_for_bounces = hr_policy_prefers_bounce(policy) || policy->most_slots > 2 ? 1 : 0;
     hr_slot *slot = NULL;
     hr_message message;
 
     if (!policy->traits.can_pin) return NULL;
     hr_message_save(&message);
     lock_pool(pool);
-    if (pool->staging + kept_for_bounces < policy->most_slots) {
+    if (pool->staging + pool->dying + kept_for_bounces < policy->most_slots) {
         pool->staging++;
         (void)take(pool, NULL, &slot);
         if (!slot) pool->staging--;
@@ -298,7 +344,10 @@ hr_status hr_pool_lease_bounce(hr_pool *pool, hr_slot **out) {
     /* Without the key, the bounce lasts until another thread takes it over or the device closes. */
     if (have_thread_key) hr_thread_key_set(thread_key, &this_thread);
     *out = find_idle(pool, &this_thread);
-    if (*out) (*out)->busy = true;
+    if (*out) {
+        (*out)->busy = true;
+        (*out)->trim = 0;
+    }
     while (!*out) {
         status = take(pool, &this_thread, out);
         /* If pinning fails, waiting helps only while another download has a bounce to give back. */
@@ -314,8 +363,10 @@ hr_status hr_pool_lease_bounce(hr_pool *pool, hr_slot **out) {
 hr_status hr_pool_lease_pageable(hr_pool *pool, hr_slot **out) { return create_slot(pool->device, false, out); }
 
 void hr_pool_return(hr_pool *pool, hr_slot *slot) {
-    if (!slot || !slot->pinned.host) {
-        destroy_slots(pool->device, slot);
+    if (!slot) return;
+    if (!slot->pinned.host) {
+        free_contents(pool->device, *slot);
+        free(slot);
         return;
     }
     lock_pool(pool);

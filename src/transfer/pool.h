@@ -15,6 +15,8 @@ typedef struct hr_slot {
     /* The pool's own, guarded by the state lock. */
     struct hr_slot *next;
     bool busy;
+    bool dying;         /* it is being freed, and counts as busy */
+    uint64_t trim;      /* the first trim that waits for it to go, or 0 */
     const void *thread; /* whose bounce it is; NULL for a staging slot */
 } hr_slot;
 

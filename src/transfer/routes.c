@@ -2,6 +2,7 @@
 
 #include "base/checked.h"
 #include "base/error.h"
+#include "device/await.h"
 #include "transfer/pipeline.h"
 #include "transfer/tiling.h"
 
@@ -35,6 +36,17 @@ hr_status hr_copy_by_driver(const hr_copy *copy, size_t window) {
     return status;
 }
 
+hr_status hr_copy_on_default_stream(const hr_copy *copy) {
+    hr_status status = copy->device->driver->host_copy(copy->direction, &copy->whole, NULL);
+    hr_message message;
+
+    if (status == HR_OK) return hr_default_stream_finish(copy->device);
+    hr_message_save(&message);
+    (void)hr_default_stream_finish(copy->device);
+    hr_message_restore(&message);
+    return status;
+}
+
 static size_t piece_size(size_t size, size_t pieces, size_t largest) {
     return hr_min(hr_max(hr_round_up(size / pieces, HR_CHUNK_UNIT), smallest_piece), largest);
 }
@@ -64,7 +76,7 @@ static hr_status bounce_through(const hr_copy *copy, const hr_slot *bounce, void
     return HR_OK;
 }
 
-hr_status hr_copy_by_bounce(const hr_copy *copy) {
+hr_status hr_copy_by_bounce(const hr_copy *copy, bool *pinned) {
     hr_pool *pool = NULL;
     hr_own_stream *stream = NULL;
     hr_slot *bounce = NULL;
@@ -72,6 +84,7 @@ hr_status hr_copy_by_bounce(const hr_copy *copy) {
     HR_TRY(hr_pool_of(copy->device, &pool));
     HR_TRY(hr_pool_lease_stream(pool, &stream));
     hr_status status = hr_pool_lease_bounce(pool, &bounce);
+    *pinned = status == HR_OK;
     if (status == HR_OK) status = bounce_through(copy, bounce, stream->native);
     hr_pool_return(pool, bounce);
     hr_pool_return_stream(pool, stream);

@@ -10,13 +10,18 @@ typedef struct hr_copy {
     hr_tile whole;
     hr_stream *stream; /* the caller's, or NULL */
     bool asynchronous;
+    bool after_default_stream; /* only with no stream */
 } hr_copy;
 
 /* The driver gets the caller's memory, at most `window` bytes of it in one call. */
 hr_status hr_copy_by_driver(const hr_copy *copy, size_t window);
 
-/* These two ignore the caller's stream, and block. */
-hr_status hr_copy_by_bounce(const hr_copy *copy);
+/* One driver copy on the legacy stream, which is not barred, and a wait for it. */
+hr_status hr_copy_on_default_stream(const hr_copy *copy);
+
+/* These two ignore the caller's stream, and block. `*pinned` is false, and nothing has moved, if there was no bounce.
+ */
+hr_status hr_copy_by_bounce(const hr_copy *copy, bool *pinned);
 
 /* `*moved` is false, and nothing has moved, if no pinned slot could be had. */
 hr_status hr_copy_by_staging(const hr_copy *copy, bool *moved);

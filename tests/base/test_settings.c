@@ -90,6 +90,8 @@ static void an_option_wins_over_its_variable_and_is_checked_too(void **state) {
 static void a_setting_overrides_each_trait(void **state) {
     (void)state;
     assert_true(traits_with("HEADRACE_INTEGRATED", "1").integrated);
+    assert_true(traits_with("HEADRACE_INTEGRATED", "1").misses_pages);
+    assert_true(traits_with("HEADRACE_MISSES_PAGES", "1").misses_pages);
     assert_false(traits_with("HEADRACE_NO_PINNED", "1").can_pin);
     assert_false(traits_with("HEADRACE_NO_PINNED", "1").can_map_host);
     assert_false(traits_with("HEADRACE_CAN_MAP_HOST", "0").can_map_host);

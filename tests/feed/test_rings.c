@@ -350,7 +350,7 @@ static void without_pinned_memory_an_input_ring_still_works(void **state) {
     assert_ok(hr_input_ring_create(device, 2, SIZE, &inputs));
     assert_non_null(feed_from_thread(&row));
     close_rings();
-    if (traits()->integrated) {
+    if (traits()->misses_pages) {
         assert_fails(hr_result_ring_create(device, 2, SIZE, &results), HR_UNSUPPORTED, "HEADRACE_NO_PINNED");
     } else {
         open_rings(2, 3);

@@ -14,7 +14,7 @@ static void check_safe(const hr_policy *policy, const hr_copy_facts *copy, hr_ro
     bool driver_gets_pageable = (route == HR_ROUTE_DIRECT || route == HR_ROUTE_WINDOWED) && !copy->host_is_pinned;
 
     if (copy->direction == HR_DOWNLOAD) {
-        assert_false(driver_gets_pageable && policy->traits.integrated);
+        assert_false(driver_gets_pageable && policy->traits.misses_pages);
     } else {
         assert_false(driver_gets_pageable && route == HR_ROUTE_DIRECT && copy->host_extent > 64 * MIB);
     }
@@ -25,17 +25,21 @@ static void every_route_that_is_chosen_or_allowed_keeps_both_invariants(void **s
     static const size_t sizes[] = {1, MIB, 16 * MIB, 64 * MIB, 64 * MIB + 1, 20 * GIB};
 
     (void)state;
-    for (size_t bits = 0; bits < 128 * COUNT(sizes); bits++) {
-        hr_traits traits = {.integrated = bits & 1, .can_pin = bits & 2, .host_addressable = bits & 4};
+    for (size_t bits = 0; bits < 256 * COUNT(sizes); bits++) {
+        hr_traits traits = {
+            .integrated = bits & 1, .can_pin = bits & 2, .host_addressable = bits & 4, .misses_pages = bits & 128};
         hr_policy policy = policy_for(traits, bits & 8 ? 16 : 1);
-        size_t extent = sizes[bits / 128];
+        size_t extent = sizes[bits / 256];
         hr_copy_facts copy = {.direction = bits & 16 ? HR_UPLOAD : HR_DOWNLOAD,
                               .host_is_pinned = bits & 32,
                               .size = bits & 64 ? extent : 1,
                               .host_extent = extent};
-        bool hopeless = copy.direction == HR_DOWNLOAD && traits.integrated && !traits.can_pin && !copy.host_is_pinned;
+        bool hopeless = copy.direction == HR_DOWNLOAD && traits.misses_pages && !traits.can_pin && !copy.host_is_pinned;
 
         assert_int_equal(hr_policy_route(&policy, &copy).route == HR_ROUTE_AUTO, hopeless);
+        if (copy.direction == HR_DOWNLOAD && traits.integrated && traits.can_pin && !copy.host_is_pinned)
+            assert_int_equal(hr_policy_unstaged_route(&policy, &copy).route, HR_ROUTE_BOUNCE);
+        check_safe(&policy, &copy, hr_policy_driver_route(&policy, &copy).route);
         check_safe(&policy, &copy, hr_policy_route(&policy, &copy).route);
         check_safe(&policy, &copy, hr_policy_unstaged_route(&policy, &copy).route);
         for (hr_route route = HR_ROUTE_DIRECT; route <= HR_ROUTE_STAGED; route++) {

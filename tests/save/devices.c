@@ -50,19 +50,20 @@ static void an_integrated_driver_never_writes_to_pageable_memory_even_with_no_sl
     }
 }
 
-static void without_pinned_memory_only_a_discrete_gpu_can_save(void **state) {
+static void without_pinned_memory_only_a_gpu_that_misses_no_pages_can_save(void **state) {
     setenv("HEADRACE_NO_PINNED", "1", 1);
     hr_device *unpinned = open_device(device_name, (hr_settings){0});
     unsetenv("HEADRACE_NO_PINNED");
     model *saved = even_model(1, unpinned, 3, 100 * KIB);
 
     (void)state;
-    if (is_integrated()) {
+    bool refused = hr_device_describe(device)->traits->misses_pages;
+    if (refused) {
         assert_fails(save_in_shards(saved, 0), HR_UNSUPPORTED, "HEADRACE_NO_PINNED");
     } else {
         assert_ok(save_in_shards(saved, 0));
     }
-    assert_true(holds_model(folder.text, is_integrated() ? NULL : saved));
+    assert_true(holds_model(folder.text, refused ? NULL : saved));
     free_model(saved);
     hr_device_close(unpinned);
 }
@@ -104,7 +105,7 @@ int run_device_tests(void) {
     const struct CMUnitTest tests[] = {
         save_test(two_gpus_are_each_read_after_the_work_on_their_streams),
         save_test(an_integrated_driver_never_writes_to_pageable_memory_even_with_no_slot_to_spare),
-        save_test(without_pinned_memory_only_a_discrete_gpu_can_save),
+        save_test(without_pinned_memory_only_a_gpu_that_misses_no_pages_can_save),
         save_test(a_failure_of_any_driver_call_leaves_the_old_file_and_no_copy_running),
         save_test(a_save_is_refused_during_a_capture),
     };

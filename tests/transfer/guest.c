@@ -52,7 +52,14 @@ static void an_operation_that_stalls_part_way_blocks_no_other(void **state) {
         sim_stall_at_copy(1);
         task_start(&other, &stalled, operations[i].name);
         assert_true(sim_await_blocked(1));
-        assert_string_equal(attempt_all(&unrelated), "");
+        /* A small copy with no stream is itself work on the default stream, which others with none follow. */
+        bool holds_default_stream = !operations[i].on_stream && operations[i].size < CHUNK;
+        for (size_t j = 0; j < OPERATIONS; j++) {
+            operation what = operations[j];
+
+            what.on_stream |= holds_default_stream;
+            assert_string_equal(attempt(&unrelated, &what), "");
+        }
         assert_false(other.done);
         sim_release_all();
         task_join(&other);

@@ -29,11 +29,13 @@ static void await_pinned(const stand *self, size_t bytes) {
 static void a_bounce_is_reused_and_counted(void **state) {
     uint64_t before = sim_live().pinned_bytes;
     stand self = stand_open(stand_settings());
+    operation what = *operation_named(bounced);
 
     (void)state;
-    assert_string_equal(attempt(&self, operation_named(bounced)), "");
+    what.on_stream = true;
+    assert_string_equal(attempt(&self, &what), "");
     reset_counts();
-    for (int i = 0; i < 5; i++) assert_string_equal(attempt(&self, operation_named(bounced)), "");
+    for (int i = 0; i < 5; i++) assert_string_equal(attempt(&self, &what), "");
     assert_int_equal(sim_count(SIM_PIN) + sim_count(SIM_CREATE), 0);
     check_account(&self, before, 0, CHUNK);
     stand_close(&self);
@@ -187,6 +189,101 @@ static void trimming_spares_a_bounce_that_is_in_use(void **state) {
     stand_close(&self);
 }
 
+static atomic_bool trimmed;
+
+static void *trim(void *device) {
+    hr_status status = hr_device_trim(device);
+
+    trimmed = true;
+    return status == HR_OK ? device : NULL;
+}
+
+static pthread_t start_trim(hr_device *device) {
+    pthread_t thread;
+
+    trimmed = false;
+    assert_int_equal(pthread_create(&thread, NULL, trim, device), 0);
+    return thread;
+}
+
+static void finish_trim(pthread_t thread) {
+    void *result = NULL;
+
+    assert_false(trimmed);
+    sim_release_all();
+    assert_int_equal(pthread_join(thread, &result), 0);
+    assert_non_null(result);
+}
+
+static void stall_frees(const stand *self) {
+    sim_stall(hr_stream_native(self->stream));
+    engine_queue_fill((char *)self->span.address + STAND_SIZE - 1, 0, 1, hr_stream_native(self->stream));
+}
+
+/* A pool at its cap, all of it the bounces of `tasks`, on a device whose frees now wait. */
+static stand fill_with_bounces_and_stall(task *tasks, size_t count) {
+    hr_settings settings = stand_settings();
+
+    settings.pinned_limit = count * CHUNK;
+    stand self = stand_open(settings);
+    for (size_t i = 0; i < count; i++) {
+        task_start(&tasks[i], &self, bounced);
+        task_await(&tasks[i]);
+    }
+    stall_frees(&self);
+    return self;
+}
+
+static void a_trim_that_waits_for_a_busy_stream_blocks_no_download(void **state) {
+    static task tasks[4];
+
+    (void)state;
+    for (size_t slots = 2; slots <= COUNT(tasks); slots += 2) {
+        stand self = fill_with_bounces_and_stall(tasks, slots);
+        pthread_t trimmer = start_trim(self.device);
+
+        assert_true(sim_await_blocked(1));
+        assert_string_equal(attempt(&self, operation_named(bounced)), "");
+        assert_int_equal(usage_of(self.device).pinned_peak, STAND_SIZE + slots * CHUNK);
+        finish_trim(trimmer);
+        assert_int_equal(usage_of(self.device).pinned, STAND_SIZE + CHUNK);
+        for (size_t i = 0; i < slots; i++) task_join(&tasks[i]);
+        stand_close(&self);
+    }
+}
+
+static void freeing_the_bounces_of_ended_threads_blocks_no_download(void **state) {
+    static task tasks[2];
+
+    (void)state;
+    for (size_t slots = 1; slots <= COUNT(tasks); slots++) {
+        stand self = fill_with_bounces_and_stall(tasks, slots);
+
+        for (size_t i = 0; i < slots; i++) task_join(&tasks[i]);
+        while (usage_of(self.device).bounces == slots * CHUNK) nap();
+        assert_string_equal(attempt(&self, operation_named(bounced)), "");
+        sim_release_all();
+        stand_close(&self);
+    }
+}
+
+static void a_trim_outlasts_the_freeing_of_a_bounce(void **state) {
+    stand self = stand_open(stand_settings());
+    static task ending;
+
+    (void)state;
+    task_start(&ending, &self, bounced);
+    task_await(&ending);
+    stall_frees(&self);
+    task_join(&ending);
+    assert_true(sim_await_blocked(1));
+    pthread_t trimmer = start_trim(self.device);
+    for (int i = 0; i < 40; i++) nap();
+    finish_trim(trimmer);
+    assert_int_equal(usage_of(self.device).pinned, STAND_SIZE);
+    stand_close(&self);
+}
+
 static void workers_and_slots_start_on_first_need_and_are_reused(void **state) {
     hr_settings settings = stand_settings();
     size_t threads = settled_thread_count();
@@ -233,6 +330,9 @@ int run_pool_tests(void) {
         simulated_test(one_slot_is_enough_for_every_operation),
         simulated_test(trimming_frees_what_is_idle_and_it_comes_back),
         simulated_test(trimming_spares_a_bounce_that_is_in_use),
+        simulated_test(a_trim_that_waits_for_a_busy_stream_blocks_no_download),
+        simulated_test(freeing_the_bounces_of_ended_threads_blocks_no_download),
+        simulated_test(a_trim_outlasts_the_freeing_of_a_bounce),
         simulated_test(workers_and_slots_start_on_first_need_and_are_reused),
         simulated_test(a_staged_copy_runs_on_several_threads),
     };

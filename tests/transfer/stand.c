@@ -19,7 +19,8 @@ void reset_counts(void) {
     sim_reset();
     assert_int_equal(calls.synchronous_copies, 0);
     assert_in_range(calls.largest_pageable_source, 0, HR_WINDOW);
-    if (profile_is_integrated()) assert_int_equal(calls.pageable_writes + calls.registered_writes, 0);
+    bool may_fall_back = strcmp(sim_profile_name(), "gb10") != 0 && calls.injected_failures > 0;
+    if (profile_is_integrated() && !may_fall_back) assert_int_equal(calls.pageable_writes + calls.registered_writes, 0);
     assert_int_equal(calls.spoiled_captures, 0);
     assert_int_equal(sim_take_misuses(), 0);
 }

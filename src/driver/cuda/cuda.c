@@ -12,7 +12,8 @@
 typedef struct cuda_context {
     hr_context base;
     hr_cu_device device;
-    hr_cu_context primary; /* retained */
+    hr_cu_context native;
+    bool retained; /* it is the primary context, and not one that the host program lent */
 } cuda_context;
 
 static struct { HR_CUDA_FUNCTIONS(HR_FUNCTION_MEMBER) } cu;
@@ -261,28 +262,32 @@ static hr_status describe_device(int index, cuda_context *context) {
     base->total_memory = total;
     base->has_batches = gpu.upload_batch.run != NULL;
     (void)snprintf(base->architecture, sizeof base->architecture, "sm_%d%d", (int)major, (int)minor);
-    return hr_gpu_read_traits(&gpu, index, &base->traits);
+    HR_TRY(hr_gpu_read_traits(&gpu, index, &base->traits));
+    base->traits.misses_pages = base->traits.integrated; /* seen on GB10 */
+    return HR_OK;
 }
 
 /* A GPU whose compute mode is "prohibited" gives no better code. */
 static hr_status retain(cuda_context *context) {
-    int code = cu.cuDevicePrimaryCtxRetain(&context->primary, context->device);
+    int code = cu.cuDevicePrimaryCtxRetain(&context->native, context->device);
     hr_status status = hr_gpu_check(&gpu, "cuDevicePrimaryCtxRetain", code);
 
     return code == HR_CUDA_ERROR_UNKNOWN ? hr_fail(status, "%s; " COMPUTE_MODE_ADVICE, hr_last_error()) : status;
 }
 
 /* Here and on closing the thread may have no context, without which the driver may refuse to relax. */
-static hr_status open_device(int index, hr_context **out) {
+static hr_status open_context(int index, bool primary, void *native, hr_context **out) {
     cuda_context *context = calloc(1, sizeof *context);
     hr_entry entry;
     hr_status status;
 
     *out = NULL;
     if (!context) return hr_fail_memory("a CUDA context");
+    context->native = native;
+    context->retained = primary;
     (void)hr_gpu_relax(&gpu, &entry);
     status = describe_device(index, context);
-    if (status == HR_OK) status = retain(context);
+    if (status == HR_OK && primary) status = retain(context);
     hr_gpu_restore_mode(&gpu, &entry);
     if (status != HR_OK) {
         free(context);
@@ -292,13 +297,18 @@ static hr_status open_device(int index, hr_context **out) {
     return HR_OK;
 }
 
+static hr_status open_device(int index, hr_context **out) { return open_context(index, true, NULL, out); }
+static hr_status borrow(int index, void *native, hr_context **out) { return open_context(index, false, native, out); }
+
 static void close_device(hr_context *context) {
     hr_entry entry;
 
     if (!context) return;
-    (void)hr_gpu_relax(&gpu, &entry);
-    (void)cu.cuDevicePrimaryCtxRelease_v2(((cuda_context *)context)->device);
-    hr_gpu_restore_mode(&gpu, &entry);
+    if (((cuda_context *)context)->retained) {
+        (void)hr_gpu_relax(&gpu, &entry);
+        (void)cu.cuDevicePrimaryCtxRelease_v2(((cuda_context *)context)->device);
+        hr_gpu_restore_mode(&gpu, &entry);
+    }
     free(context);
 }
 
@@ -312,13 +322,13 @@ static void leave(hr_context *context, const hr_entry *entry) {
 }
 
 static hr_status enter(hr_context *context, hr_entry *entry) {
-    hr_cu_context primary = ((cuda_context *)context)->primary;
+    hr_cu_context native = ((cuda_context *)context)->native;
     hr_cu_context current = NULL;
     hr_status status;
 
     HR_TRY(CHECKED(cuCtxGetCurrent, &current));
-    entry->previous = current != primary;
-    if (entry->previous) HR_TRY(CHECKED(cuCtxPushCurrent_v2, primary));
+    entry->previous = current != native;
+    if (entry->previous) HR_TRY(CHECKED(cuCtxPushCurrent_v2, native));
     status = hr_gpu_check(&gpu, gpu.exchange_capture_mode.name, hr_gpu_relax(&gpu, entry));
     if (status != HR_OK) leave(context, entry);
     return status;
@@ -335,6 +345,7 @@ const hr_driver hr_cuda_driver = {
     .start = start,
     .open = open_device,
     .close = close_device,
+    .borrow = borrow,
     .enter = enter,
     .leave = leave,
     .keeps_address = keeps_address,

@@ -96,7 +96,7 @@ static bool counts_as_pinned(const rig *self, hr_direction direction, const side
 
 static bool is_allowed(const rig *self, hr_direction direction, hr_route route, const side *host) {
     bool pageable = !counts_as_pinned(self, direction, host);
-    bool at_risk = pageable && direction == HR_DOWNLOAD && self->traits->integrated;
+    bool at_risk = pageable && direction == HR_DOWNLOAD && self->traits->misses_pages;
 
     switch (route) {
     case HR_ROUTE_AUTO: return !at_risk || self->traits->can_pin;
@@ -128,7 +128,9 @@ static hr_status perform(const rig *self, const trial *what, const side *host, c
 
     fill_pattern(host->bytes, host->size, host->seed, 0);
     fill_pattern(device->bytes, device->size, device->seed, 0);
-    if (what->stream) {
+    if (what->behind) {
+        engine_write_late(self->span.address, device->bytes, device->size, *what->behind);
+    } else if (what->stream) {
         engine_write_late(self->span.address, device->bytes, device->size, hr_stream_native(what->stream));
     } else {
         engine_write(self->span.address, device->bytes, device->size);
@@ -137,6 +139,7 @@ static hr_status perform(const rig *self, const trial *what, const side *host, c
     hr_status status = what->strided ? copy_rows(what->direction, span, address, what->shape, options)
                                      : copy_bytes(what->direction, span, address, what->size, options);
     if (what->stream && (what->asynchronous || status != HR_OK)) engine_synchronize(hr_stream_native(what->stream));
+    if (what->behind) engine_synchronize(*what->behind);
     return status;
 }
 

@@ -45,6 +45,7 @@ typedef struct trial {
     bool strided;
     size_t host_offset, device_offset; /* under GUARD */
     hr_stream *stream;                 /* the device's bytes are then still on their way there */
+    void *const *behind;               /* if set, they are on their way on this stream of the engine's instead */
     bool asynchronous;
 } trial;
 
@@ -57,6 +58,7 @@ void run_on_every_route(const rig *self, trial what);
 /* Each file's tests. They return how many failed. */
 int run_copy_tests(void);
 int run_stream_tests(void);
+int run_ordering_tests(void);
 int run_load_tests(void);
 int run_thread_tests(void);
 

@@ -133,4 +133,4 @@ def test_too_small_a_device_is_an_error_at_any_stage(original, memory):
 
 
 def test_an_integrated_device_without_pinned_memory_names_the_setting(original):
-    assert "HEADRACE_NO_PINNED" in refusal(original, on="strix-halo", NO_PINNED=1)
+    assert "HEADRACE_NO_PINNED" in refusal(original, on="gb10", NO_PINNED=1)

@@ -286,9 +286,9 @@ static hr_status take_steps(world *self, hr_stream *stream, int steps) {
 
 static hr_status feed(world *self) { return take_steps(self, self->stream, 2); }
 
-/* An integrated device can then have no result ring. */
+/* A device that misses pages can then have no result ring. */
 static hr_status feed_unpinned(world *self) {
-    if (!hr_device_describe(self->device)->traits->integrated) return feed(self);
+    if (!hr_device_describe(self->device)->traits->misses_pages) return feed(self);
     STEP(hr_input_ring_create(self->device, 1, BYTES, &self->inputs));
     return HR_OK;
 }
