@@ -76,6 +76,6 @@ def test_a_hundred_loads_whole_or_abandoned_leave_nothing_behind(path):
 def test_the_entry_point_only_warns_where_vllm_has_changed(monkeypatch):
     (entry,) = importlib.metadata.entry_points(group="vllm.general_plugins", name="headrace")
     monkeypatch.setitem(sys.modules, "headrace._engines.vllm", None)
-    monkeypatch.delattr(headrace, "_vllm", raising=False)
+    monkeypatch.delattr(headrace._engines, "vllm", raising=False)
     with pytest.warns(UserWarning, match="--load-format headrace is not available"):
         entry.load().__wrapped__()

@@ -2,70 +2,21 @@
 
 import importlib
 import json
-import os
 import re
-import shlex
-import subprocess
-import sys
-from pathlib import Path
 
-import numpy as np
 import pytest
-from safetensors.numpy import save_file
 
-ROOT = Path(__file__).resolve().parents[3]
-BUILD = Path(os.environ.get("HEADRACE_BUILD", ROOT / "build"))
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def examples(language, wanted=lambda _: True, split=lambda block: [block]):
-    found = []
-    for page in PAGES:
-        blocks = re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
-        parts = [part for block in blocks for part in split(block) if wanted(part)]
-        found += [pytest.param(part, id=f"{page.stem}-{number}") for number, part in enumerate(parts)]
-    assert found
-    return found
+from manual import PAGES, ROOT, Reader, todays_examples
 
 
 @pytest.fixture
 def run(tmp_path):
-    """Runs a command in a folder that holds a small model."""
-    (tmp_path / "model").mkdir()
-    tensors = {"weight": np.arange(12, dtype=np.float32).reshape(3, 4), "bias": np.ones(3, dtype=np.float16)}
-    save_file(tensors, tmp_path / "model" / "model.safetensors")
-    environment = {
-        **os.environ,
-        "PATH": f"{BUILD}:{os.environ['PATH']}",
-        "HEADRACE_CACHE_DIR": str(tmp_path / "cache"),
-    }
-
-    def run_there(*command):
-        result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=False)
-        assert result.returncode == 0, result.stdout + result.stderr
-        return result.stdout
-
-    return run_there
+    return Reader(tmp_path).run
 
 
-@pytest.mark.parametrize("source", examples("c", lambda block: "int main(" in block))
-def test_a_c_example_runs_on_the_cpu_and_on_both_vendors(source, run, tmp_path):
-    (tmp_path / "example.c").write_text(source)
-    library = [f"-L{BUILD}", f"-Wl,-rpath,{BUILD}", "-lheadrace", "-lm"]
-    run("cc", "-std=c11", "-Wall", "-Werror", f"-I{ROOT / 'include'}", "example.c", "-o", "example", *library)
-    run("./example")
-    for profile in ("h100", "strix-halo"):
-        run("headrace", "simulate", profile, "--", "./example")
-
-
-@pytest.mark.parametrize("source", examples("python"))
-def test_a_python_example_runs(source, run):
-    run(sys.executable, "-c", source)
-
-
-@pytest.mark.parametrize("line", examples("sh", lambda line: line.startswith("headrace "), str.splitlines))
-def test_a_command_runs(line, run):
-    run(*shlex.split(line, comments=True))
+@pytest.mark.parametrize("example", todays_examples(), ids=lambda example: example.name)
+def test_an_example_runs(example, tmp_path):
+    Reader(tmp_path).follow(example)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
