@@ -38,7 +38,8 @@ void hr_wait(hr_condition *condition, hr_mutex *mutex);
 void hr_wait_until(hr_condition *condition, hr_mutex *mutex, uint64_t deadline_ns);
 void hr_wake_all(hr_condition *condition);
 
-/* The new thread takes no signals, so the host program's handlers run where it expects them. */
+/* The new thread takes no signals, so the host program's handlers run where it expects them. It may use every
+ * CPU that the process was given, even if OpenMP has bound the caller to one. */
 bool hr_thread_start(hr_thread *thread, void *(*run)(void *), void *argument);
 void hr_thread_join(hr_thread thread);
 

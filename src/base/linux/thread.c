@@ -6,6 +6,8 @@
 #include <sys/resource.h>
 #include <time.h>
 
+#include "base/linux/affinity.h"
+
 static const uint64_t second = 1000000000;
 static hr_mutex state_lock = HR_MUTEX_INIT;
 static atomic_uint generation;
@@ -35,6 +37,18 @@ void hr_wait_until(hr_condition *condition, hr_mutex *mutex, uint64_t deadline_n
     pthread_cond_timedwait(condition, mutex, &deadline);
 }
 
+/* False also where the system forbids the binding, as some sandboxes do. */
+static bool start_on_given_cpus(hr_thread *thread, void *(*run)(void *), void *argument) {
+    pthread_attr_t attributes;
+    hr_cpu_mask cpus;
+
+    if (!hr_given_cpus(&cpus) || pthread_attr_init(&attributes) != 0) return false;
+    bool started = pthread_attr_setaffinity_np(&attributes, sizeof cpus, cpus.sets) == 0 &&
+                   pthread_create(thread, &attributes, run, argument) == 0;
+    pthread_attr_destroy(&attributes);
+    return started;
+}
+
 bool hr_thread_start(hr_thread *thread, void *(*run)(void *), void *argument) {
     static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL};
     sigset_t blocked;
@@ -43,7 +57,7 @@ bool hr_thread_start(hr_thread *thread, void *(*run)(void *), void *argument) {
     sigfillset(&blocked);
     for (size_t i = 0; i < sizeof faults / sizeof *faults; i++) sigdelset(&blocked, faults[i]);
     pthread_sigmask(SIG_SETMASK, &blocked, &before);
-    bool started = pthread_create(thread, NULL, run, argument) == 0;
+    bool started = start_on_given_cpus(thread, run, argument) || pthread_create(thread, NULL, run, argument) == 0;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return started;
 }
