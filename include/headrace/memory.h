@@ -61,6 +61,11 @@ HR_API hr_status hr_device_usage(hr_device *device, hr_memory_usage *out);
  *  Thread-safe. May block in the driver. */
 HR_API hr_status hr_device_free_memory(hr_device *device, uint64_t *out);
 
+/** Checks that the process could fill `size` more bytes of host memory, within the RAM and swap of the machine and
+ *  the limits of its container. Linux grants memory beyond those, and ends the process that fills it.
+ *  Failure: HR_OUT_OF_MEMORY. Thread-safe. Does not block. */
+HR_API hr_status hr_host_check_room(uint64_t size);
+
 /** Frees the staging slots and bounces that no copy is using. They come back on need.
  *  Thread-safe. May wait for the whole device. */
 HR_API hr_status hr_device_trim(hr_device *device);

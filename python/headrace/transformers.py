@@ -74,7 +74,8 @@ class _Hook:
         load = None
         if given.get("state_dict") is None and given.get("checkpoint_files"):
             try:
-                load = _pretrained.ModelLoad(given["checkpoint_files"], given["load_config"])
+                if _pretrained.has_gpu(given["load_config"]):
+                    load = _pretrained.ModelLoad(given["checkpoint_files"], given["load_config"])
             except AttributeError as error:
                 _warn_of_version(error)
         token = _current.set(load)
@@ -89,9 +90,9 @@ class _Hook:
         return result
 
     def _on_safe_open(self, *args: Any, **kwargs: Any) -> Any:
-        file = self._safe_open(*args, **kwargs)
-        load = _current.get()
-        return file if load is None or not args else _pretrained.WatchedFile(file, args[0], load)
+        if (load := _current.get()) is None or not args:
+            return self._safe_open(*args, **kwargs)
+        return load.open(args[0], lambda path: self._safe_open(path, *args[1:], **kwargs))
 
     def _on_spawn(
         self, thread_pool: Any, tensor: Any, device: Any = None, dtype: Any = None, *args: Any, **kwargs: Any

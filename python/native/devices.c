@@ -5,8 +5,6 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "base/os_limits.h"
-
 enum { EXIT_WAIT_MS = 2000 };
 
 static shared_device *devices;
@@ -146,6 +144,10 @@ PyObject *native_usage(PyObject *Py_UNUSED(module), PyObject *args) {
                          (unsigned long long)usage.staging, "bounces", (unsigned long long)usage.bounces);
 }
 
-PyObject *native_available_ram(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
-    return PyLong_FromUnsignedLongLong(hr_available_ram(""));
+PyObject *native_check_host_room(PyObject *Py_UNUSED(module), PyObject *size) {
+    unsigned long long bytes = PyLong_AsUnsignedLongLong(size);
+    if (PyErr_Occurred()) return NULL;
+
+    hr_status status = hr_host_check_room(bytes);
+    return status == HR_OK ? Py_NewRef(Py_None) : raise_status(status);
 }

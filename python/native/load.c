@@ -131,33 +131,25 @@ static bool make_spans(load_job *job, hr_span **out) {
     return true;
 }
 
-/* The kernel grants each tensor on its own, and ends the process once they are filled. So a model larger than RAM is
- * first asked for whole, which touches no page and succeeds only if there is swap for it. */
+/* The kernel grants each tensor on its own, and ends the process once they are filled. So they are checked as one. */
 static bool check_host_room(const load_job *job) {
-    const hr_device_info *info = hr_device_describe(job->device->handle);
     const tensor_maker *maker = &job->maker;
-    const hr_tensor_info *first_over = NULL;
-    hr_buffer *trial = NULL;
+    tensor_part largest = {0};
     uint64_t total = 0;
 
-    for (size_t i = 0; info->traits->host_addressable && i < maker->chosen.count; i++) {
-        const hr_tensor_info *tensor = hr_checkpoint_tensor(maker->checkpoint, maker->chosen.numbers[i]);
+    if (!hr_device_describe(job->device->handle)->traits->host_addressable) return true;
+    for (size_t i = 0; i < maker->chosen.count; i++) {
         tensor_part part = parts_find(&job->parts, maker->checkpoint, maker->chosen.numbers[i]);
 
-        if (__builtin_add_overflow(total, part.into ? 0 : part.size, &total)) total = UINT64_MAX;
-        if (!first_over && total > info->total_memory) first_over = tensor;
+        if (part.into) continue;
+        if (part.size > largest.size) largest = part;
+        if (__builtin_add_overflow(total, part.size, &total)) total = UINT64_MAX;
     }
-    if (!first_over) return true;
-    hr_status status = hr_buffer_create(job->device->handle, total, &trial);
-    hr_buffer_destroy(trial);
-    if (status == HR_OK) return true;
+    if (hr_host_check_room(total) == HR_OK) return true;
 
-    PyObject *subject = describe_tensor(maker->checkpoint, first_over);
-    if (subject) {
-        PyErr_Format(PyExc_MemoryError,
-                     "%U cannot be loaded: the tensors need %llu bytes, and the host has %llu in all", subject,
-                     (unsigned long long)total, (unsigned long long)info->total_memory);
-    }
+    PyObject *subject = describe_tensor(maker->checkpoint, hr_checkpoint_tensor(maker->checkpoint, largest.number));
+    if (subject)
+        PyErr_Format(PyExc_MemoryError, "%U cannot be loaded: for all the tensors, %s", subject, hr_last_error());
     Py_XDECREF(subject);
     return false;
 }

@@ -15,7 +15,7 @@ static PyMethodDef functions[] = {
     {"open_device", native_open_device, METH_VARARGS, NULL},
     {"open_devices", native_open_devices, METH_NOARGS, NULL},
     {"close_devices", native_close_devices, METH_NOARGS, NULL},
-    {"available_ram", native_available_ram, METH_NOARGS, NULL},
+    {"check_host_room", native_check_host_room, METH_O, NULL},
     {"note_collection", native_note_collection, METH_VARARGS, NULL},
     {"is_collecting", native_is_collecting, METH_NOARGS, NULL},
     {"trim", native_trim, METH_VARARGS, NULL},

@@ -37,7 +37,7 @@ void device_release(shared_device *device);
 PyObject *native_open_device(PyObject *module, PyObject *args);
 PyObject *native_close_devices(PyObject *module, PyObject *unused);
 PyObject *native_open_devices(PyObject *module, PyObject *unused);
-PyObject *native_available_ram(PyObject *module, PyObject *unused);
+PyObject *native_check_host_room(PyObject *module, PyObject *size);
 PyObject *native_trim(PyObject *module, PyObject *args);
 PyObject *native_usage(PyObject *module, PyObject *args);
 

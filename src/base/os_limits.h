@@ -6,11 +6,14 @@
 
 /* `root` is "" for the system's own /proc and /sys, or a folder that holds copies of them. */
 
-/* At least 1: the affinity mask, cut to the tightest CPU quota of the process's control groups. */
+/* At least 1: the CPUs that the process was given, cut to the tightest quota of its control groups. */
 size_t hr_usable_cpus(const char *root);
 
 /* RAM that can be had without swapping, the page cache included, cut to the room that the control groups leave. */
 uint64_t hr_available_ram(const char *root);
+
+/* The most that the process could still fill, swap included, before the system would end it or stall it. */
+uint64_t hr_memory_ceiling(const char *root);
 
 uint64_t hr_total_ram(void);
 

@@ -53,16 +53,6 @@ def _check_current(catalogue: Catalogue) -> None:
         raise HeadraceError(f"{printable(catalogue.path)}: it was replaced while the ranks opened it; load it again")
 
 
-def _check_host_room(size: int) -> None:
-    """The kernel grants each tensor on its own, and would end the process as they fill. It refuses them as one."""
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    try:
-        if size > memory:
-            torch.UntypedStorage(size, device="cpu")  # type: ignore[no-untyped-call]
-    except RuntimeError:
-        raise MemoryError(f"the tensors need {size} bytes, and the host has {memory} in all") from None
-
-
 class SharedLoad:
     """Two buffers take turns: while the group shares one, this rank empties the other and reads its next share."""
 
@@ -138,7 +128,7 @@ class SharedLoad:
             self._explained(self._check, tensor)
         if self._target.device == "cpu":
             held = ((math.prod(entry.held_shape), DTYPES[self._held_type(entry)]) for entry in self._entries)
-            _check_host_room(sum(count * dtype.block_bytes for count, dtype in held))
+            _native.check_host_room(sum(count * dtype.block_bytes for count, dtype in held))
         self._reader = Torch(wire)
         self._buffers += (self._ranks.buffer(self._rounds.size, wire) for _ in range(min(self._rounds.count, 2)))
 

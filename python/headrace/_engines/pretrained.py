@@ -4,14 +4,14 @@ import os
 import re
 import warnings
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 
-from headrace import _native
+from headrace._engines.stamps import stamp_of
 from headrace._frameworks.torch import Torch
 from headrace._loading.catalogue import DTYPE_NAMES, Catalogue, CheckpointWarning, Part
 from headrace._native import HeadraceError
@@ -76,11 +76,15 @@ def _take_on_demand(request: _Request, group: list[_Request]) -> torch.Tensor | 
     return request.take()
 
 
-def _fits_in_ram(files: Iterable[str]) -> bool:
-    try:
-        return 2 * sum(map(os.path.getsize, files)) <= _native.available_ram()
-    except OSError:
-        return False  # transformers will name the file
+def has_gpu(config: Any) -> bool:
+    """Whether a load puts any tensor where headrace would take it."""
+    places = (config.device_map or {"": "cpu"}).values()
+    return any(place != "disk" and _is_served(place) for place in places)
+
+
+def _is_served(place: Any) -> bool:
+    """transformers only maps what stays on the CPU, which no read can beat."""
+    return isinstance(place, int) or str(place).partition(":")[0] == "cuda"
 
 
 def _step_aside(subject: object, error: Exception) -> None:
@@ -92,14 +96,13 @@ class ModelLoad:
     """One call of `_load_pretrained_model`. Its methods run on that call's thread."""
 
     def __init__(self, files: list[str], config: Any) -> None:
-        # transformers maps what stays on the CPU, which takes no RAM of its own, and never reads what stays on disk.
-        places = {str(place) for place in (config.device_map or {"": "cpu"}).values()}
-        self._serves_cpu = places == {"cpu"} and _fits_in_ram(files)
+        # A link such as `latest` is followed once, so that all shards come from one folder.
+        self._folders = {folder: os.path.realpath(folder) for folder in set(map(os.path.dirname, files))}
         # A conversion needs room for its result, which tensors that were loaded ahead of it would take.
         self._converts = any(getattr(rule, "operations", None) for rule in config.weight_mapping or ())
 
         self._origins: dict[int, tuple[object, str, str]] = {}
-        self._catalogues: dict[str, Catalogue | None] = {}
+        self._catalogues: dict[str, Catalogue] = {}
         self._targets: dict[object, _Target | None] = {}
         self._groups: defaultdict[str, list[_Request]] = defaultdict(list)
         self._queue: deque[_Request] = deque()
@@ -110,6 +113,21 @@ class ModelLoad:
     def was_bypassed(self, model: Any) -> bool:
         """Nothing is asked for either if no name matches, and the model then stays on the meta device."""
         return self._watched and not self._asked and any(not tensor.is_meta for tensor in model.parameters())
+
+    def open(self, path: str | os.PathLike[str], stock: Callable[[str], Any]) -> "WatchedFile":
+        """Opens a file for both loaders. If it is replaced between the two openings, transformers reads it alone."""
+        folder, name = os.path.split(os.fspath(path))
+        path = os.path.join(self._folders.get(folder, folder), name)
+        stamp = stamp_of(path)
+        file = stock(path)
+        try:
+            catalogue = Catalogue(path, single_file=True)
+        except (HeadraceError, OSError) as error:
+            _step_aside(repr(path), error)
+        else:
+            if stamp is not None and stamp == stamp_of(path):
+                self._catalogues[path] = catalogue
+        return WatchedFile(file, path, self)
 
     def watch(self, lazy: object, path: str, name: str) -> None:
         """Notes where one of safetensors' lazy slices comes from. Holding it keeps its id its own."""
@@ -142,6 +160,7 @@ class ModelLoad:
         self._loader.shutdown(cancel_futures=True)
         self._queue.clear()
         self._origins.clear()
+        self._catalogues.clear()
         for group in self._groups.values():
             group.clear()
 
@@ -149,7 +168,7 @@ class ModelLoad:
         if id(lazy) not in self._origins or (target := self._target(device)) is None:
             return None
         _, path, name = self._origins[id(lazy)]
-        if (catalogue := self._catalogue(path)) is None or (entry := catalogue.tensors.get(name)) is None:
+        if (catalogue := self._catalogues.get(path)) is None or (entry := catalogue.tensors.get(name)) is None:
             return None
         stored = getattr(torch, DTYPE_NAMES.get(entry.dtype, ""), None)
         if stored is None or entry.size == 0 or list(entry.held_shape) != lazy.get_shape():
@@ -163,22 +182,13 @@ class ModelLoad:
     def _target(self, device: Any) -> _Target | None:
         if device not in self._targets:
             self._targets[device] = None
-            place = torch.device("cpu" if device is None else device)
-            if place.type == "cuda" or (place.type == "cpu" and self._serves_cpu):
+            if _is_served(device):
+                place = torch.device(device)
                 try:
                     self._targets[device] = _Target(place)
                 except (HeadraceError, RuntimeError, ValueError) as error:
                     _step_aside(f"device {place}", error)
         return self._targets[device]
-
-    def _catalogue(self, path: str) -> Catalogue | None:
-        if path not in self._catalogues:
-            self._catalogues[path] = None
-            try:
-                self._catalogues[path] = Catalogue(path, single_file=True)
-            except (HeadraceError, OSError) as error:
-                _step_aside(repr(path), error)
-        return self._catalogues[path]
 
     def _load_batch(self) -> None:
         """Runs on the loader thread, while transformers goes on naming tensors and setting parameters."""
@@ -200,9 +210,9 @@ class ModelLoad:
 class WatchedFile:
     """safetensors' open file, which tells `load` of each lazy slice that it hands out."""
 
-    def __init__(self, file: Any, path: str | os.PathLike[str], load: ModelLoad) -> None:
+    def __init__(self, file: Any, path: str, load: ModelLoad) -> None:
         self._file = file
-        self._path = os.fspath(path)
+        self._path = path
         self._load = load
 
     def get_slice(self, name: str) -> Any:

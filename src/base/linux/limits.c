@@ -1,16 +1,16 @@
 #include "base/os_limits.h"
 
 #include <limits.h>
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/checked.h"
+#include "base/linux/affinity.h"
 #include "base/os_memory.h"
 
-enum { TEXT_SIZE = 8192, MOST_CPUS = 8192 };
+enum { TEXT_SIZE = 8192 };
 
 static bool read_text(const char *folder, const char *name, char text[TEXT_SIZE]) {
     char path[PATH_MAX];
@@ -57,18 +57,38 @@ static uint64_t cpu_limit(const char *group) {
     return limited && period > 0 ? hr_divide_up(quota, period) : UINT64_MAX;
 }
 
-static uint64_t memory_room(const char *group) {
-    uint64_t limit = 0;
-    uint64_t used = 0;
+static uint64_t number_or(const char *folder, const char *name, const char *label, uint64_t otherwise) {
+    uint64_t number = 0;
 
-    if (read_number(group, "memory.max", "", &limit)) {
-        read_number(group, "memory.stat", "anon ", &used);
-    } else if (read_number(group, "memory.limit_in_bytes", "", &limit)) {
-        read_number(group, "memory.stat", "total_rss ", &used);
-    } else {
-        return UINT64_MAX;
-    }
-    return limit - hr_min(used, limit);
+    return read_number(folder, name, label, &number) ? number : otherwise;
+}
+
+static uint64_t less(uint64_t limit, uint64_t used) { return limit - hr_min(used, limit); }
+
+/* What the kernel cannot drop: private and shared memory, tmpfs included. Version 1 has only the "total_" lines. */
+static uint64_t less_held(uint64_t limit, const char *group, bool version_1) {
+    if (limit == UINT64_MAX) return limit;
+    return less(less(limit, number_or(group, "memory.stat", version_1 ? "total_rss " : "anon ", 0)),
+                number_or(group, "memory.stat", version_1 ? "total_shmem " : "shmem ", 0));
+}
+
+/* Above memory.high a process is not killed, but is throttled until it all but stops. */
+static uint64_t ram_room(const char *group) {
+    uint64_t limit = 0;
+
+    if (read_number(group, "memory.limit_in_bytes", "", &limit)) return less_held(limit, group, true);
+    limit = hr_min(number_or(group, "memory.max", "", UINT64_MAX), number_or(group, "memory.high", "", UINT64_MAX));
+    return less_held(limit, group, false);
+}
+
+/* Version 2 limits swap alone, and version 1 the sum of RAM and swap. */
+static uint64_t swap_room(const char *group) {
+    return less(number_or(group, "memory.swap.max", "", UINT64_MAX), number_or(group, "memory.swap.current", "", 0));
+}
+
+static uint64_t joint_room(const char *group) {
+    return less(less_held(number_or(group, "memory.memsw.limit_in_bytes", "", UINT64_MAX), group, true),
+                number_or(group, "memory.stat", "total_swap ", 0));
 }
 
 static bool lists(const char *names, const char *name) {
@@ -107,22 +127,31 @@ static uint64_t tightest(const char *root, const char *controller, uint64_t (*me
 }
 
 size_t hr_usable_cpus(const char *root) {
-    cpu_set_t mask[MOST_CPUS / CPU_SETSIZE];
-    long allowed =
-        sched_getaffinity(0, sizeof mask, mask) == 0 ? CPU_COUNT_S(sizeof mask, mask) : sysconf(_SC_NPROCESSORS_ONLN);
+    hr_cpu_mask mask;
+    long allowed = hr_given_cpus(&mask) ? CPU_COUNT_S(sizeof mask, mask.sets) : sysconf(_SC_NPROCESSORS_ONLN);
 
     return allowed < 1 ? 1 : hr_clamp(tightest(root, "cpu", cpu_limit), 1, (size_t)allowed);
 }
 
-uint64_t hr_available_ram(const char *root) {
-    uint64_t kibibytes = 0;
-    uint64_t available = 0;
+static uint64_t meminfo(const char *root, const char *label, uint64_t otherwise) {
+    uint64_t bytes = 0;
 
-    if (!read_number(root, "proc/meminfo", "MemAvailable:", &kibibytes) ||
-        !hr_multiply(kibibytes, HR_KIB, &available)) {
-        available = hr_total_ram();
-    }
-    return hr_min(available, tightest(root, "memory", memory_room));
+    return read_number(root, "proc/meminfo", label, &bytes) && hr_multiply(bytes, HR_KIB, &bytes) ? bytes : otherwise;
+}
+
+uint64_t hr_available_ram(const char *root) {
+    return hr_min(meminfo(root, "MemAvailable:", hr_total_ram()), tightest(root, "memory", ram_room));
+}
+
+/* MemAvailable would refuse loads that fit: it leaves out caches that shrink on demand, such as that of ZFS. */
+uint64_t hr_memory_ceiling(const char *root) {
+    uint64_t ram = less(less(meminfo(root, "MemTotal:", hr_total_ram()), meminfo(root, "AnonPages:", 0)),
+                        meminfo(root, "Shmem:", 0));
+    uint64_t swap = meminfo(root, "SwapFree:", 0);
+
+    ram = hr_min(ram, tightest(root, "memory", ram_room));
+    if (swap == 0) return ram;
+    return hr_min(ram + hr_min(swap, tightest(root, "memory", swap_room)), tightest(root, "memory", joint_room));
 }
 
 uint64_t hr_total_ram(void) {

@@ -51,4 +51,10 @@ uint64_t hr_available_ram(const char *root) {
     return hr_min(memory_status().ullAvailPhys, room_in_job());
 }
 
+/* Windows commits memory as it grants it, so the machine's own limit shows as a failed allocation. */
+uint64_t hr_memory_ceiling(const char *root) {
+    (void)root;
+    return room_in_job();
+}
+
 uint64_t hr_total_ram(void) { return memory_status().ullTotalPhys; }

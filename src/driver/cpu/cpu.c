@@ -64,6 +64,7 @@ static hr_status free_memory(uint64_t *bytes) {
 }
 
 static hr_status allocate_host(size_t size, void **address) {
+    HR_TRY(hr_host_check_room(size));
     *address =
         size < large ? hr_aligned_allocate(HR_ALIGNMENT, hr_round_up(size, HR_ALIGNMENT)) : hr_pages_allocate(size);
     return *address ? HR_OK : hr_fail(HR_OUT_OF_MEMORY, "the system has no room for %zu bytes", size);

@@ -2,6 +2,7 @@
 #include <sched.h>
 
 #include "base/os_limits.h"
+#include "headrace/memory.h"
 #include "support/support.h"
 
 static void put(const char *name, const char *text) { write_scratch(name, text, strlen(text)); }
@@ -73,6 +74,51 @@ static void a_group_that_is_over_its_limit_has_no_room(void **state) {
     assert_int_equal(hr_available_ram(scratch_path("over").text), 0);
 }
 
+static void shared_memory_and_the_throttling_limit_count(void **state) {
+    (void)state;
+    put("high/proc/self/cgroup", "0::/pod/job\n");
+    put("high/sys/fs/cgroup/pod/job/memory.max", "9000\n");
+    put("high/sys/fs/cgroup/pod/job/memory.high", "max\n");
+    put("high/sys/fs/cgroup/pod/job/memory.stat", "anon 2000\nfile 6000\nshmem 500\nshmem_thp 9\n");
+    assert_int_equal(hr_memory_ceiling(scratch_path("high").text), 6500);
+    put("high/sys/fs/cgroup/pod/memory.high", "8000\n");
+    put("high/sys/fs/cgroup/pod/memory.stat", "anon 3000\nshmem 500\n");
+    assert_int_equal(hr_memory_ceiling(scratch_path("high").text), 4500);
+    assert_int_equal(hr_available_ram(scratch_path("high").text), 4500);
+}
+
+static void swap_counts_as_far_as_a_version_2_group_may_use_it(void **state) {
+    (void)state;
+    put("swap/proc/meminfo", "MemTotal: 900 kB\nMemAvailable: 5 kB\nSwapFree: 2 kB\nAnonPages: 90 kB\nShmem: 10 kB\n");
+    assert_int_equal(hr_memory_ceiling(scratch_path("swap").text), 802 * KIB);
+    put("swap/proc/self/cgroup", "0::/job\n");
+    put("swap/sys/fs/cgroup/job/memory.max", "9000\n");
+    put("swap/sys/fs/cgroup/job/memory.swap.max", "max\n");
+    put("swap/sys/fs/cgroup/job/memory.swap.current", "100\n");
+    assert_int_equal(hr_memory_ceiling(scratch_path("swap").text), 9000 + 2 * KIB);
+    put("swap/sys/fs/cgroup/job/memory.swap.max", "300\n");
+    assert_int_equal(hr_memory_ceiling(scratch_path("swap").text), 9200);
+}
+
+static void a_version_1_group_limits_the_sum_of_ram_and_swap(void **state) {
+    (void)state;
+    put("sum/proc/meminfo", "MemTotal: 900 kB\nSwapFree: 2 kB\n");
+    put("sum/proc/self/cgroup", "3:memory:/job\n");
+    put("sum/sys/fs/cgroup/memory/job/memory.limit_in_bytes", "9000\n");
+    put("sum/sys/fs/cgroup/memory/job/memory.stat", "shmem 1\ntotal_rss 2000\ntotal_shmem 500\ntotal_swap 30\n");
+    assert_int_equal(hr_memory_ceiling(scratch_path("sum").text), 6500 + 2 * KIB);
+    put("sum/sys/fs/cgroup/memory/job/memory.memsw.limit_in_bytes", "9100\n");
+    assert_int_equal(hr_memory_ceiling(scratch_path("sum").text), 6570);
+}
+
+static void more_than_the_ceiling_is_refused_and_less_is_still_granted(void **state) {
+    (void)state;
+    assert_int_equal(hr_host_check_room(hr_memory_ceiling("") * 2), HR_OUT_OF_MEMORY);
+    assert_int_equal(hr_host_check_room(UINT64_MAX), HR_OUT_OF_MEMORY);
+    assert_non_null(strstr(hr_last_error(), "bytes of host memory are needed"));
+    assert_int_equal(hr_host_check_room(hr_memory_ceiling("") / 2), HR_OK);
+}
+
 static void a_period_of_0_and_another_controllers_group_set_no_limit(void **state) {
     size_t all = cpus_in_mask();
 
@@ -90,6 +136,10 @@ int main(void) {
         cmocka_unit_test(a_version_1_quota_counts_though_the_container_hides_its_path),
         cmocka_unit_test(available_ram_is_cut_to_the_room_in_the_control_group),
         cmocka_unit_test(a_group_that_is_over_its_limit_has_no_room),
+        cmocka_unit_test(shared_memory_and_the_throttling_limit_count),
+        cmocka_unit_test(swap_counts_as_far_as_a_version_2_group_may_use_it),
+        cmocka_unit_test(a_version_1_group_limits_the_sum_of_ram_and_swap),
+        cmocka_unit_test(more_than_the_ceiling_is_refused_and_less_is_still_granted),
         cmocka_unit_test(a_period_of_0_and_another_controllers_group_set_no_limit),
     };
 

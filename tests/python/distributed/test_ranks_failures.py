@@ -114,7 +114,7 @@ def test_tensors_that_cannot_be_held_are_refused_before_any_is_shared(tmp_path):
     cases = [
         ({"a": ("U8", [9]), "b": ("F6_E2M3", [4])}, HeadraceError, "'b'.*no type for F6_E2M3"),
         ({"b": ("F4", [2, 3])}, HeadraceError, "'b'.*odd"),
-        (too_large, MemoryError, f"need {1 << 42} bytes"),
+        (too_large, MemoryError, f"{1 << 42} bytes of host memory"),
     ]
     paths = [write(tmp_path / f"{i}.safetensors", case[0], sparse=True) for i, case in enumerate(cases)]
 

@@ -201,15 +201,11 @@ def test_a_tensor_larger_than_memory_is_a_memory_error(path, framework):
 
 @pytest.mark.parametrize("framework", ["torch", "numpy"])
 def test_a_model_larger_than_memory_is_refused_before_any_byte_moves(path, framework):
-    with open("/proc/sys/vm/overcommit_memory") as setting:
-        if setting.read().strip() == "1":
-            pytest.skip("this kernel grants every allocation")
-
     def moved(done, total):
         pytest.fail("the load began, and the kernel would have ended it")
 
     write(path, {f"t{i}": ("U8", [1 << 30]) for i in range(1 << 13)}, sparse=True)
-    with pytest.raises(MemoryError, match=rf"{path.name}: tensor 't\d+' cannot be loaded: the tensors need {1 << 43} "):
+    with pytest.raises(MemoryError, match=rf"{path.name}: tensor 't\d+' cannot be loaded: .* {1 << 43} bytes"):
         headrace.load(path, "cpu", framework, progress=moved)
 
 

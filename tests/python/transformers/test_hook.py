@@ -2,9 +2,11 @@
 
 import json
 import os
+import shutil
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -14,11 +16,17 @@ from transformers import core_model_loading, modeling_utils
 
 import headrace
 import headrace.transformers
-from headrace import _native
 from headrace._engines import pretrained as _pretrained
 
 pytestmark = pytest.mark.filterwarnings("error:headrace")
 INDEX = "model.safetensors.index.json"
+
+
+@pytest.fixture(autouse=True)
+def cpu_as_gpu(monkeypatch):
+    """The hook leaves the CPU to transformers. Here the CPU stands in for a GPU, until `undo()`."""
+    monkeypatch.setattr(_pretrained, "_is_served", lambda place: str(place) == "cpu")
+    return monkeypatch
 
 
 @pytest.fixture(scope="module")
@@ -174,18 +182,46 @@ def test_pickles_and_unmapped_loads_stay_with_transformers(llama, tmp_path):
         assert_same(model, expected)
 
 
-def test_disk_offload_reads_nothing_through_headrace(llama, tmp_path):
-    options = {"device_map": {"model": "cpu", "lm_head": "disk"}, "offload_folder": tmp_path}
+@pytest.mark.parametrize("device_map", [None, "cpu", {"model": "cpu", "lm_head": "disk"}])
+def test_a_load_with_no_gpu_is_left_to_transformers(llama, tmp_path, cpu_as_gpu, device_map):
+    cpu_as_gpu.undo()
+    cpu_as_gpu.setattr(_pretrained, "ModelLoad", None)
+    options = {"device_map": device_map, "offload_folder": tmp_path}
     model, moved = hooked(llama, **options)
     assert not moved
     assert torch.equal(logits(model), logits(stock(llama, **options)))
 
 
-def test_a_model_too_large_for_ram_stays_mapped(llama, monkeypatch):
-    monkeypatch.setattr(_native, "available_ram", lambda: 100_000)
-    model, moved = hooked(llama)
-    assert not moved
-    assert_same(model, stock(llama))
+def test_every_spelling_of_a_gpu_is_served(cpu_as_gpu):
+    cpu_as_gpu.undo()
+    for place in (0, "cuda", "cuda:1", torch.device("cuda", 1)):
+        assert _pretrained.has_gpu(SimpleNamespace(device_map={"a": "disk", "b": "cpu", "c": place}))
+
+
+@pytest.mark.parametrize("flipped", ["folder", "files"])
+def test_a_link_that_is_flipped_during_the_load_gives_the_version_that_was_opened(tmp_path, monkeypatch, flipped):
+    old = save(tmp_path / "old", shard="80KB" if flipped == "folder" else "5GB")
+    new = shutil.copytree(old, tmp_path / "new")
+    for path in new.glob("*.safetensors"):
+        edit(path, lambda tensors: [tensor.add_(1) for tensor in tensors.values()])
+    expected, latest, opener = stock(old), tmp_path / "latest", modeling_utils.safe_open
+    if flipped == "folder":
+        link, before, after = latest, old, new
+    else:
+        shutil.copytree(old, latest, ignore=shutil.ignore_patterns("*.safetensors"))
+        link, before, after = (folder / "model.safetensors" for folder in (latest, old, new))
+    link.symlink_to(before)
+
+    def open_and_flip(*args, **kwargs):
+        file = opener(*args, **kwargs)
+        link.unlink()
+        link.symlink_to(after)
+        return file
+
+    monkeypatch.setattr(modeling_utils, "safe_open", open_and_flip)
+    model, moved = hooked(latest)
+    assert_same(model, expected)
+    assert sorted(moved) == (stored_names(old) if flipped == "folder" else [])
 
 
 def test_without_transformers_threads_each_tensor_is_loaded_only_when_it_is_needed(llama, monkeypatch):
