@@ -7,10 +7,11 @@
 #include "program.h"
 #include "system.h"
 #include "text.h"
+#include "wrapping.h"
 
 static const char help[] = "usage: headrace simulate PROFILE [--devices N] [--json] -- COMMAND...\n"
                            "\n"
-                           "Runs a program that reaches the GPU through headrace alone on a simulated device.\n"
+                           "Runs a program that uses headrace, CUDA's driver API or HIP on a simulated device.\n"
                            "PROFILE is " SIM_PROFILE_CHOICES ".\n"
                            "\n"
                            "  --devices N     simulate N devices, up to 16\n"
@@ -50,13 +51,11 @@ static int check_request(const request *asked) {
 }
 
 static bool parse_request(int argc, char **argv, request *asked, int *exit_code) {
-    int ours = 1;
-    while (ours < argc && strcmp(argv[ours], "--") != 0) ours++;
-    *asked = (request){.command = argv + (ours < argc ? ours + 1 : argc)};
+    *asked = (request){.command = split_off_command(&argc, argv)};
 
     /* The shared parser would call a missing profile a missing PATH, so the profile is taken out first. */
     int kept = 1;
-    for (int at = 1; at < ours; at++) {
+    for (int at = 1; at < argc; at++) {
         bool is_value = strcmp(argv[kept - 1], "--devices") == 0;
         if (!asked->profile && argv[at][0] != '-' && !is_value)
             asked->profile = argv[at];
@@ -74,29 +73,6 @@ static bool parse_request(int argc, char **argv, request *asked, int *exit_code)
 
 /* ---- The program's environment ---- */
 
-static bool holds_simulator(const full_path *home, const char *place, full_path *folder) {
-    char path[2 * sizeof home->text];
-    snprintf(path, sizeof path, "%s/%s/" SIM_CORE_LIBRARY, home->text, place);
-    return find_folder_of(path, folder);
-}
-
-static int find_simulator(full_path *folder) {
-    /* A build tree, an installed prefix, and the Python package. */
-    static const char *const places[] = {"sim/lib", SIM_INSTALLED_PLACE, "../sim"};
-    full_path home;
-
-    if (!find_own_folder(&home))
-        return fail("HR_NOT_FOUND", "cannot tell where the headrace command is: %s", last_system_error().text);
-    for (size_t i = 0; i < COUNT(places); i++) {
-        if (!holds_simulator(&home, places[i], folder)) continue;
-        if (!strpbrk(folder->text, LIBRARY_PATH_FORBIDS)) return EXIT_SUCCESS;
-        return fail("HR_UNSUPPORTED", LIBRARY_PATH " cannot name %s, because of its " LIBRARY_PATH_FORBIDDEN,
-                    folder->text);
-    }
-    return fail("HR_NOT_FOUND", "the simulator is not in %s, %s or %s, seen from %s", places[0], places[1], places[2],
-                home.text);
-}
-
 /* Reports are found by a path and not an inherited descriptor, which a process on the way might close. */
 static bool set_environment(const request *asked, const full_path *folder, const full_path *reports) {
     return put_first_on_library_path(folder->text) && set_variable("HEADRACE_SIM_PROFILE", asked->profile) &&
@@ -111,13 +87,7 @@ static void json_run(const request *asked, ending end, FILE *reports) {
 
     json_bool("simulated", true);
     json_string("profile", asked->profile);
-    if (!end.signal) {
-        json_integer("exit_code", end.exit_code);
-        json_null("signal");
-    } else {
-        json_null("exit_code");
-        json_integer("signal", (uint64_t)end.signal);
-    }
+    json_ending(end);
     json_begin_array("reports");
     while (fgets(line, sizeof line, reports)) json_text(NULL, (hr_text){line, strcspn(line, "\n")});
     json_end_array();
@@ -148,19 +118,19 @@ static int simulate(const request *asked, FILE *reports) {
     fprintf(stderr, "headrace: simulating %s: the results are simulated, and no time taken here is a speed\n",
             asked->profile);
     if (run_program(asked->command, wants_json(), &end)) return conclude(asked, end, reports);
-    system_error error = last_system_error();
-    fail(error.absent ? "HR_NOT_FOUND" : "HR_IO_ERROR", "cannot run %s: %s", asked->command[0], error.text);
-    return error.absent ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+    return fail_to_run(asked->command[0]);
 }
 
 int run_simulate(int argc, char **argv) {
+    /* A build tree, an installed prefix, and the Python package. */
+    static const char *const places[COMPANION_PLACES] = {"sim/lib", SIM_INSTALLED_PLACE, "../sim"};
     full_path folder;
     full_path reports_path;
     request asked;
     int exit_code;
 
     if (!parse_request(argc, argv, &asked, &exit_code)) return exit_code;
-    exit_code = find_simulator(&folder);
+    exit_code = find_companion(SIM_CORE_LIBRARY, places, &folder);
     if (exit_code != EXIT_SUCCESS) return exit_code;
 
     FILE *reports = open_shared_file(&reports_path);

@@ -26,7 +26,7 @@ typedef enum sim_kind {
     SIM_ANY, /* counts take in every kind; failures spare SIM_UNDO, from which no caller could recover */
 } sim_kind;
 
-typedef enum sim_direction { SIM_NO_COPY, SIM_UPLOAD, SIM_DOWNLOAD, SIM_ON_DEVICE } sim_direction;
+typedef enum sim_direction { SIM_NO_COPY, SIM_UPLOAD, SIM_DOWNLOAD, SIM_ON_DEVICE, SIM_ON_HOST } sim_direction;
 
 /* The host side of a copy. A range that is only partly pinned is pageable, and is refused if its start is pinned. */
 typedef enum sim_host_side { SIM_NO_HOST, SIM_PAGEABLE, SIM_REGISTERED, SIM_PINNED, SIM_MANAGED } sim_host_side;

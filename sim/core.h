@@ -23,10 +23,12 @@ typedef enum sim_result {
     SIM_ILLEGAL_STATE = 401,
     SIM_NOT_FOUND = 500,
     SIM_NOT_READY = 600,
+    SIM_PEER_ALREADY_ENABLED = 704,
     SIM_CONTEXT_IS_DESTROYED = 709,
     SIM_ALREADY_REGISTERED = 712,
     SIM_NOT_REGISTERED = 713,
     SIM_NOT_PERMITTED = 800,
+    SIM_NOT_SUPPORTED = 801,
     SIM_CAPTURE_UNSUPPORTED = 900,
     SIM_CAPTURE_INVALIDATED = 901,
     SIM_CAPTURE_MERGE = 902,
@@ -74,10 +76,18 @@ typedef enum sim_need {
 } sim_need;
 
 /* Takes the lock. False means that the call is refused; sim_end() then gives the reason in place of `result`. */
-SIM_API bool sim_begin(sim_vendor vendor, sim_need need, sim_kind kind, const char *name);
+SIM_API bool sim_begin(sim_vendor vendor, sim_need need, sim_kind kind, const char *name, const void *caller);
 SIM_API int sim_end(int result);
 
-#define SIM_CALL(vendor, need, kind, work) sim_end(sim_begin(vendor, need, kind, __func__) ? (int)(work) : 0)
+#define SIM_CALL(vendor, need, kind, work)                                                                             \
+    sim_end(sim_begin(vendor, need, kind, __func__, __builtin_return_address(0)) ? (int)(work) : 0)
+
+/* Before a call: until it ends, the NULL stream is the thread's own and not the legacy one. */
+SIM_API void sim_default_to_per_thread(void);
+
+/* Outside a call: an entry that takes any arguments, reports `name` as lacking and fails. NULL once there are many. */
+typedef void (*sim_entry)(void);
+SIM_API sim_entry sim_lacking_entry(const char *name);
 
 /* ---- Devices and contexts ---- */
 
@@ -87,14 +97,23 @@ SIM_API sim_result sim_device_check(int device);
 SIM_API sim_result sim_device_current(int *device);
 SIM_API sim_result sim_device_select(int device);
 SIM_API sim_result sim_device_synchronize(void);
+SIM_API sim_result sim_device_reset(int device);
+SIM_API sim_result sim_device_can_reach(int device, int peer, int *can);
+SIM_API sim_result sim_device_enable_peer(int peer);
 
-SIM_API sim_result sim_context_retain(int device, void **context);
+SIM_API sim_result sim_context_retain(int device, void **handle);
 SIM_API sim_result sim_context_release(int device);
+SIM_API sim_result sim_context_create(int device, void **handle);
+SIM_API sim_result sim_context_destroy(void *handle);
+SIM_API sim_result sim_context_device(const void *handle, int *device);
+SIM_API sim_result sim_context_identify(const void *handle, unsigned long long *id);
+SIM_API sim_result sim_context_synchronize(const void *handle);
+SIM_API void *sim_context_handle(int number);
 SIM_API bool sim_context_is_open(int device);
 SIM_API void *sim_context_current(void);
-SIM_API sim_result sim_context_push(void *context);
-SIM_API sim_result sim_context_pop(void **context);
-SIM_API sim_result sim_context_set(void *context);
+SIM_API sim_result sim_context_push(void *handle);
+SIM_API sim_result sim_context_pop(void **handle);
+SIM_API sim_result sim_context_set(void *handle);
 
 /* ---- Memory ---- */
 
@@ -110,11 +129,12 @@ typedef struct sim_range {
     char *start;
     size_t size;
     sim_memory memory;
-    int device;
+    int device, context;
     unsigned flags; /* as the caller gave them */
 } sim_range;
 
 SIM_API sim_result sim_allocate(sim_memory memory, size_t size, unsigned flags, void **address);
+SIM_API sim_result sim_allocate_rows(size_t width, size_t rows, size_t *pitch, void **address);
 SIM_API sim_result sim_register(void *host, size_t size, unsigned flags);
 
 /* SIM_MEMORY_DEVICE frees managed memory too. */
@@ -122,12 +142,18 @@ SIM_API sim_result sim_free(sim_memory memory, void *address);
 
 /* The allocation that holds `address`; all zero for pageable memory. */
 SIM_API sim_range sim_describe(const void *address);
+
+/* Where a kernel finds pinned or registered memory. On HIP the second has another address there. */
+SIM_API sim_result sim_device_address(const void *host, void **address);
 SIM_API sim_result sim_memory_figures(size_t *free_bytes, size_t *total_bytes);
 
 /* ---- Streams and events ---- */
 
 SIM_API sim_result sim_stream_create(unsigned flags, void **handle);
 SIM_API sim_result sim_stream_destroy(void *handle);
+
+/* Any of the outputs may be NULL. */
+SIM_API sim_result sim_stream_describe(void *handle, unsigned *flags, int *device, void **context);
 SIM_API sim_result sim_stream_synchronize(void *handle);
 SIM_API sim_result sim_stream_query(void *handle);
 SIM_API sim_result sim_stream_call_host(void *handle, void (*function)(void *), void *user);
@@ -138,6 +164,7 @@ SIM_API sim_result sim_event_destroy(void *handle);
 SIM_API sim_result sim_event_record(void *event_handle, void *stream_handle);
 SIM_API sim_result sim_event_query(void *handle);
 SIM_API sim_result sim_event_synchronize(void *handle);
+SIM_API sim_result sim_event_interval(void *start_handle, void *end_handle, float *milliseconds);
 
 /* ---- Copies ---- */
 
@@ -154,9 +181,26 @@ static inline sim_transfer sim_linear(sim_direction direction, void *to, const v
     return (sim_transfer){.direction = direction, .to = to, .from = from, .width = size, .rows = 1};
 }
 
+/* As the addresses have it. Managed memory counts as the device's. */
+SIM_API sim_direction sim_infer_direction(const void *to, const void *from);
+
 SIM_API sim_result sim_copy(sim_transfer transfer, void *stream_handle);
 SIM_API sim_result sim_copy_synchronous(sim_transfer transfer);
+
+/* The peer copy that takes no stream, and so follows and precedes the work of both devices. */
+SIM_API sim_result sim_copy_between_devices(void *to, const void *from, size_t size);
 SIM_API sim_result sim_fill(void *to, unsigned char value, size_t size, void *stream_handle);
+
+typedef struct sim_filling {
+    char *to;
+    uint32_t value;
+    unsigned value_size; /* 1, 2 or 4 */
+    size_t count;        /* of values in a row */
+    size_t rows, pitch;
+    bool synchronous;
+} sim_filling;
+
+SIM_API sim_result sim_fill_rows(sim_filling filling, void *stream_handle);
 
 /* ---- Capture ---- */
 

@@ -1,33 +1,17 @@
 /* The stand-in for libcuda.so.1: CUDA's names, flags and layouts in front of the core. */
-#include "vendor/cuda.h"
-#include "front.h"
-#include "vendor/cuda_launch.h"
+#include "cuda_front.h"
 
-HR_CUDA_FUNCTIONS(SIM_EXPORT)
-HR_CUDA_HOST_FUNCTIONS(SIM_EXPORT)
-
-#define CALL(kind, work) SIM_CALL(SIM_CUDA, SIM_NEEDS_DRIVER, kind, work)
-
-enum { VERSION = 13000, ALL_HOST_ALLOC_FLAGS = 7, ALL_REGISTER_FLAGS = 15, ALL_EVENT_FLAGS = 7, ATTACH_HOST = 2 };
-
-/* NOLINTNEXTLINE(performance-no-int-to-ptr): CUDA's addresses are integers */
-static char *pointer(hr_cu_address address) { return (char *)(uintptr_t)address; }
+enum { ALL_HOST_ALLOC_FLAGS = 7, ALL_REGISTER_FLAGS = 15, ALL_EVENT_FLAGS = 7, ATTACH_HOST = 2 };
 
 /* ---- The driver and its devices ---- */
 
 static sim_result error_name(int error, const char **name) {
-    static const sim_constant constants[] = {HR_CUDA_CONSTANTS(SIM_CONSTANT) HR_CUDA_LAUNCH_CONSTANTS(SIM_CONSTANT){0}};
+    static const sim_constant constants[] = {HR_CUDA_CONSTANTS(SIM_CONSTANT) HR_CUDA_LAUNCH_CONSTANTS(SIM_CONSTANT)
+                                                 HR_CUDA_PROGRAM_CONSTANTS(SIM_CONSTANT){0}};
 
     if (!name) return SIM_INVALID_VALUE;
     *name = sim_constant_name(constants, "CUDA_", error);
     return *name ? SIM_OK : SIM_INVALID_VALUE;
-}
-
-static sim_result device_name(char *name, int capacity, int device) {
-    if (!name || capacity <= 0) return SIM_INVALID_VALUE;
-    if (sim_device_check(device) != SIM_OK) return SIM_INVALID_DEVICE;
-    (void)snprintf(name, (size_t)capacity, "%s", sim_the_profile()->product);
-    return SIM_OK;
 }
 
 static sim_result device_attribute(int *value, int attribute, int device) {
@@ -65,11 +49,19 @@ hr_cu_result cuInit(unsigned flags) {
 }
 
 hr_cu_result cuDriverGetVersion(int *version) {
-    return SIM_CALL(SIM_CUDA, SIM_NEEDS_NOTHING, SIM_OTHER, sim_give(version, VERSION));
+    return SIM_CALL(SIM_CUDA, SIM_NEEDS_NOTHING, SIM_OTHER, sim_give(version, CUDA_VERSION));
 }
 
 hr_cu_result cuGetErrorName(hr_cu_result error, const char **name) {
     return SIM_CALL(SIM_CUDA, SIM_NEEDS_NOTHING, SIM_UNDO, error_name(error, name));
+}
+
+hr_cu_result cuGetErrorString(hr_cu_result error, const char **text) {
+    return SIM_CALL(SIM_CUDA, SIM_NEEDS_NOTHING, SIM_UNDO, error_name(error, text));
+}
+
+hr_cu_result cuDeviceCanAccessPeer(int *can, hr_cu_device device, hr_cu_device peer) {
+    return CALL(SIM_OTHER, sim_device_can_reach(device, peer, can));
 }
 
 hr_cu_result cuDeviceGetCount(int *count) { return CALL(SIM_OTHER, sim_give(count, sim_device_count())); }
@@ -79,7 +71,7 @@ hr_cu_result cuDeviceGet(hr_cu_device *device, int index) {
 }
 
 hr_cu_result cuDeviceGetName(char *name, int capacity, hr_cu_device device) {
-    return CALL(SIM_OTHER, device_name(name, capacity, device));
+    return CALL(SIM_OTHER, sim_give_name(name, capacity, device));
 }
 
 hr_cu_result cuDeviceGetAttribute(int *value, hr_cu_device_attribute attribute, hr_cu_device device) {
@@ -104,6 +96,52 @@ static sim_result current_context(void **context) {
     *context = sim_context_current();
     return SIM_OK;
 }
+
+static const void *or_current(const void *context) { return context ? context : sim_context_current(); }
+
+static sim_result enable_peer(const void *peer, unsigned flags) {
+    int device;
+    sim_result result = flags ? SIM_INVALID_VALUE : sim_context_device(peer, &device);
+
+    return result == SIM_OK ? sim_device_enable_peer(device) : result;
+}
+
+hr_cu_result cuCtxCreate_v2(hr_cu_context *context, unsigned flags, hr_cu_device device) {
+    (void)flags;
+    return CALL(SIM_CREATE, sim_context_create(device, context));
+}
+
+hr_cu_result cuCtxCreate_v3(hr_cu_context *context, hr_cu_affinity *affinities, int count, unsigned flags,
+                            hr_cu_device device) {
+    (void)affinities, (void)count, (void)flags;
+    return CALL(SIM_CREATE, sim_context_create(device, context));
+}
+
+hr_cu_result cuCtxCreate_v4(hr_cu_context *context, hr_cu_context_options *options, unsigned flags,
+                            hr_cu_device device) {
+    (void)options, (void)flags;
+    return CALL(SIM_CREATE, sim_context_create(device, context));
+}
+
+hr_cu_result cuCtxDestroy_v2(hr_cu_context context) { return CALL(SIM_UNDO, sim_context_destroy(context)); }
+
+hr_cu_result cuCtxEnablePeerAccess(hr_cu_context peer, unsigned flags) {
+    return CALL(SIM_OTHER, enable_peer(peer, flags));
+}
+
+hr_cu_result cuCtxGetId(hr_cu_context context, unsigned long long *id) {
+    return CALL(SIM_OTHER, sim_context_identify(or_current(context), id));
+}
+
+hr_cu_result cuCtxGetDevice_v2(hr_cu_device *device, hr_cu_context context) {
+    return CALL(SIM_OTHER, sim_context_device(or_current(context), device));
+}
+
+hr_cu_result cuCtxSynchronize_v2(hr_cu_context context) {
+    return CALL(SIM_SYNCHRONIZE, sim_context_synchronize(or_current(context)));
+}
+
+hr_cu_result cuDevicePrimaryCtxReset_v2(hr_cu_device device) { return CALL(SIM_UNDO, sim_device_reset(device)); }
 
 hr_cu_result cuDevicePrimaryCtxRetain(hr_cu_context *context, hr_cu_device device) {
     return CALL(SIM_CREATE, sim_context_retain(device, context));
@@ -157,6 +195,10 @@ static sim_result pointer_attribute(int attribute, void *value, hr_cu_address ad
     case HR_CU_POINTER_ATTRIBUTE_MEMORY_TYPE: *(unsigned *)value = memory_type(range.memory); break;
     case HR_CU_POINTER_ATTRIBUTE_IS_MANAGED: *(unsigned *)value = range.memory == SIM_MEMORY_MANAGED; break;
     case HR_CU_POINTER_ATTRIBUTE_DEVICE_POINTER: *(hr_cu_address *)value = known ? address : 0; break;
+    case HR_CU_POINTER_ATTRIBUTE_CONTEXT: *(void **)value = known ? sim_context_handle(range.context) : NULL; break;
+    case HR_CU_POINTER_ATTRIBUTE_HOST_POINTER:
+        *(void **)value = known && range.memory != SIM_MEMORY_DEVICE ? pointer(address) : NULL;
+        break;
     case HR_CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL: *(int *)value = known ? range.device : NO_DEVICE; break;
     case HR_CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
         if (known) memcpy(value, (const void *)&range.start, sizeof range.start);
@@ -175,6 +217,58 @@ static sim_result pointer_attributes(unsigned count, const int *attributes, void
     for (unsigned i = 0; i < count && result == SIM_OK; i++)
         result = pointer_attribute(attributes[i], values[i], address);
     return result;
+}
+
+static sim_result address_range(hr_cu_address *start, size_t *size, hr_cu_address address) {
+    sim_range range = sim_describe(pointer(address));
+
+    if (range.memory == SIM_MEMORY_PAGEABLE) return SIM_NOT_FOUND;
+    if (start) *start = (uintptr_t)range.start;
+    if (size) *size = range.size;
+    return SIM_OK;
+}
+
+static sim_result host_flags(unsigned *flags, const void *host) {
+    sim_range range = sim_describe(host);
+
+    if (!flags || range.memory != SIM_MEMORY_PINNED) return SIM_INVALID_VALUE;
+    *flags = range.flags;
+    return SIM_OK;
+}
+
+hr_cu_result cuMemHostGetFlags(unsigned *flags, void *host) { return CALL(SIM_OTHER, host_flags(flags, host)); }
+
+hr_cu_result cuMemGetAddressRange_v2(hr_cu_address *start, size_t *size, hr_cu_address address) {
+    return CALL(SIM_OTHER, address_range(start, size, address));
+}
+
+hr_cu_result cuMemAllocPitch_v2(hr_cu_address *address, size_t *pitch, size_t width, size_t rows,
+                                unsigned element_size) {
+    bool valid = address && (element_size == 4 || element_size == 8 || element_size == 16);
+    void *start = NULL;
+    int result = CALL(SIM_ALLOCATE, valid ? sim_allocate_rows(width, rows, pitch, &start) : SIM_INVALID_VALUE);
+
+    if (start) *address = (uintptr_t)start;
+    return result;
+}
+
+hr_cu_result cuMemAllocHost_v2(void **host, size_t size) {
+    return CALL(SIM_PIN, sim_allocate(SIM_MEMORY_PINNED, size, 0, host));
+}
+
+hr_cu_result cuMemHostGetDevicePointer_v2(hr_cu_address *address, void *host, unsigned flags) {
+    void *found = NULL;
+    int result = CALL(SIM_OTHER, address && !flags ? sim_device_address(host, &found) : SIM_INVALID_VALUE);
+
+    if (found) *address = (uintptr_t)found;
+    return result;
+}
+
+/* Unlike the plural form, this fails for an unknown pointer. */
+hr_cu_result cuPointerGetAttribute(void *value, hr_cu_pointer_attribute attribute, hr_cu_address address) {
+    return CALL(SIM_OTHER, sim_describe(pointer(address)).memory == SIM_MEMORY_PAGEABLE
+                               ? SIM_INVALID_VALUE
+                               : pointer_attribute(attribute, value, address));
 }
 
 hr_cu_result cuMemGetInfo_v2(size_t *free_bytes, size_t *total_bytes) {
@@ -217,6 +311,24 @@ hr_cu_result cuStreamCreate(hr_cu_stream *stream, unsigned flags) {
     return CALL(SIM_CREATE, sim_stream_create(flags, stream));
 }
 
+hr_cu_result cuStreamCreateWithPriority(hr_cu_stream *stream, unsigned flags, int priority) {
+    (void)priority;
+    return CALL(SIM_CREATE, sim_stream_create(flags, stream));
+}
+
+hr_cu_result cuStreamGetFlags(hr_cu_stream stream, unsigned *flags) {
+    return CALL(SIM_OTHER, sim_stream_describe(stream, flags, NULL, NULL));
+}
+
+hr_cu_result cuStreamGetCtx(hr_cu_stream stream, hr_cu_context *context) {
+    return CALL(SIM_OTHER, sim_stream_describe(stream, NULL, NULL, context));
+}
+
+hr_cu_result cuStreamGetCtx_v2(hr_cu_stream stream, hr_cu_context *context, hr_cu_green_context *green) {
+    if (green) *green = NULL;
+    return CALL(SIM_OTHER, sim_stream_describe(stream, NULL, NULL, context));
+}
+
 hr_cu_result cuStreamDestroy_v2(hr_cu_stream stream) { return CALL(SIM_UNDO, sim_stream_destroy(stream)); }
 
 hr_cu_result cuStreamSynchronize(hr_cu_stream stream) { return CALL(SIM_SYNCHRONIZE, sim_stream_synchronize(stream)); }
@@ -245,6 +357,14 @@ hr_cu_result cuEventQuery(hr_cu_event event) { return CALL(SIM_OTHER, sim_event_
 
 hr_cu_result cuEventSynchronize(hr_cu_event event) { return CALL(SIM_SYNCHRONIZE, sim_event_synchronize(event)); }
 
+hr_cu_result cuEventElapsedTime(float *milliseconds, hr_cu_event start, hr_cu_event end) {
+    return CALL(SIM_OTHER, sim_event_interval(start, end, milliseconds));
+}
+
+hr_cu_result cuEventElapsedTime_v2(float *milliseconds, hr_cu_event start, hr_cu_event end) {
+    return CALL(SIM_OTHER, sim_event_interval(start, end, milliseconds));
+}
+
 hr_cu_result cuThreadExchangeStreamCaptureMode(hr_cu_capture_mode *mode) {
     return CALL(SIM_UNDO, sim_capture_exchange_mode(mode));
 }
@@ -272,6 +392,13 @@ hr_cu_result cuStreamGetCaptureInfo_v2(hr_cu_stream stream, hr_cu_capture_status
     return CALL(SIM_OTHER, sim_capture_identify(stream, status, id, graph));
 }
 
+hr_cu_result cuStreamGetCaptureInfo_v3(hr_cu_stream stream, hr_cu_capture_status *status, uint64_t *id,
+                                       hr_cu_graph *graph, const hr_cu_graph_node **last_nodes,
+                                       const hr_cu_edge **edges, size_t *last_node_count) {
+    if (edges) *edges = NULL;
+    return cuStreamGetCaptureInfo_v2(stream, status, id, graph, last_nodes, last_node_count);
+}
+
 hr_cu_result cuGraphInstantiateWithFlags(hr_cu_executable *executable, hr_cu_graph graph, unsigned long long flags) {
     return CALL(SIM_CREATE, sim_graph_instantiate(graph, flags, executable));
 }
@@ -282,103 +409,4 @@ hr_cu_result cuGraphLaunch(hr_cu_executable executable, hr_cu_stream stream) {
 
 hr_cu_result cuGraphExecDestroy(hr_cu_executable executable) {
     return CALL(SIM_UNDO, sim_executable_destroy(executable));
-}
-
-/* ---- Copies ---- */
-
-static bool is_on_host(const void *address) {
-    return memory_type(sim_describe(address).memory) != HR_CU_MEMORYTYPE_DEVICE;
-}
-
-static bool resolve(const hr_cu_copy_side *side, size_t width, char **start, bool *on_host) {
-    bool by_host_field = side->memory_type == HR_CU_MEMORYTYPE_HOST;
-    bool unified = side->memory_type == HR_CU_MEMORYTYPE_UNIFIED;
-
-    if (!by_host_field && !unified && side->memory_type != HR_CU_MEMORYTYPE_DEVICE) return false;
-    if (side->pitch > SIM_MAX_PITCH || side->x_bytes > side->pitch || width > side->pitch - side->x_bytes) return false;
-    if (side->y > UINT32_MAX) return false;
-    *start = pointer((by_host_field ? (uintptr_t)side->host : side->device) + side->y * side->pitch + side->x_bytes);
-    *on_host = by_host_field || (unified && is_on_host(*start));
-    return true;
-}
-
-static sim_result copy_2d(const hr_cu_copy_2d *copy, void *stream) {
-    char *to;
-    char *from;
-    bool to_host;
-    bool from_host;
-
-    if (!copy || !resolve(&copy->to, copy->width, &to, &to_host)) return SIM_INVALID_VALUE;
-    if (!resolve(&copy->from, copy->width, &from, &from_host)) return SIM_INVALID_VALUE;
-    sim_transfer transfer = sim_linear(from_host ? SIM_UPLOAD : SIM_ON_DEVICE, to, from, copy->width);
-    if (to_host) transfer.direction = SIM_DOWNLOAD;
-    transfer.rows = copy->height;
-    transfer.to_pitch = copy->to.pitch;
-    transfer.from_pitch = copy->from.pitch;
-    return sim_copy(transfer, stream);
-}
-
-hr_cu_result cuMemcpyHtoDAsync_v2(hr_cu_address to, const void *from, size_t size, hr_cu_stream stream) {
-    return CALL(SIM_COPY, sim_copy(sim_linear(SIM_UPLOAD, pointer(to), from, size), stream));
-}
-
-static sim_transfer between(hr_cu_address to, hr_cu_address from, size_t size) {
-    sim_transfer transfer =
-        sim_linear(is_on_host(pointer(from)) ? SIM_UPLOAD : SIM_ON_DEVICE, pointer(to), pointer(from), size);
-
-    if (is_on_host(pointer(to))) transfer.direction = SIM_DOWNLOAD;
-    return transfer;
-}
-
-/* CUDA promises no order within a batch, so the last goes first. */
-static sim_result copy_batch(const hr_cu_address *to, const hr_cu_address *from, const size_t *sizes, size_t count,
-                             void *stream) {
-    if (!to || !from || !sizes || !stream || stream == HR_CU_STREAM_LEGACY) return SIM_INVALID_VALUE;
-    while (count-- > 0) {
-        sim_result result = sim_copy(between(to[count], from[count], sizes[count]), stream);
-        if (result != SIM_OK) return result;
-    }
-    return SIM_OK;
-}
-
-static bool covers_batch(const hr_cu_copy_attributes *attributes, const size_t *first, size_t count, size_t copies) {
-    if (!attributes || !first || count == 0 || first[0] != 0 || first[count - 1] >= copies) return false;
-    for (size_t i = 0; i < count; i++) {
-        if (attributes[i].source_order == 0 || (i > 0 && first[i] <= first[i - 1])) return false;
-    }
-    return true;
-}
-
-/* NOLINTBEGIN(readability-non-const-parameter): CUDA's own prototype */
-hr_cu_result cuMemcpyBatchAsync_v2(hr_cu_address *to, hr_cu_address *from, size_t *sizes, size_t count,
-                                   hr_cu_copy_attributes *attributes, size_t *first_copies, size_t attribute_count,
-                                   hr_cu_stream stream) {
-    bool covered = covers_batch(attributes, first_copies, attribute_count, count);
-
-    return CALL(SIM_COPY, covered ? copy_batch(to, from, sizes, count, stream) : SIM_INVALID_VALUE);
-}
-/* NOLINTEND(readability-non-const-parameter) */
-
-hr_cu_result cuMemcpyDtoHAsync_v2(void *to, hr_cu_address from, size_t size, hr_cu_stream stream) {
-    return CALL(SIM_COPY, sim_copy(sim_linear(SIM_DOWNLOAD, to, pointer(from), size), stream));
-}
-
-hr_cu_result cuMemcpyDtoDAsync_v2(hr_cu_address to, hr_cu_address from, size_t size, hr_cu_stream stream) {
-    return CALL(SIM_COPY, sim_copy(sim_linear(SIM_ON_DEVICE, pointer(to), pointer(from), size), stream));
-}
-
-hr_cu_result cuMemcpy2DAsync_v2(const hr_cu_copy_2d *copy, hr_cu_stream stream) {
-    return CALL(SIM_COPY, copy_2d(copy, stream));
-}
-
-hr_cu_result cuMemcpyHtoD_v2(hr_cu_address to, const void *from, size_t size) {
-    return CALL(SIM_COPY, sim_copy_synchronous(sim_linear(SIM_UPLOAD, pointer(to), from, size)));
-}
-
-hr_cu_result cuMemcpyDtoH_v2(void *to, hr_cu_address from, size_t size) {
-    return CALL(SIM_COPY, sim_copy_synchronous(sim_linear(SIM_DOWNLOAD, to, pointer(from), size)));
-}
-
-hr_cu_result cuMemsetD8Async(hr_cu_address to, unsigned char value, size_t size, hr_cu_stream stream) {
-    return CALL(SIM_COPY, sim_fill(pointer(to), value, size, stream));
 }

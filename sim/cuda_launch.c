@@ -1,11 +1,6 @@
 /* The stand-in for libcuda.so.1: its modules and launches. */
-#include "vendor/cuda_launch.h"
-#include "front.h"
+#include "cuda_front.h"
 #include "launch.h"
-
-HR_CUDA_LAUNCH_FUNCTIONS(SIM_EXPORT)
-
-#define CALL(kind, work) SIM_CALL(SIM_CUDA, SIM_NEEDS_DRIVER, kind, work)
 
 /* Whatever is not compiled code is taken for PTX. */
 static int load(hr_cu_module *module, const void *image, unsigned count, const hr_cu_jit_option *options,
@@ -36,6 +31,14 @@ hr_cu_result cuModuleLoadDataEx(hr_cu_module *module, const void *image, unsigne
     return CALL(SIM_CREATE, load(module, image, count, options, values));
 }
 
+hr_cu_result cuModuleLoadData(hr_cu_module *module, const void *image) {
+    return CALL(SIM_CREATE, load(module, image, 0, NULL, NULL));
+}
+
+hr_cu_result cuFuncGetName(const char **name, hr_cu_function function) {
+    return CALL(SIM_OTHER, sim_function_name(function, name));
+}
+
 hr_cu_result cuModuleUnload(hr_cu_module module) { return CALL(SIM_UNDO, sim_module_unload(module)); }
 
 hr_cu_result cuModuleGetFunction(hr_cu_function *function, hr_cu_module module, const char *name) {
@@ -62,5 +65,15 @@ hr_cu_result cuLaunchKernel(hr_cu_function function, unsigned grid_x, unsigned g
     const sim_dispatch dispatch = {
         function, {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, shared_bytes, stream, arguments, extra};
 
+    return CALL(SIM_OTHER, sim_launch(&dispatch));
+}
+
+/* Clusters and the other attributes are not simulated. */
+hr_cu_result cuLaunchKernelEx(const hr_cu_launch *launch, hr_cu_function function, void **arguments, void **extra) {
+    if (!launch) return CALL(SIM_OTHER, SIM_INVALID_VALUE);
+    sim_dispatch dispatch = {function, .shared_bytes = launch->shared_bytes, launch->stream, arguments, extra};
+
+    memcpy(dispatch.grid, launch->grid, sizeof dispatch.grid);
+    memcpy(dispatch.block, launch->block, sizeof dispatch.block);
     return CALL(SIM_OTHER, sim_launch(&dispatch));
 }

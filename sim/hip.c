@@ -1,17 +1,9 @@
 /* The stand-in for libamdhip64.so.7: HIP's names, flags, layouts and last error in front of the core. */
-#include "vendor/hip.h"
-#include "front.h"
-#include "launch.h"
-#include "vendor/hip_launch.h"
+#include "hip_front.h"
 
-HR_HIP_FUNCTIONS(SIM_EXPORT)
-HR_HIP_HOST_FUNCTIONS(SIM_EXPORT)
-
-/* Any call starts HIP. */
-#define CALL(kind, work) sim_hip_keep(SIM_CALL(SIM_HIP, SIM_STARTS_DRIVER, kind, work))
 #define CALL_UNSTARTED(kind, work) SIM_CALL(SIM_HIP, SIM_NEEDS_NOTHING, kind, work)
 
-enum { VERSION = 70100000, COPY_ON_DEVICE = 3, ATTACH_HOST = 2 };
+enum { VERSION = 70100000, ATTACH_HOST = 2 };
 static const unsigned NON_COHERENT = 0x80000000U;
 
 static _Thread_local int last_error;
@@ -69,10 +61,17 @@ hr_hip_result hipRuntimeGetVersion(int *version) {
 }
 
 const char *hipGetErrorName(hr_hip_result error) {
-    static const sim_constant constants[] = {HR_HIP_CONSTANTS(SIM_CONSTANT) HR_HIP_LAUNCH_CONSTANTS(SIM_CONSTANT){0}};
+    static const sim_constant constants[] = {HR_HIP_CONSTANTS(SIM_CONSTANT) HR_HIP_LAUNCH_CONSTANTS(SIM_CONSTANT)
+                                                 HR_HIP_PROGRAM_CONSTANTS(SIM_CONSTANT){0}};
     const char *name = sim_constant_name(constants, error == HR_hipSuccess ? "hipSuccess" : "hipError", error);
 
     return name ? name : "hipErrorUnknown";
+}
+
+const char *hipGetErrorString(hr_hip_result error) { return hipGetErrorName(error); }
+
+hr_hip_result hipDriverGetVersion(int *version) {
+    return sim_hip_keep(CALL_UNSTARTED(SIM_OTHER, sim_give(version, VERSION)));
 }
 
 hr_hip_result hipGetLastError(void) { return CALL_UNSTARTED(SIM_UNDO, take_last_error()); }
@@ -90,6 +89,28 @@ hr_hip_result hipGetDevicePropertiesR0600(hr_hip_properties *properties, int dev
 
 hr_hip_result hipDeviceGetAttribute(int *value, hr_hip_device_attribute attribute, int device) {
     return CALL(SIM_OTHER, device_attribute(value, attribute, device));
+}
+
+hr_hip_result hipDeviceGet(int *device, int index) {
+    return CALL(SIM_OTHER, sim_device_check(index) == SIM_OK ? sim_give(device, index) : SIM_INVALID_DEVICE);
+}
+
+hr_hip_result hipDeviceGetName(char *name, int capacity, int device) {
+    return CALL(SIM_OTHER, sim_give_name(name, capacity, device));
+}
+
+hr_hip_result hipDeviceCanAccessPeer(int *can, int device, int peer) {
+    return CALL(SIM_OTHER, sim_device_can_reach(device, peer, can));
+}
+
+hr_hip_result hipDeviceEnablePeerAccess(int peer, unsigned flags) {
+    return CALL(SIM_OTHER, flags ? SIM_INVALID_VALUE : sim_device_enable_peer(peer));
+}
+
+hr_hip_result hipDeviceReset(void) {
+    int device = 0;
+
+    return CALL(SIM_UNDO, sim_device_current(&device) == SIM_OK ? sim_device_reset(device) : SIM_INVALID_DEVICE);
 }
 
 hr_hip_result hipGetDevice(int *device) { return CALL(SIM_OTHER, sim_device_current(device)); }
@@ -110,11 +131,6 @@ static sim_result allocate(sim_memory memory, size_t size, unsigned flags, void 
     return size == 0 && memory != SIM_MEMORY_MANAGED ? SIM_OK : sim_allocate(memory, size, flags, address);
 }
 
-/* Registered memory has another address on the device. Nothing is simulated there. */
-static void *elsewhere(const void *host) {
-    return (void *)((uintptr_t)host | (uintptr_t)1 << 55); /* NOLINT(performance-no-int-to-ptr): never read */
-}
-
 static sim_result pointer_attributes(hr_hip_pointer_info *info, const void *address) {
     enum { NO_DEVICE = -2 };
     sim_range range = sim_describe(address);
@@ -126,7 +142,8 @@ static sim_result pointer_attributes(hr_hip_pointer_info *info, const void *addr
     info->is_managed = range.memory == SIM_MEMORY_MANAGED;
     if (info->is_managed) info->type = HR_hipMemoryTypeManaged;
     info->device = range.device;
-    info->device_pointer = range.memory == SIM_MEMORY_REGISTERED ? elsewhere(address) : (void *)address;
+    info->device_pointer = (void *)address;
+    if (range.memory == SIM_MEMORY_REGISTERED) sim_device_address(address, &info->device_pointer);
     info->host_pointer = range.memory == SIM_MEMORY_DEVICE ? NULL : (void *)address;
     info->allocation_flags = range.flags;
     return SIM_OK;
@@ -144,6 +161,23 @@ static sim_result pointer_attribute(void *value, int attribute, const void *addr
     default: return SIM_INVALID_VALUE;
     }
     return SIM_OK;
+}
+
+static sim_result address_range(void **start, size_t *size, const void *address) {
+    sim_range range = sim_describe(address);
+
+    if (range.memory == SIM_MEMORY_PAGEABLE) return SIM_NOT_FOUND;
+    if (start) *start = range.start;
+    if (size) *size = range.size;
+    return SIM_OK;
+}
+
+hr_hip_result hipMemGetAddressRange(void **start, size_t *size, void *address) {
+    return CALL(SIM_OTHER, address_range(start, size, address));
+}
+
+hr_hip_result hipMallocPitch(void **address, size_t *pitch, size_t width, size_t rows) {
+    return CALL(SIM_ALLOCATE, sim_allocate_rows(width, rows, pitch, address));
 }
 
 hr_hip_result hipMemGetInfo(size_t *free_bytes, size_t *total_bytes) {
@@ -166,6 +200,20 @@ hr_hip_result hipHostMalloc(void **host, size_t size, unsigned flags) {
 
 hr_hip_result hipHostFree(void *host) { return CALL(SIM_UNDO, sim_free(SIM_MEMORY_PINNED, host)); }
 
+hr_hip_result hipHostAlloc(void **host, size_t size, unsigned flags) {
+    return CALL(SIM_PIN, allocate(SIM_MEMORY_PINNED, size, flags, host));
+}
+
+hr_hip_result hipMallocHost(void **host, size_t size) {
+    return CALL(SIM_PIN, allocate(SIM_MEMORY_PINNED, size, 0, host));
+}
+
+hr_hip_result hipFreeHost(void *host) { return CALL(SIM_UNDO, sim_free(SIM_MEMORY_PINNED, host)); }
+
+hr_hip_result hipHostGetDevicePointer(void **address, void *host, unsigned flags) {
+    return CALL(SIM_OTHER, flags ? SIM_INVALID_VALUE : sim_device_address(host, address));
+}
+
 hr_hip_result hipHostRegister(void *host, size_t size, unsigned flags) {
     return CALL(SIM_PIN, sim_register(host, size, flags));
 }
@@ -184,6 +232,21 @@ hr_hip_result hipPointerGetAttribute(void *value, hr_hip_pointer_attribute attri
 
 hr_hip_result hipStreamCreateWithFlags(hr_hip_stream *stream, unsigned flags) {
     return CALL(SIM_CREATE, sim_stream_create(flags, stream));
+}
+
+hr_hip_result hipStreamCreate(hr_hip_stream *stream) { return CALL(SIM_CREATE, sim_stream_create(0, stream)); }
+
+hr_hip_result hipStreamCreateWithPriority(hr_hip_stream *stream, unsigned flags, int priority) {
+    (void)priority;
+    return CALL(SIM_CREATE, sim_stream_create(flags, stream));
+}
+
+hr_hip_result hipStreamGetFlags(hr_hip_stream stream, unsigned *flags) {
+    return CALL(SIM_OTHER, sim_stream_describe(stream, flags, NULL, NULL));
+}
+
+hr_hip_result hipStreamGetDevice(hr_hip_stream stream, int *device) {
+    return CALL(SIM_OTHER, sim_stream_describe(stream, NULL, device, NULL));
 }
 
 hr_hip_result hipStreamDestroy(hr_hip_stream stream) { return CALL(SIM_UNDO, sim_stream_destroy(stream)); }
@@ -205,6 +268,12 @@ hr_hip_result hipLaunchHostFunc(hr_hip_stream stream, hr_hip_host_function funct
 hr_hip_result hipEventCreateWithFlags(hr_hip_event *event, unsigned flags) {
     (void)flags;
     return CALL(SIM_CREATE, sim_event_create(event));
+}
+
+hr_hip_result hipEventCreate(hr_hip_event *event) { return CALL(SIM_CREATE, sim_event_create(event)); }
+
+hr_hip_result hipEventElapsedTime(float *milliseconds, hr_hip_event start, hr_hip_event end) {
+    return CALL(SIM_OTHER, sim_event_interval(start, end, milliseconds));
 }
 
 hr_hip_result hipEventDestroy(hr_hip_event event) { return CALL(SIM_UNDO, sim_event_destroy(event)); }
@@ -253,56 +322,17 @@ hr_hip_result hipGraphInstantiateWithFlags(hr_hip_executable *executable, hr_hip
     return CALL(SIM_CREATE, sim_graph_instantiate(graph, flags, executable));
 }
 
+hr_hip_result hipGraphInstantiate(hr_hip_executable *executable, hr_hip_graph graph, hr_hip_graph_node *failed,
+                                  char *log, size_t capacity) {
+    if (failed) *failed = NULL;
+    if (log && capacity) *log = '\0';
+    return CALL(SIM_CREATE, sim_graph_instantiate(graph, 0, executable));
+}
+
 hr_hip_result hipGraphLaunch(hr_hip_executable executable, hr_hip_stream stream) {
     return CALL(SIM_OTHER, sim_executable_launch(executable, stream));
 }
 
 hr_hip_result hipGraphExecDestroy(hr_hip_executable executable) {
     return CALL(SIM_UNDO, sim_executable_destroy(executable));
-}
-
-/* ---- Copies ---- */
-
-static int copy_2d(sim_transfer transfer, hr_hip_copy_kind kind, void *stream) {
-    if (transfer.width > transfer.to_pitch || transfer.width > transfer.from_pitch) return HR_hipErrorInvalidPitchValue;
-    if (transfer.to_pitch > SIM_MAX_PITCH || transfer.from_pitch > SIM_MAX_PITCH) return HR_hipErrorInvalidPitchValue;
-    switch (kind) {
-    case HR_hipMemcpyHostToDevice: transfer.direction = SIM_UPLOAD; break;
-    case HR_hipMemcpyDeviceToHost: transfer.direction = SIM_DOWNLOAD; break;
-    case COPY_ON_DEVICE: transfer.direction = SIM_ON_DEVICE; break;
-    default: return HR_hipErrorInvalidMemcpyDirection;
-    }
-    return (int)sim_copy(transfer, stream);
-}
-
-hr_hip_result hipMemcpyHtoDAsync(void *to, hr_hip_source from, size_t size, hr_hip_stream stream) {
-    return CALL(SIM_COPY, sim_copy(sim_linear(SIM_UPLOAD, to, from, size), stream));
-}
-
-hr_hip_result hipMemcpyDtoHAsync(void *to, void *from, size_t size, hr_hip_stream stream) {
-    return CALL(SIM_COPY, sim_copy(sim_linear(SIM_DOWNLOAD, to, from, size), stream));
-}
-
-hr_hip_result hipMemcpyDtoDAsync(void *to, void *from, size_t size, hr_hip_stream stream) {
-    return CALL(SIM_COPY, sim_copy(sim_linear(SIM_ON_DEVICE, to, from, size), stream));
-}
-
-hr_hip_result hipMemcpy2DAsync(void *to, size_t to_pitch, const void *from, size_t from_pitch, size_t width,
-                               size_t height, hr_hip_copy_kind kind, hr_hip_stream stream) {
-    sim_transfer transfer = {
-        .to = to, .from = from, .width = width, .rows = height, .to_pitch = to_pitch, .from_pitch = from_pitch};
-
-    return CALL(SIM_COPY, copy_2d(transfer, kind, stream));
-}
-
-hr_hip_result hipMemcpyHtoD(void *to, hr_hip_source from, size_t size) {
-    return CALL(SIM_COPY, sim_copy_synchronous(sim_linear(SIM_UPLOAD, to, from, size)));
-}
-
-hr_hip_result hipMemcpyDtoH(void *to, void *from, size_t size) {
-    return CALL(SIM_COPY, sim_copy_synchronous(sim_linear(SIM_DOWNLOAD, to, from, size)));
-}
-
-hr_hip_result hipMemsetD8Async(void *to, unsigned char value, size_t size, hr_hip_stream stream) {
-    return CALL(SIM_COPY, sim_fill(to, value, size, stream));
 }

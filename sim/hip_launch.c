@@ -1,11 +1,6 @@
 /* The stand-in for libamdhip64.so.7: its modules and launches. */
-#include "vendor/hip_launch.h"
-#include "front.h"
+#include "hip_front.h"
 #include "launch.h"
-
-HR_HIP_LAUNCH_FUNCTIONS(SIM_EXPORT)
-
-#define CALL(kind, work) sim_hip_keep(SIM_CALL(SIM_HIP, SIM_STARTS_DRIVER, kind, work))
 
 static sim_result get_attribute(int *value, int attribute, void *function) {
     if (sim_function_check(function) != SIM_OK) return SIM_INVALID_HANDLE;
@@ -21,6 +16,13 @@ hr_hip_result hipModuleUnload(hr_hip_module module) { return CALL(SIM_UNDO, sim_
 
 hr_hip_result hipModuleGetFunction(hr_hip_function *function, hr_hip_module module, const char *name) {
     return CALL(SIM_OTHER, sim_module_function(module, name, function));
+}
+
+const char *hipKernelNameRef(hr_hip_function function) {
+    const char *name = NULL;
+
+    SIM_CALL(SIM_HIP, SIM_STARTS_DRIVER, SIM_OTHER, sim_function_name(function, &name));
+    return name;
 }
 
 hr_hip_result hipFuncGetAttribute(int *value, hr_hip_function_attribute attribute, hr_hip_function function) {

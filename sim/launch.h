@@ -21,12 +21,10 @@ SIM_API sim_result sim_module_load(const void *image, void **handle);
 SIM_API sim_result sim_module_unload(void *handle);
 SIM_API sim_result sim_module_function(void *handle, const char *name, void **function);
 SIM_API sim_result sim_function_check(void *function);
+SIM_API sim_result sim_function_name(void *function, const char **name);
 SIM_API sim_result sim_function_shared_limit(void *function, int *bytes);
 SIM_API sim_result sim_function_set_shared_limit(void *function, int bytes);
 SIM_API sim_result sim_function_parameter(void *function, size_t index, size_t *offset, size_t *size);
 SIM_API sim_result sim_launch(const sim_dispatch *dispatch);
-
-/* In hip.c: stores a failure as the thread's last error. */
-int sim_hip_keep(int result);
 
 #endif

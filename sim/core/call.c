@@ -21,7 +21,7 @@ typedef struct failure {
 _Thread_local sim_call_state sim_this_call;
 _Thread_local bool sim_in_host_function;
 sim_summary sim_totals;
-sim_objects sim_alive;
+sim_objects sim_alive, sim_owed;
 
 static sim_call record[SIM_RECORD_LIMIT];
 static size_t recorded;
@@ -29,6 +29,9 @@ static uint64_t kind_counts[SIM_ANY + 1];
 static function_count function_counts[MOST_FUNCTIONS];
 static failure planned;
 static uint64_t resets = 1;
+static _Thread_local bool next_is_per_thread;
+
+void sim_default_to_per_thread(void) { next_is_per_thread = true; }
 
 unsigned sim_thread(void) {
     static atomic_uint threads;
@@ -69,11 +72,15 @@ static sim_result inject(sim_kind kind, const char *name) {
     return kind == SIM_ALLOCATE || kind == SIM_PIN ? SIM_OUT_OF_MEMORY : SIM_UNKNOWN;
 }
 
-bool sim_begin(sim_vendor vendor, sim_need need, sim_kind kind, const char *name) {
+bool sim_begin(sim_vendor vendor, sim_need need, sim_kind kind, const char *name, const void *caller) {
     sim_call_state *call = &sim_this_call;
+    bool by_stand_in = (kind == SIM_ALLOCATE || kind == SIM_PIN || kind == SIM_CREATE) && sim_os_is_in_stand_in(caller);
 
     sim_lock();
-    *call = (sim_call_state){.record = {.name = name, .kind = kind, .thread = sim_thread()}};
+    *call = (sim_call_state){.record = {.name = name, .kind = kind, .thread = sim_thread()},
+                             .per_thread = next_is_per_thread,
+                             .by_stand_in = by_stand_in};
+    next_is_per_thread = false;
     call->counted = sim_the_settings()->name && sim_the_profile()->vendor == vendor;
     call->refusal = admit(call->counted, need);
     if (call->refusal != SIM_OK) return false;

@@ -77,7 +77,7 @@ static bool holds_back(const sim_stream *stream, const sim_stream *legacy) {
     const sim_capture *capture = stream->capture;
 
     return capture && !(capture->stranded && capture->spoiled) && stream->blocking &&
-           stream->object.device == legacy->object.device;
+           stream->object.context == legacy->object.context;
 }
 
 static sim_result check_legacy(const sim_stream *legacy, bool spoiling) {
@@ -196,7 +196,7 @@ sim_result sim_capture_begin(void *stream_handle, int mode) {
     stream->capture = sim_new(sizeof *stream->capture);
     *stream->capture =
         (sim_capture){.number = ++begun, .origin = stream, .thread = sim_thread(), .mode = mode, .next = captures};
-    stream->capture->graph = sim_graph_create(stream->object.device);
+    stream->capture->graph = sim_graph_create(stream->object.context);
     captures = stream->capture;
     return SIM_OK;
 }

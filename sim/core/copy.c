@@ -11,8 +11,8 @@ typedef struct copy {
     sim_operation operation; /* uses[TO] and uses[FROM] are NULL for pageable memory */
     sim_transfer transfer;
     bool loses_pages;
-    unsigned char value; /* of a fill */
-    char staged[];       /* the source's rows, packed */
+    uint32_t pattern; /* of a fill */
+    char staged[];    /* the source's rows, packed */
 } copy;
 
 /* ---- Running ---- */
@@ -75,12 +75,14 @@ static void run_copy(const sim_operation *operation) {
 
 static void run_fill(const sim_operation *operation) {
     const copy *work = (const copy *)operation;
-    size_t size = work->transfer.width;
-    char chunk[CHUNK];
+    const sim_transfer *transfer = &work->transfer;
+    uint32_t chunk[CHUNK / sizeof(uint32_t)];
 
-    memset(chunk, work->value, sizeof chunk);
-    for (size_t done = 0; done < size; done += CHUNK)
-        put(operation->uses[TO], work->transfer.to + done, chunk, smaller(CHUNK, size - done));
+    for (size_t i = 0; i < CHUNK / sizeof *chunk; i++) chunk[i] = work->pattern;
+    for (size_t row = 0; row < transfer->rows; row++)
+        for (size_t done = 0; done < transfer->width; done += CHUNK)
+            put(operation->uses[TO], transfer->to + row * transfer->to_pitch + done, (const char *)chunk,
+                smaller(CHUNK, transfer->width - done));
 }
 
 /* ---- Checking ---- */
@@ -122,11 +124,18 @@ static sim_result find_host_side(const char *address, size_t reach, sim_allocati
 static sim_result find_sides(const sim_transfer *transfer, sim_allocation *uses[2]) {
     size_t to_reach = reach_of(transfer, transfer->to_pitch);
     size_t from_reach = reach_of(transfer, transfer->from_pitch);
+    bool to_host = transfer->direction == SIM_DOWNLOAD || transfer->direction == SIM_ON_HOST;
+    bool from_host = transfer->direction == SIM_UPLOAD || transfer->direction == SIM_ON_HOST;
 
-    SIM_TRY(
-        (transfer->direction == SIM_DOWNLOAD ? find_host_side : find_device_side)(transfer->to, to_reach, &uses[TO]));
-    return (transfer->direction == SIM_UPLOAD ? find_host_side : find_device_side)(transfer->from, from_reach,
-                                                                                   &uses[FROM]);
+    SIM_TRY((to_host ? find_host_side : find_device_side)(transfer->to, to_reach, &uses[TO]));
+    return (from_host ? find_host_side : find_device_side)(transfer->from, from_reach, &uses[FROM]);
+}
+
+sim_direction sim_infer_direction(const void *to, const void *from) {
+    bool from_device = sim_is_on_device(sim_describe(from).memory);
+
+    if (sim_is_on_device(sim_describe(to).memory)) return from_device ? SIM_ON_DEVICE : SIM_UPLOAD;
+    return from_device ? SIM_DOWNLOAD : SIM_ON_HOST;
 }
 
 static sim_host_side host_side_of(const char *host, size_t reach) {
@@ -146,7 +155,7 @@ static void note(const sim_transfer *transfer) {
     call->direction = transfer->direction;
     call->bytes = transfer->width * transfer->rows;
     sim_totals.synchronous_copies += transfer->synchronous;
-    if (transfer->direction == SIM_ON_DEVICE) return;
+    if (transfer->direction == SIM_ON_DEVICE || transfer->direction == SIM_ON_HOST) return;
 
     call->host = upload ? transfer->from : transfer->to;
     call->host_side = host_side_of(call->host, reach);
@@ -198,6 +207,7 @@ static timing timing_of(const sim_transfer *transfer, const sim_stream *stream) 
     bool pageable = sim_this_call.record.host_side == SIM_PAGEABLE;
 
     if (stream->capture || transfer->direction == SIM_ON_DEVICE) return LATE;
+    if (transfer->direction == SIM_ON_HOST) return AT_ONCE;
     if (sim_is_hip() && transfer->direction == SIM_UPLOAD && transfer->from_pitch > 0) return LATE; /* a 2D copy */
     if (sim_is_hip()) return pageable || transfer->synchronous ? AT_ONCE : LATE;
     if (!has_pageable_source(transfer)) return transfer->synchronous ? AT_ONCE : LATE;
@@ -245,6 +255,9 @@ sim_result sim_copy(sim_transfer transfer, void *stream_handle) {
             return result;
         }
     }
+    if (work->loses_pages)
+        sim_misuse("the download into %s memory at %p leaves pages unwritten, as it may on this device",
+                   sim_this_call.record.host_side == SIM_PAGEABLE ? "pageable" : "registered", (void *)transfer.to);
     memcpy((void *)work->operation.uses, (void *)uses, sizeof uses);
     sim_stream_note_copy(stream);
     sim_stream_submit(stream, &work->operation);
@@ -257,18 +270,45 @@ sim_result sim_copy_synchronous(sim_transfer transfer) {
     return sim_copy(transfer, NULL);
 }
 
-sim_result sim_fill(void *to, unsigned char value, size_t size, void *stream_handle) {
-    sim_transfer transfer = sim_linear(SIM_ON_DEVICE, to, NULL, size);
+sim_result sim_copy_between_devices(void *to, const void *from, size_t size) {
+    sim_finish_device(-1);
+    SIM_TRY(sim_copy_synchronous(sim_linear(SIM_ON_DEVICE, to, from, size)));
+    sim_finish_device(-1);
+    return SIM_OK;
+}
+
+static uint32_t pattern_of(const sim_filling *filling) {
+    if (filling->value_size == 1) return (filling->value & UINT8_MAX) * 0x01010101U;
+    return filling->value_size == 2 ? (filling->value & UINT16_MAX) * 0x00010001U : filling->value;
+}
+
+/* The forms that take no stream wait only if the host can see the memory. */
+sim_result sim_fill_rows(sim_filling filling, void *stream_handle) {
+    sim_transfer transfer = {.direction = SIM_ON_DEVICE,
+                             .to = filling.to,
+                             .rows = filling.rows,
+                             .to_pitch = filling.pitch,
+                             .synchronous = filling.synchronous};
     sim_allocation *target;
     sim_stream *stream;
 
+    if (__builtin_mul_overflow(filling.count, filling.value_size, &transfer.width)) return SIM_INVALID_VALUE;
     note(&transfer);
     SIM_TRY(admit(&transfer, stream_handle, &stream));
-    if (size == 0) return SIM_OK;
-    SIM_TRY(find_device_side(to, size, &target));
+    if (transfer.width == 0 || transfer.rows == 0) return SIM_OK;
+    if ((uintptr_t)filling.to % filling.value_size != 0) return SIM_INVALID_VALUE;
+    if (transfer.rows > 1 && transfer.width > transfer.to_pitch) return SIM_INVALID_VALUE;
+    SIM_TRY(find_device_side(transfer.to, reach_of(&transfer, transfer.to_pitch), &target));
     copy *work = sim_new(sizeof *work);
-    *work = (copy){.operation = {.run = run_fill, .uses = {target}}, .transfer = transfer, .value = value};
+    *work =
+        (copy){.operation = {.run = run_fill, .uses = {target}}, .transfer = transfer, .pattern = pattern_of(&filling)};
     sim_stream_note_copy(stream);
     sim_stream_submit(stream, &work->operation);
+    if (filling.synchronous && target->range.memory != SIM_MEMORY_DEVICE) sim_finish(sim_mark_now(stream));
     return SIM_OK;
+}
+
+sim_result sim_fill(void *to, unsigned char value, size_t size, void *stream_handle) {
+    return sim_fill_rows((sim_filling){.to = to, .value = value, .value_size = 1, .count = size, .rows = 1},
+                         stream_handle);
 }

@@ -19,7 +19,7 @@ sim_result sim_event_create(void **handle) {
     if (!handle) return SIM_INVALID_VALUE;
     SIM_TRY(sim_device_current(&device));
     sim_event *event = sim_new(sizeof *event);
-    sim_handle_open(SIM_HANDLE_EVENT, &event->object, device);
+    sim_handle_open(SIM_HANDLE_EVENT, &event->object, sim_context_or_first());
     *handle = event->object.handle;
     return SIM_OK;
 }
@@ -40,7 +40,7 @@ sim_result sim_event_record(void *event_handle, void *stream_handle) {
 
     SIM_TRY(find(event_handle, &event));
     SIM_TRY(sim_stream_use(stream_handle, &stream));
-    if (stream->object.device != event->object.device) return SIM_INVALID_HANDLE;
+    if (stream->object.context != event->object.context) return SIM_INVALID_HANDLE;
     sim_mark_drop(event->mark);
     event->mark = stream->capture ? (sim_mark){0} : sim_mark_keep(sim_stream_order(stream));
     event->point = sim_capture_point_of(stream);
@@ -75,6 +75,15 @@ sim_result sim_event_synchronize(void *handle) {
     SIM_TRY(find(handle, &event));
     SIM_TRY(check_wait(event));
     sim_finish(event->mark);
+    return SIM_OK;
+}
+
+/* No time is simulated. */
+sim_result sim_event_interval(void *start_handle, void *end_handle, float *milliseconds) {
+    if (!milliseconds) return SIM_INVALID_VALUE;
+    SIM_TRY(sim_event_query(end_handle));
+    SIM_TRY(sim_event_query(start_handle));
+    *milliseconds = 0;
     return SIM_OK;
 }
 

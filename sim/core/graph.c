@@ -28,11 +28,11 @@ typedef struct replay {
     sim_graph *graph;
 } replay;
 
-sim_graph *sim_graph_create(int device) {
+sim_graph *sim_graph_create(int context) {
     sim_graph *graph = sim_new(sizeof *graph);
 
     graph->references = 1;
-    sim_handle_open(SIM_HANDLE_GRAPH, &graph->object, device);
+    sim_handle_open(SIM_HANDLE_GRAPH, &graph->object, context);
     return graph;
 }
 
@@ -74,7 +74,7 @@ sim_result sim_graph_instantiate(void *graph_handle, unsigned long long flags, v
     executable *made = sim_new(sizeof *made);
     made->graph = graph;
     graph->references++;
-    sim_handle_open(SIM_HANDLE_EXECUTABLE, &made->object, graph->object.device);
+    sim_handle_open(SIM_HANDLE_EXECUTABLE, &made->object, graph->object.context);
     *handle = made->object.handle;
     return SIM_OK;
 }

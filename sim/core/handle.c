@@ -8,6 +8,7 @@ enum { KINDS = SIM_HANDLE_EXECUTABLE + 1, KIND_SHIFT = 44 };
 static const uintptr_t TAG = (uintptr_t)0x51 << 48;
 static const char *const nouns[KINDS] = {"stream", "event", "graph", "executable graph"};
 static uint64_t *const alive[KINDS] = {&sim_alive.streams, &sim_alive.events, &sim_alive.graphs, &sim_alive.graphs};
+static uint64_t *const owed[KINDS] = {&sim_owed.streams, &sim_owed.events, &sim_owed.graphs, &sim_owed.graphs};
 
 static void *trees[KINDS];
 static uintptr_t issued[KINDS];
@@ -21,11 +22,14 @@ static int compare(const void *left, const void *right) {
     return (a > b) - (a < b);
 }
 
-void sim_handle_open(sim_handle_kind kind, sim_object *object, int device) {
+void sim_handle_open(sim_handle_kind kind, sim_object *object, int context) {
     object->handle = (void *)(first_of(kind) + issued[kind]++); /* NOLINT(performance-no-int-to-ptr): never read */
-    object->device = device;
+    object->device = sim_device_of(context);
+    object->context = context;
+    object->owed = !sim_this_call.by_stand_in;
     sim_must(tsearch(object, &trees[kind], compare));
     ++*alive[kind];
+    *owed[kind] += object->owed;
 }
 
 void sim_handle_close(sim_object *object) {
@@ -33,6 +37,7 @@ void sim_handle_close(sim_object *object) {
 
     tdelete(object, &trees[kind], compare);
     --*alive[kind];
+    *owed[kind] -= object->owed;
     object->handle = NULL;
 }
 
@@ -48,7 +53,7 @@ void *sim_handle_find(sim_handle_kind kind, const void *handle) {
 
 /* The walk takes no context, and the lock guards this. */
 static struct {
-    int device;
+    int context;
     sim_object *found;
 } wanted;
 
@@ -56,11 +61,11 @@ static void visit(const void *node, VISIT order, int depth) {
     sim_object *object = *(sim_object *const *)node;
 
     (void)order, (void)depth;
-    if (object->device == wanted.device) wanted.found = object;
+    if (object->context == wanted.context) wanted.found = object;
 }
 
-void *sim_handle_any_on(sim_handle_kind kind, int device) {
-    wanted.device = device;
+void *sim_handle_any_in(sim_handle_kind kind, int context) {
+    wanted.context = context;
     wanted.found = NULL;
     twalk(trees[kind], visit);
     return wanted.found;

@@ -12,6 +12,8 @@
 #define SIM_MIB ((size_t)1 << 20)
 #define SIM_GIB ((uint64_t)1 << 30)
 
+enum { SIM_MAX_CONTEXTS = 1024 };
+
 /* Returns from the calling function if `step` fails. */
 #define SIM_TRY(step)                                                                                                  \
     do {                                                                                                               \
@@ -60,12 +62,17 @@ typedef struct sim_call_state {
     sim_call record;
     sim_result refusal; /* from sim_begin(), or an injected failure */
     bool counted;
+    bool per_thread;  /* NULL is the thread's own stream */
+    bool by_stand_in; /* known only for calls that make something */
 } sim_call_state;
 
 extern _Thread_local sim_call_state sim_this_call;
 extern _Thread_local bool sim_in_host_function;
 extern sim_summary sim_totals;
 extern sim_objects sim_alive;
+
+/* The part of it that would be a leak: a stand-in between the program and us keeps its pools to the end. */
+extern sim_objects sim_owed;
 
 void sim_note_copying_thread(void);
 
@@ -81,20 +88,22 @@ typedef enum sim_handle_kind {
 /* The first member of every object that has a handle. */
 typedef struct sim_object {
     void *handle;
-    int device;
+    int device, context;
+    bool owed;
 } sim_object;
 
-void sim_handle_open(sim_handle_kind kind, sim_object *object, int device);
+void sim_handle_open(sim_handle_kind kind, sim_object *object, int context);
 void sim_handle_close(sim_object *object);
 
 /* NULL for a bad handle, after reporting a misuse if it was once good. */
 void *sim_handle_find(sim_handle_kind kind, const void *handle);
-void *sim_handle_any_on(sim_handle_kind kind, int device);
+void *sim_handle_any_in(sim_handle_kind kind, int context);
 
-/* ---- context.c ---- */
+/* ---- context.c: a primary context has its device's number, and HIP has no others ---- */
 
-/* The current device, or 0 if the thread has none. */
-int sim_device_or_first(void);
+/* The current context, or 0 if the thread has none. */
+int sim_context_or_first(void);
+int sim_device_of(int number);
 
 /* ---- store.c: the bytes behind an allocation. Only creating and destroying need the lock ---- */
 
@@ -120,6 +129,7 @@ typedef struct sim_allocation {
     size_t reserved;  /* address space, with the guard page */
     unsigned pending; /* queued operations that use it */
     bool packed;      /* its addresses are part of a larger reservation, which is never given back */
+    bool owed;
     bool freed;
     struct sim_allocation *next_freed;
 } sim_allocation;
@@ -135,7 +145,7 @@ static inline bool sim_holds(const sim_allocation *allocation, const char *addre
 /* The allocation that holds `address`, or NULL. It may be one that was freed lately. */
 sim_allocation *sim_allocation_at(const void *address);
 const char *sim_memory_name(sim_memory memory);
-void sim_memory_close_device(int device);
+void sim_memory_close_context(int context);
 
 /* ---- queue.c ---- */
 
@@ -177,7 +187,7 @@ struct sim_stream {
 
 extern sim_stream *sim_streams;
 
-sim_stream *sim_queue_create(int device);
+sim_stream *sim_queue_create(int context);
 void sim_queue_drop(sim_stream *stream);
 void sim_queue_push(sim_stream *stream, sim_operation *operation);
 void sim_queue_push_wait(sim_stream *stream, sim_mark mark);
@@ -190,6 +200,7 @@ void sim_mark_drop(sim_mark mark);
 /* These run the work that a mark needs, and let go of the lock meanwhile. `device` may be -1 for all. */
 void sim_finish(sim_mark mark);
 void sim_finish_device(int device);
+void sim_finish_context(int context);
 sim_result sim_poll(sim_mark mark, unsigned *polls);
 
 /* ---- stream.c ---- */
@@ -205,7 +216,7 @@ sim_mark sim_stream_order(sim_stream *stream);
 /* Queues the operation, or records it if the stream is capturing. */
 void sim_stream_submit(sim_stream *stream, sim_operation *operation);
 void sim_stream_note_copy(sim_stream *stream);
-void sim_streams_close_device(int device);
+void sim_streams_close_context(int context);
 
 /* ---- exclusive.c ---- */
 
@@ -217,7 +228,7 @@ void sim_exclusive_use(const void *address, const char *noun, sim_stream *stream
 typedef struct sim_graph sim_graph;
 
 /* A graph has its handle from the start of its capture, and owns the operations that are added. */
-sim_graph *sim_graph_create(int device);
+sim_graph *sim_graph_create(int context);
 void *sim_graph_handle(const sim_graph *graph);
 void sim_graph_add(sim_graph *graph, sim_operation *operation);
 

@@ -129,9 +129,10 @@ sim_result sim_launch(const sim_dispatch *dispatch) {
     if (!function) return SIM_INVALID_HANDLE;
     SIM_TRY(check_shape(dispatch));
     if (dispatch->shared_bytes > function->most_dynamic_shared) return SIM_INVALID_VALUE;
-    if (!dispatch->arguments || dispatch->extra) return SIM_INVALID_VALUE;
+    if ((!dispatch->arguments && sim_parameter_size(function, 0)) || dispatch->extra) return SIM_INVALID_VALUE;
     SIM_TRY(sim_stream_use(dispatch->stream, &stream));
-    if (stream->object.device != device || function->module->device != device) return SIM_INVALID_HANDLE;
+    int context = sim_context_or_first();
+    if (stream->object.context != context || function->module->context != context) return SIM_INVALID_HANDLE;
 
     launch *work = new_launch(function, dispatch);
     if (!work) return SIM_INVALID_VALUE;

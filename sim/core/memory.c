@@ -4,7 +4,8 @@
 
 #include "reach.h"
 
-enum { MOST_REMEMBERED = 1024 };
+enum { MOST_REMEMBERED = 1024, ROW_ALIGNMENT = 512 };
+#define HIP_REGISTERED_BIT ((uintptr_t)1 << 55)
 #define MOST_REMEMBERED_BYTES (64 * SIM_GIB)
 
 static void *tree;
@@ -46,20 +47,22 @@ sim_range sim_describe(const void *address) {
     return allocation && !allocation->freed ? allocation->range : (sim_range){0};
 }
 
-static void account(const sim_range *range, bool adding) {
-    uint64_t count = adding ? 1 : UINT64_MAX;
-    uint64_t bytes = adding ? range->size : 0 - (uint64_t)range->size;
+static void tally(sim_objects *objects, const sim_range *range, uint64_t count) {
+    uint64_t bytes = count * range->size;
 
-    if (sim_is_on_device(range->memory)) {
-        used[range->device] += bytes;
-        sim_alive.device_bytes += bytes;
-        sim_alive.device_allocations += count;
-    } else {
-        sim_alive.pinned_bytes += bytes;
-        sim_alive.pinned_allocations += count;
-    }
-    if (range->memory == SIM_MEMORY_MANAGED) sim_alive.managed_bytes += bytes;
-    if (range->memory == SIM_MEMORY_REGISTERED) sim_alive.registered_bytes += bytes;
+    *(sim_is_on_device(range->memory) ? &objects->device_bytes : &objects->pinned_bytes) += bytes;
+    *(sim_is_on_device(range->memory) ? &objects->device_allocations : &objects->pinned_allocations) += count;
+    if (range->memory == SIM_MEMORY_MANAGED) objects->managed_bytes += bytes;
+    if (range->memory == SIM_MEMORY_REGISTERED) objects->registered_bytes += bytes;
+}
+
+static void account(const sim_allocation *allocation, bool adding) {
+    const sim_range *range = &allocation->range;
+    uint64_t count = adding ? 1 : UINT64_MAX; /* which wraps to a subtraction */
+
+    tally(&sim_alive, range, count);
+    if (allocation->owed) tally(&sim_owed, range, count);
+    if (sim_is_on_device(range->memory)) used[range->device] += count * range->size;
     if (sim_alive.device_bytes > sim_totals.peak_device_bytes) sim_totals.peak_device_bytes = sim_alive.device_bytes;
     if (sim_alive.pinned_bytes > sim_totals.peak_pinned_bytes) sim_totals.peak_pinned_bytes = sim_alive.pinned_bytes;
 }
@@ -68,8 +71,9 @@ static void add(sim_allocation made) {
     sim_allocation *allocation = sim_new(sizeof *allocation);
 
     *allocation = made;
+    allocation->owed = !sim_this_call.by_stand_in;
     sim_must(tsearch(allocation, &tree, compare));
-    account(&allocation->range, true);
+    account(allocation, true);
 }
 
 static void place(sim_allocation *allocation) {
@@ -106,6 +110,7 @@ static sim_result admit(sim_range *range) {
     sim_this_call.record.bytes = range->size;
     SIM_TRY(sim_this_call.refusal);
     SIM_TRY(sim_device_current(&range->device));
+    range->context = sim_context_or_first();
     if (range->size == 0) return SIM_INVALID_VALUE;
     return sim_capture_check_unsafe();
 }
@@ -129,6 +134,15 @@ sim_result sim_allocate(sim_memory memory, size_t size, unsigned flags, void **a
     sim_totals.managed_allocations += memory == SIM_MEMORY_MANAGED;
     *address = made.range.start;
     return SIM_OK;
+}
+
+sim_result sim_allocate_rows(size_t width, size_t rows, size_t *pitch, void **address) {
+    size_t size;
+
+    if (!pitch || width > SIM_MAX_PITCH) return SIM_INVALID_VALUE;
+    *pitch = (width + ROW_ALIGNMENT - 1) / ROW_ALIGNMENT * ROW_ALIGNMENT;
+    if (__builtin_mul_overflow(*pitch, rows, &size)) return SIM_OUT_OF_MEMORY;
+    return sim_allocate(SIM_MEMORY_DEVICE, size, 0, address);
 }
 
 sim_result sim_register(void *host, size_t size, unsigned flags) {
@@ -205,14 +219,14 @@ sim_result sim_free(sim_memory memory, void *address) {
     allocation->freed = true;
     sim_finish_device(allocation->range.device);
     if (allocation->pending) sim_finish_device(-1);
-    account(&allocation->range, false);
+    account(allocation, false);
     release(allocation);
     return SIM_OK;
 }
 
 /* The walk takes no context, and the lock guards this. */
 static struct {
-    int device;
+    int context;
     sim_allocation *found; /* linked by next_freed */
 } sweep;
 
@@ -220,21 +234,21 @@ static void collect(const void *node, VISIT order, int depth) {
     sim_allocation *allocation = *(sim_allocation *const *)node;
 
     (void)order, (void)depth;
-    if (allocation->freed || allocation->range.device != sweep.device) return;
+    if (allocation->freed || allocation->range.context != sweep.context) return;
     allocation->freed = true;
     allocation->next_freed = sweep.found;
     sweep.found = allocation;
-    account(&allocation->range, false);
+    account(allocation, false);
 }
 
-void sim_memory_close_device(int device) {
-    sweep.device = device;
+void sim_memory_close_context(int context) {
+    sweep.context = context;
     twalk(tree, collect);
     for (sim_allocation *allocation; (allocation = sweep.found);) {
         sweep.found = allocation->next_freed;
-        /* Another device's stream still needs it, and waiting here would let the context be reopened half closed. */
+        /* Another context's stream still needs it, and waiting here would let the context be reopened half closed. */
         if (allocation->pending)
-            sim_misuse("memory at %p is closed while a copy on another device uses it",
+            sim_misuse("memory at %p is closed while a copy in another context uses it",
                        (void *)allocation->range.start);
         else
             release(allocation);
@@ -252,10 +266,25 @@ sim_result sim_memory_figures(size_t *free_bytes, size_t *total_bytes) {
     return SIM_OK;
 }
 
+/* Turns a host address of registered memory into HIP's device address for it, and back. */
+static char *other_address(const void *address) {
+    return (char *)((uintptr_t)address ^ HIP_REGISTERED_BIT); /* NOLINT(performance-no-int-to-ptr): a tag */
+}
+
+sim_result sim_device_address(const void *host, void **address) {
+    sim_memory memory = sim_describe(host).memory;
+
+    if (!address || memory == SIM_MEMORY_PAGEABLE || memory == SIM_MEMORY_DEVICE) return SIM_INVALID_VALUE;
+    *address = sim_is_hip() && memory == SIM_MEMORY_REGISTERED ? other_address(host) : (void *)host;
+    return SIM_OK;
+}
+
 /* An allocation counts as freed while the free still waits for the work that uses it, but keeps its store till then. */
 char *sim_reach(const void *address) {
     sim_allocation *allocation = sim_allocation_at(address);
 
+    if (sim_is_hip() && sim_describe(other_address(address)).memory == SIM_MEMORY_REGISTERED)
+        return other_address(address);
     if (!allocation) allocation = sim_allocation_at((const char *)address - 1);
     if (!allocation) return sim_the_profile()->uses_host_page_tables ? (char *)address : NULL;
     if (allocation->range.memory == SIM_MEMORY_REGISTERED) return sim_is_hip() ? NULL : (char *)address;

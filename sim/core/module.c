@@ -34,6 +34,7 @@ sim_result sim_module_load(const void *image, void **handle) {
 
     if (!image || !handle) return SIM_INVALID_VALUE;
     SIM_TRY(sim_device_current(&made.device));
+    made.context = sim_context_or_first();
     SIM_TRY(sim_capture_check_unsafe());
     size_t size = sim_os_code_size(image); /* the vendors take no size either */
     if (size == 0)
@@ -95,6 +96,15 @@ sim_function *sim_function_find(const void *handle) {
 }
 
 sim_result sim_function_check(void *function) { return sim_function_find(function) ? SIM_OK : SIM_INVALID_HANDLE; }
+
+sim_result sim_function_name(void *function, const char **name) {
+    const sim_function *found = sim_function_find(function);
+
+    if (!found) return SIM_INVALID_HANDLE;
+    if (!name) return SIM_INVALID_VALUE;
+    *name = found->signature.name;
+    return SIM_OK;
+}
 
 sim_result sim_function_shared_limit(void *function, int *bytes) {
     const sim_function *found = sim_function_find(function);

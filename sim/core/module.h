@@ -10,7 +10,7 @@
 typedef struct sim_module {
     struct sim_module *next;
     sim_os_code code; /* its library is NULL once unloaded */
-    int device;
+    int device, context;
 } sim_module;
 
 typedef struct sim_function {

@@ -25,7 +25,7 @@ static bool judge(void) {
     if (sim_os_holds_lock()) return false;
     sim_lock();
     bool forked = sim_process_phase == SIM_FORKED;
-    if (sim_process_phase == SIM_STARTED) sim_report_leaks("at exit", &sim_alive);
+    if (sim_process_phase == SIM_STARTED) sim_report_leaks("at exit", &sim_owed);
     bool failed = !forked && sim_run_has_failed();
     sim_process_phase = SIM_ENDED;
     sim_unlock();

@@ -7,10 +7,11 @@ sim_stream *sim_streams;
 
 static unsigned blocked_threads;
 
-sim_stream *sim_queue_create(int device) {
+sim_stream *sim_queue_create(int context) {
     sim_stream *stream = sim_new(sizeof *stream);
 
-    *stream = (sim_stream){.object.device = device, .references = 1, .next = sim_streams};
+    *stream = (sim_stream){
+        .object = {.device = sim_device_of(context), .context = context}, .references = 1, .next = sim_streams};
     sim_streams = stream;
     return stream;
 }
@@ -161,20 +162,25 @@ sim_result sim_poll(sim_mark mark, unsigned *polls) {
 }
 
 /* Work that other threads queue meanwhile is not waited for. */
-void sim_finish_device(int device) {
+static void finish_streams(int device, int context) {
     size_t count = 0;
 
     for (sim_stream *stream = sim_streams; stream; stream = stream->next) count++;
     sim_mark *marks = sim_new((count + 1) * sizeof *marks);
     count = 0;
     for (sim_stream *stream = sim_streams; stream; stream = stream->next)
-        if (device < 0 || stream->object.device == device) marks[count++] = sim_mark_keep(sim_mark_now(stream));
+        if ((device < 0 || stream->object.device == device) && (context < 0 || stream->object.context == context))
+            marks[count++] = sim_mark_keep(sim_mark_now(stream));
     for (size_t i = 0; i < count; i++) {
         sim_finish(marks[i]);
         sim_mark_drop(marks[i]);
     }
     free(marks);
 }
+
+void sim_finish_device(int device) { finish_streams(device, -1); }
+
+void sim_finish_context(int context) { finish_streams(-1, context); }
 
 bool sim_await_blocked(unsigned threads) {
     time_t deadline = time(NULL) + AWAIT_SECONDS;

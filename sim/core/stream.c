@@ -9,14 +9,14 @@ typedef struct host_call {
     void *user;
 } host_call;
 
-static sim_stream *legacy_streams[SIM_MAX_DEVICES];
+static sim_stream *legacy_streams[SIM_MAX_CONTEXTS];
 static uint64_t copies_until_stall;
 
 /* Its queued work stays, and keeps it alive. */
 static void give_up(sim_stream *stream) {
     sim_capture_abandon(stream);
     if (stream->object.handle) sim_handle_close(&stream->object);
-    if (stream->legacy) legacy_streams[stream->object.device] = NULL;
+    if (stream->legacy) legacy_streams[stream->object.context] = NULL;
     stream->owner = 0;
     stream->legacy = false;
     sim_queue_drop(stream);
@@ -32,13 +32,13 @@ static void end_thread(sim_os_task *unused) {
     sim_unlock();
 }
 
-static sim_stream *per_thread_stream(int device) {
+static sim_stream *per_thread_stream(int context) {
     static sim_os_task at_end = {end_thread};
     sim_stream *stream;
 
     for (stream = sim_streams; stream; stream = stream->next)
-        if (stream->owner == sim_thread() && stream->object.device == device) return stream;
-    stream = sim_queue_create(device);
+        if (stream->owner == sim_thread() && stream->object.context == context) return stream;
+    stream = sim_queue_create(context);
     stream->owner = sim_thread();
     stream->blocking = true;
     sim_os_at_thread_end(&at_end);
@@ -48,13 +48,13 @@ static sim_stream *per_thread_stream(int device) {
 static bool is_default(const void *handle) { return (uintptr_t)handle <= PER_THREAD_HANDLE; }
 
 static sim_stream *lookup(const void *handle) {
-    int device = sim_device_or_first();
+    int context = sim_context_or_first();
 
     if (!is_default(handle)) return sim_handle_find(SIM_HANDLE_STREAM, handle);
-    if ((uintptr_t)handle > LEGACY_HANDLE) return per_thread_stream(device);
-    if (!legacy_streams[device]) legacy_streams[device] = sim_queue_create(device);
-    legacy_streams[device]->legacy = true;
-    return legacy_streams[device];
+    if ((uintptr_t)handle > LEGACY_HANDLE) return per_thread_stream(context);
+    if (!legacy_streams[context]) legacy_streams[context] = sim_queue_create(context);
+    legacy_streams[context]->legacy = true;
+    return legacy_streams[context];
 }
 
 sim_result sim_stream_find(const void *handle, sim_stream **stream) {
@@ -62,7 +62,7 @@ sim_result sim_stream_find(const void *handle, sim_stream **stream) {
 
     sim_this_call.record.stream = handle;
     if (is_default(handle)) SIM_TRY(sim_device_current(&device));
-    *stream = lookup(handle);
+    *stream = !handle && sim_this_call.per_thread ? per_thread_stream(sim_context_or_first()) : lookup(handle);
     return *stream ? SIM_OK : SIM_INVALID_HANDLE;
 }
 
@@ -72,11 +72,11 @@ sim_result sim_stream_use(const void *handle, sim_stream **stream) {
 }
 
 sim_mark sim_stream_order(sim_stream *stream) {
-    sim_stream *legacy = legacy_streams[stream->object.device];
+    sim_stream *legacy = legacy_streams[stream->object.context];
 
     if (stream->blocking && legacy) sim_queue_push_wait(stream, sim_mark_now(legacy));
     for (sim_stream *other = sim_streams; stream->legacy && other; other = other->next)
-        if (other->blocking && other->object.device == stream->object.device)
+        if (other->blocking && other->object.context == stream->object.context)
             sim_queue_push_wait(stream, sim_mark_now(other));
     return sim_mark_now(stream);
 }
@@ -95,9 +95,9 @@ sim_result sim_stream_create(unsigned flags, void **handle) {
 
     if (!handle || flags > NON_BLOCKING) return SIM_INVALID_VALUE;
     SIM_TRY(sim_device_current(&device));
-    sim_stream *stream = sim_queue_create(device);
+    sim_stream *stream = sim_queue_create(sim_context_or_first());
     stream->blocking = flags != NON_BLOCKING;
-    sim_handle_open(SIM_HANDLE_STREAM, &stream->object, device);
+    sim_handle_open(SIM_HANDLE_STREAM, &stream->object, stream->object.context);
     *handle = stream->object.handle;
     return SIM_OK;
 }
@@ -111,10 +111,20 @@ sim_result sim_stream_destroy(void *handle) {
     return SIM_OK;
 }
 
-void sim_streams_close_device(int device) {
+sim_result sim_stream_describe(void *handle, unsigned *flags, int *device, void **context) {
+    sim_stream *stream;
+
+    SIM_TRY(sim_stream_find(handle, &stream));
+    if (flags) *flags = stream->blocking || stream->legacy ? 0 : NON_BLOCKING;
+    if (device) *device = stream->object.device;
+    if (context) *context = sim_context_handle(stream->object.context);
+    return SIM_OK;
+}
+
+void sim_streams_close_context(int context) {
     for (sim_stream *stream = sim_streams, *next; stream; stream = next) {
         next = stream->next;
-        if (stream->object.device == device && (stream->object.handle || stream->legacy || stream->owner))
+        if (stream->object.context == context && (stream->object.handle || stream->legacy || stream->owner))
             give_up(stream);
     }
 }

@@ -112,4 +112,8 @@ bool sim_os_code_load(const char *image, size_t size, sim_os_code *code);
 void sim_os_code_unload(sim_os_code *code);
 const void *sim_os_code_symbol(const sim_os_code *code, const char *name);
 
+/* Whether that is the private code of `headrace run` or `headrace check`. Their exported functions, which pass the
+ * program's calls on, are not. */
+bool sim_os_is_in_stand_in(const void *code);
+
 #endif

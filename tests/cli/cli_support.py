@@ -4,6 +4,7 @@ import fcntl
 import json
 import os
 import pty
+import re
 import select
 import struct
 import subprocess
@@ -54,7 +55,9 @@ def run_json(*arguments, code=0, **settings):
     assert report["ok"] == (code == 0) == ("error" not in report)
     if code != 2:
         # The simulator reports leaks and misuse on stderr, so this also says that nothing stayed allocated.
-        assert done.stderr == (f"headrace: {report['error']['message']}\n" if code else "")
+        # Only a test that passes gb10 off as discrete has downloads spoiled.
+        spoiled = r"headrace simulator: .*(pages unwritten|left out).*\n" if settings.get("INTEGRATED") == 0 else ""
+        assert re.sub(spoiled, "", done.stderr) == (f"headrace: {report['error']['message']}\n" if code else "")
     return report
 
 

@@ -10,7 +10,7 @@ function(hr_add_sim_suite suite)
   endforeach()
 endfunction()
 
-foreach(suite memory streams capture control)
+foreach(suite memory streams capture control programs)
   hr_add_sim_suite(${suite} h100 gb10 mi300 strix-halo)
 endforeach()
 hr_add_sim_suite(cuda h100 gb10)

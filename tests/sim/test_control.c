@@ -12,6 +12,7 @@ TEST(calls_are_counted_and_recorded) {
     OK(copy_2d(true, pageable, 40, device, 10, 10, 3));
     OK(stream_synchronize(stream));
     OK(download_now(pageable, device, 7));
+    assert_int_equal(sim_take_misuses(), on("gb10"));
 
     assert_int_equal(sim_count(SIM_ANY), 4);
     assert_int_equal(sim_count(SIM_SYNCHRONIZE), 1);

@@ -256,6 +256,7 @@ TEST(gb10_alone_loses_pages_of_a_download_that_is_not_to_its_own_pinned_memory) 
     memset(pinned, 0, SIZE);
     OK(download_now(pinned, device, SIZE));
     assert_true(holds_pattern(pinned, SIZE, 1, 0));
+    assert_int_equal(sim_take_misuses(), on("gb10") ? 3 : 0);
     free_pages(pages, 2 * (size_t)SIZE);
 }
 

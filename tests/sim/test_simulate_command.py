@@ -155,8 +155,39 @@ def test_the_libraries_are_found_beside_the_command_in_a_python_package(tmp_path
     command = [shutil.copy(COMMAND, tmp_path / "bin"), "simulate", "mi300", "--", *program("assert allocate(0) == 0")]
     alone = run(*command)
     assert alone.returncode == 1
-    assert "the simulator is not in" in alone.stderr
+    assert "libheadrace-sim.so is not in" in alone.stderr
 
     shutil.copytree(BUILD / "sim/lib", tmp_path / "sim", symlinks=True)
     assert not any(path.is_symlink() for path in (tmp_path / "sim").iterdir())
     assert run(*command).returncode == 0
+
+
+BINDINGS = """
+from cuda.bindings import driver as cu
+def ok(answer):
+    assert answer[0] == 0, answer
+    return answer[-1]
+ok(cu.cuInit(0))
+context = ok(cu.cuCtxCreate(None, 0, ok(cu.cuDeviceGet(0))))
+sent, back, memory = bytes(range(256)) * 64, bytearray(16384), ok(cu.cuMemAlloc(16384))
+ok(cu.cuMemcpyHtoD(memory, sent, len(sent)))
+ok(cu.cuMemcpyDtoH(back, memory, len(sent)))
+print(back == sent)
+{more}
+ok(cu.cuCtxDestroy(context))
+"""
+
+
+@pytest.mark.parametrize(
+    ("profile", "more", "printed", "words"),
+    [
+        ("h100", "", "True", None),
+        ("gb10", "", "False", "the download into pageable memory"),
+        ("h100", "cu.cuCtxResetPersistingL2Cache()", "True", "cuCtxResetPersistingL2Cache: the simulator lacks"),
+    ],
+)
+def test_cuda_pythons_driver_bindings_run(profile, more, printed, words):
+    pytest.importorskip("cuda.bindings.driver")
+    result = simulate(profile, "--", sys.executable, "-c", BINDINGS.format(more=more))
+    assert (result.returncode, result.stdout.strip()) == (1 if words else 0, printed), result.stderr
+    assert [words in report for report in reports(result)] == ([True] if words else [])

@@ -102,6 +102,7 @@ TEST(an_asynchronous_pageable_copy_blocks_on_hip_and_may_not_on_cuda) {
     OK(download(host, device, SIZE, stream));
     assert_int_equal(sim_live().pending_operations, !is_hip());
     OK(stream_synchronize(stream));
+    assert_int_equal(sim_take_misuses(), on("gb10"));
     free(host);
 }
 

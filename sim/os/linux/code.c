@@ -3,6 +3,7 @@
 #include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <spawn.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -57,3 +58,9 @@ void sim_os_code_unload(sim_os_code *code) {
 }
 
 const void *sim_os_code_symbol(const sim_os_code *code, const char *name) { return dlsym(code->library, name); }
+
+bool sim_os_is_in_stand_in(const void *code) {
+    Dl_info library;
+
+    return dladdr(code, &library) && !library.dli_sname && fnmatch("*/libheadrace-*.so", library.dli_fname, 0) == 0;
+}

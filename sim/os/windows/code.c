@@ -123,3 +123,9 @@ void sim_os_code_unload(sim_os_code *code) {
 const void *sim_os_code_symbol(const sim_os_code *code, const char *name) {
     return (const void *)GetProcAddress(code->library, name);
 }
+
+/* Those commands are for Linux alone. */
+bool sim_os_is_in_stand_in(const void *code) {
+    (void)code;
+    return false;
+}

@@ -32,6 +32,7 @@ static char *spoiled(char *host, size_t size) {
 static void check_naive_download(char *host, size_t size) {
     assert_int_equal(engine_naive_download(spoiled(host, size), borrowed.address, size), 0);
     assert_true(pages_lost(host, size) > 0);
+    assert_int_equal(sim_take_misuses(), 1);
 }
 
 static void check_download(char *host, size_t size, hr_span from, hr_stream *stream) {
@@ -97,6 +98,7 @@ static void a_naive_asynchronous_download_loses_pages(void **state) {
     engine_queue_download(spoiled(heap, MIB), borrowed.address, MIB, NULL);
     engine_synchronize(NULL);
     assert_true(pages_lost(heap, MIB) > 0);
+    assert_int_equal(sim_take_misuses(), 1);
 }
 
 static void headrace_loses_no_row_of_a_strided_download(void **state) {
