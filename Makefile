@@ -2,9 +2,12 @@
 #   make          builds the library and build/headrace
 #   make run      loads a small real model, or your own with MODEL=PATH
 #   make ask      answers PROMPT='...' with the example engine; it takes MODEL=FOLDER and DEVICE=NAME too
-#   make test     runs lint, test-release, test-asan, test-tsan, test-vendor, test-python and test-package
+#   make test     runs the C and Python tests: test-release, test-vendor and test-python
+#   make lint     runs every formatter's check and every linter
+#   make test-asan, make test-tsan   run the C tests under the sanitizers
+#   make test-package   installs the wheel, and the last commit by its git URL, and uses each
 #   make test-vllm   tests the plug-in inside the real vLLM, a 9 GB install that make test leaves out
-#   make wheel    builds the sdist, and the wheel from it, in dist/
+#   make wheel    builds the sdist, and a manylinux wheel from it, in dist/
 #   make format   rewrites the code as lint wants it
 #   make test-aarch64, make test-windows   run the C tests under qemu-user and Wine; make test leaves them out
 # The files in make/ describe their own targets.
@@ -37,7 +40,7 @@ ask: export QUESTION := $(or $(value PROMPT),What is the capital of France?)
 ask: all
 	@examples/llm/ask.sh build/ask-venv --model="$${MODEL:-}" --device="$${DEVICE:-auto}" -- "$$QUESTION"
 
-test: lint test-release test-asan test-tsan test-vendor test-python test-package
+test: test-release test-vendor test-python
 
 lint: venv configure-release-tests
 	scripts/lint "$(VENV)" build/release-tests $(JOBS)
@@ -56,14 +59,13 @@ test-vendor: venv compile-release-tests
 	PYTHON="$(VENV)/bin/python" tests/driver/vendor/run build/release-tests
 
 wheel: venv
-	rm -rf dist
-	"$(VENV)/bin/python" -m build --quiet
+	scripts/make-wheel "$(VENV)"
 
 test-python: wheel compile-release-tests
 	"$(VENV)/bin/python" -m pip install --quiet --force-reinstall --no-deps dist/*.whl
-	HEADRACE_BUILD="$(CURDIR)/build/release-tests" "$(VENV)/bin/python" -m pytest -ra tests --ignore tests/system/package
+	OMP_NUM_THREADS=1 HEADRACE_BUILD="$(CURDIR)/build/release-tests" "$(VENV)/bin/python" -m pytest tests \
+		--ignore tests/system/package --numprocesses $(JOBS) --dist loadfile
 
-# Its install from a git URL builds the last commit, not the working tree.
 test-package: wheel
 	"$(VENV)/bin/python" -m pytest -ra tests/system/package
 

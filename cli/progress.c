@@ -27,7 +27,7 @@ static int usable_columns(void) {
 static void draw(const progress_bar *bar, uint64_t done, uint64_t total) {
     double fraction = done < total ? (double)done / (double)total : 1;
     char cells[BAR_CELLS + 1] = {0};
-    for (int i = 0; i < BAR_CELLS; i++) cells[i] = i < (int)(fraction * BAR_CELLS) ? '#' : '.';
+    for (int i = 0; i < BAR_CELLS; i++) cells[i] = i < (int)(fraction * (double)BAR_CELLS) ? '#' : '.';
 
     char line[256];
     int length = snprintf(line, sizeof line, "%s %3d%% [%s]", bar->label, (int)(fraction * 100), cells);

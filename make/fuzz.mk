@@ -16,5 +16,3 @@ fuzz: fuzzers
 test-fuzz: fuzzers
 	rm -rf build/fuzz/seeded
 	$(FIXED_ADDRESSES) fuzz/run build/fuzz build/fuzz/seeded -seed=1 -runs=10000
-
-test: test-fuzz

@@ -85,7 +85,12 @@ def test_the_module_and_the_command_load_a_real_model(origin, model, request):
 
 
 def test_the_one_wheel_serves_every_python_from_3_11(wheel):
-    assert re.fullmatch(r"headrace-[\d.]+-cp311-abi3-\w*linux_\w+\.whl", wheel.name)
+    assert re.fullmatch(r"headrace-[\d.]+-cp311-abi3-manylinux_2_28_\w+\.whl", wheel.name)
+
+
+def test_auditwheel_agrees_with_the_wheels_tag(wheel):
+    verdict = re.search(r'"manylinux_2_(\d+)_\w+"', run(sys.executable, "-m", "auditwheel", "show", wheel))
+    assert int(verdict[1]) <= 28
 
 
 def test_nothing_in_the_wheel_needs_more_than_the_c_library(wheel, tmp_path):
