@@ -12,7 +12,8 @@ static void write_first_part(void) {
 }
 
 static void open_with_and_without_arrays(const char *name) {
-    hr_checkpoint_options options = {.struct_size = sizeof options, .skip_arrays = true};
+    hr_checkpoint_options options = {
+        .struct_size = sizeof options, .skip_arrays = true, .ignore_trailing_bytes = HR_ON};
     hr_checkpoint *full = open_and_check(name);
     hr_checkpoint *skipped;
 

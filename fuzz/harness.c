@@ -113,12 +113,26 @@ static void check_catalogue(const hr_checkpoint *checkpoint) {
     for (size_t i = 0; hr_checkpoint_warning(checkpoint, i); i++) check_printable(hr_checkpoint_warning(checkpoint, i));
 }
 
+static void check_surplus_is_refused(const hr_checkpoint *lenient, const char *name) {
+    hr_checkpoint *strict;
+
+    if (hr_checkpoint_open(scratch_path(name), NULL, &strict) != HR_OK) {
+        REQUIRE(hr_checkpoint_warning(lenient, 0) && strstr(hr_last_error(), "belong to no tensor"));
+        return;
+    }
+    for (size_t i = 0; hr_checkpoint_warning(lenient, i); i++) REQUIRE(hr_checkpoint_warning(strict, i));
+    check_same_tensors(lenient, strict);
+    hr_checkpoint_close(strict);
+}
+
 hr_checkpoint *open_and_check(const char *name) {
+    hr_checkpoint_options options = {.struct_size = sizeof options, .ignore_trailing_bytes = HR_ON};
     hr_checkpoint *checkpoint;
-    hr_status status = hr_checkpoint_open(scratch_path(name), NULL, &checkpoint);
+    hr_status status = hr_checkpoint_open(scratch_path(name), &options, &checkpoint);
 
     if (status == HR_OK) {
         check_catalogue(checkpoint);
+        check_surplus_is_refused(checkpoint, name);
     } else {
         REQUIRE(!checkpoint && status != HR_OUT_OF_MEMORY && strstr(hr_last_error(), folder));
         check_printable(hr_last_error());

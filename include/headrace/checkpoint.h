@@ -1,10 +1,11 @@
 /* The catalogue of a checkpoint: which tensors it has and where their bytes are. No device is involved.
- * An open checkpoint never changes, so every function but hr_checkpoint_close() is thread-safe, and only
- * hr_checkpoint_open() blocks. What they return is valid until the checkpoint closes. */
+ * An open checkpoint is one version of its files, and never changes. Every function but hr_checkpoint_close() is
+ * thread-safe, and only those that open or read block. What they return is valid until the checkpoint closes. */
 #ifndef HEADRACE_CHECKPOINT_H
 #define HEADRACE_CHECKPOINT_H
 
-#include "headrace/status.h"
+#include "headrace/settings.h"
+#include "headrace/source.h"
 
 HR_BEGIN_DECLS
 
@@ -130,7 +131,7 @@ typedef struct hr_metadata_value {
 
 /** Of a split GGUF model, file 0 has the model's metadata. */
 typedef struct hr_file_info {
-    const char *path;
+    const char *path; /**< Absolute; for a source that is no file, its name. */
     uint64_t size;
     bool has_metadata; /**< False if the header has none; true even if it is empty. */
     size_t metadata_count;
@@ -140,6 +141,9 @@ typedef struct hr_file_info {
     hr_format format;
     uint32_t version;   /**< Of GGUF; 0 for safetensors. */
     uint32_t alignment; /**< Every tensor's offset is a multiple of it; 1 for safetensors. */
+    /** Stands for the version that was opened. On one machine, files with the same stamp are the same file, unchanged.
+     *  It is "" for a source that is no file. */
+    const char *stamp;
 } hr_file_info;
 
 typedef struct hr_checkpoint_options {
@@ -148,14 +152,32 @@ typedef struct hr_checkpoint_options {
     /** Check the arrays in GGUF's metadata and keep their type and count, but leave their items NULL. A vocabulary
      *  then costs no memory, which suits a caller that only loads tensors. */
     bool skip_arrays;
+    uint32_t reserved; /**< Ignored. */
+    /** Accept a file with bytes that belong to no tensor, with a warning. Such a file is refused by default, as its
+     *  data may have shifted. HR_DEFAULT leaves it to HEADRACE_IGNORE_TRAILING_BYTES. */
+    hr_switch ignore_trailing_bytes;
 } hr_checkpoint_options;
 
 /** Reads and validates every header of a safetensors file, a shard index, a GGUF file with any other parts that it
- *  has, or a model folder. No file stays open.
+ *  has, or a model folder. The checkpoint holds its files open, so loads give this version even after the files
+ *  have been renamed, removed or replaced. A file that is written to in place fails them with HR_BAD_FILE.
  *  Failure: HR_NOT_FOUND, HR_IO_ERROR or HR_BAD_FILE, and the message names the file and the cause. */
 HR_API hr_status hr_checkpoint_open(const char *path, const hr_checkpoint_options *options, hr_checkpoint **out);
 
+/** Opens a checkpoint whose files are `sources`: one safetensors or GGUF file, all the shards of a model without their
+ *  index, or all the parts of a GGUF model in order. A tensor's name may not repeat.
+ *  Ownership: it takes every source, also when it fails, so give each once. They close with the checkpoint. */
+HR_API hr_status hr_checkpoint_open_sources(hr_source *const *sources, size_t count,
+                                            const hr_checkpoint_options *options, hr_checkpoint **out);
+
 HR_API void hr_checkpoint_close(hr_checkpoint *checkpoint);
+
+/** Reads bytes of the version of a file that was opened into host memory, with one plain read on this thread. */
+HR_API hr_status hr_checkpoint_read(const hr_checkpoint *checkpoint, size_t file, uint64_t offset, void *to,
+                                    size_t size);
+
+/** A hint to drop a range of a file from the page cache. The range is cut to the file. */
+HR_API void hr_checkpoint_evict(const hr_checkpoint *checkpoint, size_t file, uint64_t offset, uint64_t size);
 
 /** Tensors are numbered from 0 in the order of their bytes: by file, then by offset. Names are unique. */
 HR_API size_t hr_checkpoint_tensor_count(const hr_checkpoint *checkpoint);

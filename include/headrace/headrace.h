@@ -23,6 +23,7 @@
 #include "headrace/ring.h"
 #include "headrace/save.h"
 #include "headrace/settings.h"
+#include "headrace/source.h"
 #include "headrace/status.h"
 #include "headrace/stream.h"
 

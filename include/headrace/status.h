@@ -46,6 +46,9 @@ typedef enum hr_status {
  *  Thread-safe. Does not block. */
 HR_API const char *hr_last_error(void);
 
+/** The errno behind that message, such as EACCES, or 0 if the system gave none. Thread-safe. Does not block. */
+HR_API int hr_last_errno(void);
+
 /** The constant's name, such as "HR_BAD_FILE". Thread-safe. Does not block. */
 HR_API const char *hr_status_name(hr_status status);
 

@@ -27,6 +27,14 @@ static inline size_t hr_clamp(size_t value, size_t low, size_t high) { return hr
 static inline size_t hr_divide_up(size_t value, size_t unit) { return value / unit + (value % unit != 0); }
 static inline size_t hr_round_down(size_t value, size_t unit) { return value - value % unit; }
 
+/* FNV-1a, to notice that a few bytes have changed. */
+static inline uint64_t hr_fingerprint(const void *data, size_t size) {
+    uint64_t hash = 0xCBF29CE484222325;
+
+    for (size_t i = 0; i < size; i++) hash = (hash ^ ((const unsigned char *)data)[i]) * 0x100000001B3;
+    return hash;
+}
+
 /* The caller knows that the result fits. */
 static inline size_t hr_round_up(size_t value, size_t unit) { return hr_divide_up(value, unit) * unit; }
 

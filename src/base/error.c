@@ -12,6 +12,7 @@ static void format_escaped(hr_message *out, const char *format, va_list argument
     hr_message raw;
 
     if (vsnprintf(raw.text, sizeof raw.text, format, arguments) < 0) raw.text[0] = '\0';
+    if (out->system_code != 0 && !strstr(raw.text, out->text)) out->system_code = 0;
     hr_escape(raw.text, strlen(raw.text), out->text, sizeof out->text);
 }
 
@@ -23,12 +24,19 @@ void hr_message_set(const char *format, ...) {
     va_end(arguments);
 }
 
-void hr_message_save(hr_message *out) { memcpy(out->text, current.text, strlen(current.text) + 1); }
+void hr_message_set_errno(int code) { current.system_code = code; }
 
-void hr_message_restore(const hr_message *message) { memcpy(current.text, message->text, strlen(message->text) + 1); }
+static void copy_message(hr_message *to, const hr_message *from) {
+    memcpy(to->text, from->text, strlen(from->text) + 1);
+    to->system_code = from->system_code;
+}
+
+void hr_message_save(hr_message *out) { copy_message(out, &current); }
+
+void hr_message_restore(const hr_message *message) { copy_message(&current, message); }
 
 void hr_log(const char *format, ...) {
-    hr_message line;
+    hr_message line = {0};
     va_list arguments;
 
     va_start(arguments, format);
@@ -38,6 +46,8 @@ void hr_log(const char *format, ...) {
 }
 
 const char *hr_last_error(void) { return current.text; }
+
+int hr_last_errno(void) { return current.system_code; }
 
 const char *hr_status_name(hr_status status) {
     switch (status) {

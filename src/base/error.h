@@ -23,10 +23,13 @@ enum { HR_MESSAGE_SIZE = 2048 };
 /* A copy of a message, to carry it from a worker to the caller or past a failure that is survived. */
 typedef struct hr_message {
     char text[HR_MESSAGE_SIZE];
+    int system_code; /* for hr_last_errno() */
 } hr_message;
 
 /* Arguments may include hr_last_error(), to add context to the current message. */
 void hr_message_set(const char *format, ...) HR_PRINTF(1, 2);
+/* Gives the current message its errno. A later message that quotes this one keeps it. */
+void hr_message_set_errno(int code);
 void hr_message_save(hr_message *out);
 void hr_message_restore(const hr_message *message);
 

@@ -20,6 +20,10 @@ typedef struct hr_file_identity {
     uint64_t size;
     int64_t modified_seconds;
     int64_t modified_nanoseconds;
+    uint64_t touched; /* the time of the last change of any kind, which no program can set back */
+    uint64_t links;
+    uint64_t mode;
+    uint64_t owners;
 } hr_file_identity;
 
 #ifdef _WIN32
@@ -47,11 +51,14 @@ hr_status hr_file_open(const char *path, int *descriptor, hr_file_identity *iden
 /* Refuses anything but a regular file. */
 hr_status hr_file_identify(int descriptor, const char *path, hr_file_identity *identity);
 
-static inline bool hr_file_unchanged(const hr_file_identity *before, const hr_file_identity *after) {
-    return before->volume == after->volume && before->node == after->node && before->size == after->size &&
-           before->modified_seconds == after->modified_seconds &&
-           before->modified_nanoseconds == after->modified_nanoseconds;
-}
+/* A number that changes when the open file gets another path or loses its own; 0 if the system will not say. */
+uint64_t hr_file_place(int descriptor);
+
+/* Whether its file system may give a file another `node` once nobody has it open, as FUSE does. */
+bool hr_file_may_be_renumbered(int descriptor);
+
+/* How many descriptors the process may have. */
+size_t hr_descriptor_limit(void);
 
 /* Accepts -1. */
 void hr_file_close(int descriptor);

@@ -51,6 +51,8 @@ bool hr_thread_key_set(hr_thread_key key, void *value);
 /* A monotonic clock. */
 uint64_t hr_now_ns(void);
 
+void hr_sleep(unsigned milliseconds);
+
 /* How often the calling thread has slept of its own accord, as it does to wait for storage. */
 uint64_t hr_thread_sleeps(void);
 

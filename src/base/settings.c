@@ -25,7 +25,7 @@ typedef struct setting {
 } setting;
 
 #define NUMBER(name, field, kind, least, most, unit)                                                                   \
-    { "HEADRACE_" #name, #field, offsetof(hr_settings, field), kind, least, most, unit }
+    { "HEADRACE_" #name, "hr_settings." #field, offsetof(hr_settings, field), kind, least, most, unit }
 #define FLAG(name, field) NUMBER(name, field, SWITCH, HR_ON, HR_OFF, 1)
 
 static const setting table[] = {
@@ -57,13 +57,13 @@ static const setting table[] = {
 
 _Static_assert(HR_COUNT(table) == HR_SETTING_COUNT, "HR_SETTING_COUNT is out of step with the table");
 
-static uint64_t get(const hr_settings *settings, const setting *entry) {
+static uint64_t get(const void *settings, const setting *entry) {
     const void *field = (const char *)settings + entry->offset;
 
     return entry->kind == SWITCH ? (uint64_t)((const hr_switch *)field)[0] : *(const uint64_t *)field;
 }
 
-static void set(hr_settings *settings, const setting *entry, uint64_t value) {
+static void set(void *settings, const setting *entry, uint64_t value) {
     void *field = (char *)settings + entry->offset;
 
     if (entry->kind == SWITCH) {
@@ -113,21 +113,19 @@ static hr_status parse(const setting *entry, const char *text, uint64_t *value) 
 }
 
 static hr_status check(const setting *entry, uint64_t value, hr_setting_source source) {
-    const char *prefix = source == HR_FROM_OPTION ? "hr_settings." : "";
     const char *name = source == HR_FROM_OPTION ? entry->field : entry->variable;
     const char *rule = value < entry->least ? "at least" : value > entry->most ? "at most" : "a multiple of";
     uint64_t bound = value < entry->least ? entry->least : value > entry->most ? entry->most : entry->unit;
 
     if (value >= entry->least && value <= entry->most && value % entry->unit == 0) return HR_OK;
-    return hr_fail(HR_INVALID_ARGUMENT, "%s%s is %" PRIu64 ", but must be %s %" PRIu64, prefix, name, value, rule,
-                   bound);
+    return hr_fail(HR_INVALID_ARGUMENT, "%s is %" PRIu64 ", but must be %s %" PRIu64, name, value, rule, bound);
 }
 
 static hr_setting_source source_of(bool has_option, const char *variable) {
     return has_option ? HR_FROM_OPTION : variable && *variable ? HR_FROM_ENVIRONMENT : HR_FROM_DEFAULT;
 }
 
-static hr_status gather_number(hr_settings *settings, const setting *entry, hr_setting_source *source) {
+static hr_status gather_number(void *settings, const setting *entry, hr_setting_source *source) {
     const char *text = hr_variable(entry->variable);
     uint64_t value = get(settings, entry);
 
@@ -139,15 +137,14 @@ static hr_status gather_number(hr_settings *settings, const setting *entry, hr_s
 }
 
 /* The only text is a folder that code is loaded from. */
-static hr_status gather_text(hr_settings *settings, const setting *entry, hr_setting_source *source) {
+static hr_status gather_text(void *settings, const setting *entry, hr_setting_source *source) {
     const char **field = (const char **)((char *)settings + entry->offset);
     const char *text = hr_library_folder_variable(entry->variable);
 
     *source = source_of(*field && **field, text);
     if (*source != HR_FROM_OPTION) *field = text;
     if (!*field || strlen(*field) <= entry->most) return HR_OK;
-    return hr_fail(HR_INVALID_ARGUMENT, "%s%s is longer than %" PRIu64 " bytes",
-                   *source == HR_FROM_OPTION ? "hr_settings." : "",
+    return hr_fail(HR_INVALID_ARGUMENT, "%s is longer than %" PRIu64 " bytes",
                    *source == HR_FROM_OPTION ? entry->field : entry->variable, entry->most);
 }
 
@@ -160,6 +157,14 @@ hr_status hr_settings_gather(const hr_settings *options, hr_settings *out, hr_se
         HR_TRY((entry->kind == TEXT ? gather_text : gather_number)(out, entry, &list[i].source));
     }
     return HR_OK;
+}
+
+hr_status hr_switch_gather(const char *variable, const char *field, hr_switch *value) {
+    const setting entry = {
+        .variable = variable, .field = field, .kind = SWITCH, .least = HR_ON, .most = HR_OFF, .unit = 1};
+    hr_setting_source source;
+
+    return gather_number(value, &entry, &source);
 }
 
 void hr_settings_list(const hr_settings *settings, hr_setting_info list[HR_SETTING_COUNT]) {

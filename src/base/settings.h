@@ -10,6 +10,9 @@ enum { HR_SETTING_COUNT = 24, HR_CHUNK_UNIT = 64 * 1024, HR_MOST_THREADS = 64, H
  * Text is borrowed, and fits HR_SETTING_TEXT_SIZE. Fills all of `list` but the values. */
 hr_status hr_settings_gather(const hr_settings *options, hr_settings *out, hr_setting_info list[HR_SETTING_COUNT]);
 
+/* For a switch that belongs to no device: `*value` is an option, named `field`, and HR_DEFAULT yields to `variable`. */
+hr_status hr_switch_gather(const char *variable, const char *field, hr_switch *value);
+
 /* Fills the values of `list` from settings whose defaults have been filled in. Text is borrowed. */
 void hr_settings_list(const hr_settings *settings, hr_setting_info list[HR_SETTING_COUNT]);
 

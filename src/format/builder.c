@@ -1,10 +1,12 @@
 /* Filling a catalogue, within the limits. */
 #include "format/builder.h"
 
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/text.h"
 #include "format/bounds.h"
 
 _Static_assert(offsetof(hr_tensor_info, name) == 0, "hr_names needs the name first");
@@ -28,26 +30,26 @@ hr_status hr_catalogue_create(const char *path, hr_checkpoint **out) {
     return HR_OK;
 }
 
-hr_status hr_catalogue_add_file(hr_checkpoint *checkpoint, const hr_source *source) {
-    char *absolute;
+hr_status hr_catalogue_add_file(hr_checkpoint *checkpoint, hr_header *header, hr_format format) {
+    hr_catalogue_file *file = hr_list_push(&checkpoint->files, sizeof *file);
 
-    HR_TRY(hr_path_absolute(source->path, &absolute));
-    hr_text path = hr_text_of(absolute);
-    bool kept = hr_arena_keep(&checkpoint->arena, &path);
-    free(absolute);
-
-    hr_catalogue_file *file = kept ? hr_list_push(&checkpoint->files, sizeof *file) : NULL;
     if (!file) return fail_memory();
-    *file = (hr_catalogue_file){
-        .info = {.path = path.data, .size = source->identity.size, .format = HR_FORMAT_SAFETENSORS, .alignment = 1},
-        .identity = source->identity};
+    if (checkpoint->files.count == 1) checkpoint->earlier_warnings = checkpoint->warnings.count;
+    file->source = hr_header_take_source(header);
+    file->info = (hr_file_info){.path = file->source->address,
+                                .size = header->size,
+                                .format = format,
+                                .alignment = 1,
+                                .stamp = file->source->version};
     return HR_OK;
 }
 
 void hr_catalogue_forget_files(hr_checkpoint *checkpoint) {
+    for (size_t i = 0; i < checkpoint->files.count; i++) hr_source_close(hr_checkpoint_source(checkpoint, i));
     hr_names_free(&checkpoint->names);
     checkpoint->files.count = 0;
     checkpoint->tensors.count = 0;
+    checkpoint->warnings.count = checkpoint->earlier_warnings;
     checkpoint->tensors_read = 0;
     checkpoint->metadata_read = 0;
 }
@@ -132,6 +134,15 @@ hr_status hr_catalogue_name_tensors(hr_checkpoint *checkpoint, size_t first) {
     return hr_names_build(&checkpoint->names, &checkpoint->tensors, sizeof(hr_tensor_info), first);
 }
 
+hr_status hr_catalogue_name_uniquely(hr_checkpoint *checkpoint, size_t first, const char *path) {
+    HR_TRY(hr_catalogue_name_tensors(checkpoint, first));
+
+    hr_text repeated = checkpoint->names.repeated;
+    if (!repeated.data) return HR_OK;
+    return hr_fail(HR_BAD_FILE, "%s: the model has two tensors named '%s'", path,
+                   hr_shorten(repeated.data, repeated.size).text);
+}
+
 static int compare_ranges(const hr_tensor_info *a, const hr_tensor_info *b) {
     if (a->offset != b->offset) return a->offset < b->offset ? -1 : 1;
     return (a->size > b->size) - (a->size < b->size);
@@ -153,6 +164,19 @@ hr_status hr_catalogue_sort_tensors(hr_checkpoint *checkpoint, size_t first) {
         }
     }
     return HR_OK;
+}
+
+hr_status hr_catalogue_check_surplus(hr_checkpoint *checkpoint, const char *path, uint64_t surplus) {
+    if (surplus == 0) return HR_OK;
+    if (checkpoint->ignore_trailing_bytes) {
+        return hr_catalogue_warn(checkpoint, "%s: %" PRIu64 " bytes that belong to no tensor are ignored", path,
+                                 surplus);
+    }
+    return hr_fail(
+        HR_BAD_FILE,
+        "%s: it has %" PRIu64 " bytes that belong to no tensor, so its data may have shifted, as after a "
+        "restarted download; get it again, or set HEADRACE_IGNORE_TRAILING_BYTES=1 if you know that it is sound",
+        path, surplus);
 }
 
 hr_status hr_catalogue_warn(hr_checkpoint *checkpoint, const char *format, ...) {

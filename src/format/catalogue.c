@@ -1,14 +1,16 @@
 /* The questions that an open checkpoint answers. */
 #include "format/catalogue.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/checked.h"
 #include "base/text.h"
 #include "format/builder.h"
 
 void hr_checkpoint_close(hr_checkpoint *checkpoint) {
     if (!checkpoint) return;
-    hr_names_free(&checkpoint->names);
+    hr_catalogue_forget_files(checkpoint);
     hr_list_free(&checkpoint->warnings);
     hr_list_free(&checkpoint->tensors);
     hr_list_free(&checkpoint->files);
@@ -50,6 +52,37 @@ const char *hr_checkpoint_warning(const hr_checkpoint *checkpoint, size_t index)
 
 const char *hr_checkpoint_path(const hr_checkpoint *checkpoint) { return checkpoint->path; }
 
-const hr_file_identity *hr_checkpoint_identity(const hr_checkpoint *checkpoint, size_t file) {
-    return &((const hr_catalogue_file *)checkpoint->files.items)[file].identity;
+hr_source *hr_checkpoint_source(const hr_checkpoint *checkpoint, size_t file) {
+    return ((const hr_catalogue_file *)checkpoint->files.items)[file].source;
+}
+
+static hr_status check_range(const hr_checkpoint *checkpoint, size_t file, uint64_t offset, uint64_t size) {
+    const hr_file_info *info = hr_checkpoint_file(checkpoint, file);
+
+    if (!checkpoint) return hr_fail_null("checkpoint");
+    if (!info) return hr_fail(HR_INVALID_ARGUMENT, "%s has no file number %zu", checkpoint->path, file);
+    if (hr_fits(offset, size, info->size)) return HR_OK;
+    return hr_fail(HR_INVALID_ARGUMENT,
+                   "%s: %" PRIu64 " bytes from offset %" PRIu64 " leave the file, which has %" PRIu64, info->path, size,
+                   offset, info->size);
+}
+
+hr_status hr_checkpoint_read(const hr_checkpoint *checkpoint, size_t file, uint64_t offset, void *to, size_t size) {
+    hr_reader reader;
+
+    HR_TRY(check_range(checkpoint, file, offset, size));
+    if (!to && size > 0) return hr_fail_null("to");
+    HR_TRY(hr_reader_open(hr_checkpoint_source(checkpoint, file), false, &reader));
+
+    hr_status status = hr_reader_read(&reader, offset, to, size);
+    if (status == HR_OK) status = hr_reader_check(&reader);
+    hr_reader_close(&reader);
+    return status;
+}
+
+void hr_checkpoint_evict(const hr_checkpoint *checkpoint, size_t file, uint64_t offset, uint64_t size) {
+    const hr_file_info *info = hr_checkpoint_file(checkpoint, file);
+
+    if (!info || offset >= info->size || size == 0) return;
+    hr_source_evict(hr_checkpoint_source(checkpoint, file), offset, hr_min(size, info->size - offset));
 }

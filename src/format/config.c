@@ -4,12 +4,12 @@
 
 static const char weights_key[] = "transformers_weights";
 
-static hr_status read_weights(hr_source *source, hr_checkpoint *checkpoint, hr_text *name) {
+static hr_status read_weights(hr_header *header, hr_checkpoint *checkpoint, hr_text *name) {
     hr_json json;
     hr_text key;
 
-    HR_TRY(hr_source_read_document(source, &json));
-    bool mentions_weights = memmem(source->text, source->identity.size, weights_key, strlen(weights_key)) != NULL;
+    HR_TRY(hr_header_read_document(header, &json));
+    bool mentions_weights = memmem(header->text, header->size, weights_key, strlen(weights_key)) != NULL;
 
     hr_json_enter_object(&json);
     while (hr_json_next_key(&json, &key)) {
@@ -25,26 +25,26 @@ static hr_status read_weights(hr_source *source, hr_checkpoint *checkpoint, hr_t
 
     /* Damage stops the opening only where it could have us take the wrong file. */
     if (mentions_weights || name->data) {
-        return hr_fail(HR_BAD_FILE, "%s: it has %s but is invalid at byte %zu: %s", source->path, weights_key,
+        return hr_fail(HR_BAD_FILE, "%s: it has %s but is invalid at byte %zu: %s", header->path, weights_key,
                        json.fault_offset, json.fault);
     }
-    return hr_catalogue_warn(checkpoint, "%s is ignored, as it is invalid at byte %zu: %s", source->path,
+    return hr_catalogue_warn(checkpoint, "%s is ignored, as it is invalid at byte %zu: %s", header->path,
                              json.fault_offset, json.fault);
 }
 
 hr_status hr_config_weights(const char *path, hr_checkpoint *checkpoint, hr_arena *arena, const char **name) {
     hr_text weights = {0};
     hr_path_kind kind;
-    hr_source source;
+    hr_header header;
 
     *name = NULL;
     HR_TRY(hr_path_examine(path, &kind));
     if (kind != HR_PATH_FILE && kind != HR_PATH_BROKEN_LINK) return HR_OK;
 
-    hr_status status = hr_source_open(path, &source);
-    if (status == HR_OK) status = read_weights(&source, checkpoint, &weights);
+    hr_status status = hr_header_open(path, &header);
+    if (status == HR_OK) status = read_weights(&header, checkpoint, &weights);
     if (status == HR_OK && weights.data) status = hr_path_confine(arena, path, &weights);
     if (status == HR_OK) *name = weights.data;
-    hr_source_close(&source);
+    hr_header_close(&header);
     return status;
 }

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 #include "base/checked.h"
-#include "format/gguf.h"
+#include "format/gguf/gguf.h"
 #include "format/path.h"
 
 enum { LONGEST_NAME = 1024 }; /* file systems stop at 255 characters */

@@ -34,15 +34,15 @@ static hr_status find_only_snapshot(hr_arena *arena, const char *snapshots, hr_t
 }
 
 static hr_status read_ref(hr_arena *arena, const char *path, hr_text *name) {
-    hr_source source;
-    hr_status status = hr_source_open(path, &source);
+    hr_header header;
+    hr_status status = hr_header_open(path, &header);
 
     if (status == HR_OK) {
-        source.head[strcspn(source.head, " \r\n")] = '\0';
-        *name = hr_text_of(source.head);
+        header.head[strcspn(header.head, " \r\n")] = '\0';
+        *name = hr_text_of(header.head);
         status = hr_path_confine(arena, path, name);
     }
-    hr_source_close(&source);
+    hr_header_close(&header);
     return status;
 }
 

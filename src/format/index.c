@@ -52,52 +52,51 @@ static hr_status read_map(const char *path, hr_json *json, entry_keeper *keep, h
     return HR_OK;
 }
 
-static hr_status fail_in_json(const hr_source *source, const hr_json *json) {
-    return hr_fail(HR_BAD_FILE, "%s: the index is %s at byte %zu: %s", source->path,
-                   json->fault_offset == source->identity.size ? "truncated" : "invalid", json->fault_offset,
-                   json->fault);
+static hr_status fail_in_json(const hr_header *header, const hr_json *json) {
+    return hr_fail(HR_BAD_FILE, "%s: the index is %s at byte %zu: %s", header->path,
+                   json->fault_offset == header->size ? "truncated" : "invalid", json->fault_offset, json->fault);
 }
 
-static hr_status read_placements(hr_source *source, hr_list *placements) {
+static hr_status read_placements(hr_header *header, hr_list *placements) {
     bool has_map = false;
     size_t count = 0;
     hr_json json;
     hr_text key;
 
-    HR_TRY(hr_source_read_document(source, &json));
+    HR_TRY(hr_header_read_document(header, &json));
     hr_json_enter_object(&json);
     while (hr_json_next_key(&json, &key)) {
         if (hr_text_is(key, map_key)) {
             has_map = true;
-            HR_TRY(read_map(source->path, &json, keep_placement, placements, &count));
+            HR_TRY(read_map(header->path, &json, keep_placement, placements, &count));
         } else {
             hr_json_skip(&json);
         }
     }
-    if (!hr_json_finish(&json)) return fail_in_json(source, &json);
+    if (!hr_json_finish(&json)) return fail_in_json(header, &json);
     if (!has_map) {
         return hr_fail(HR_BAD_FILE,
                        "%s: it is JSON with no weight_map, so neither a shard index nor a safetensors file",
-                       source->path);
+                       header->path);
     }
-    return placements->count > 0 ? HR_OK : hr_fail(HR_BAD_FILE, "%s: the index lists no tensors", source->path);
+    return placements->count > 0 ? HR_OK : hr_fail(HR_BAD_FILE, "%s: the index lists no tensors", header->path);
 }
 
 /* Looks for a limit that is passed, or a map that is cut off. It does not check all that it passes, so it leaves other
  * faults to the reading, which names the first. */
-static hr_status survey(hr_source *source) {
+static hr_status survey(hr_header *header) {
     hr_list files = {0};
     hr_status status = HR_OK;
     size_t count = 0;
     hr_json json;
 
-    HR_TRY(hr_source_read_document(source, &json));
+    HR_TRY(hr_header_read_document(header, &json));
     hr_json_enter_object(&json);
     while (status == HR_OK && hr_json_seek_key(&json, map_key)) {
-        status = read_map(source->path, &json, keep_file, &files, &count);
+        status = read_map(header->path, &json, keep_file, &files, &count);
     }
-    bool refused = json.fault == hr_json_too_deep || (json.fault && json.fault_offset == source->identity.size);
-    if (status == HR_OK) status = refused ? fail_in_json(source, &json) : count_shards(source->path, &files);
+    bool refused = json.fault == hr_json_too_deep || (json.fault && json.fault_offset == header->size);
+    if (status == HR_OK) status = refused ? fail_in_json(header, &json) : count_shards(header->path, &files);
     hr_list_free(&files);
     return status;
 }
@@ -138,12 +137,12 @@ static hr_status place_tensors(hr_index *index, const hr_names *shard_names) {
     return HR_OK;
 }
 
-hr_status hr_index_read(hr_source *source, hr_index *index) {
+hr_status hr_index_read(hr_header *header, hr_index *index) {
     hr_names shard_names = {0};
 
-    *index = (hr_index){.path = source->path};
-    if (source->identity.size > HR_SURVEY_SIZE) HR_TRY(survey(source));
-    HR_TRY(read_placements(source, &index->placements));
+    *index = (hr_index){.path = header->path};
+    if (header->size > HR_SURVEY_SIZE) HR_TRY(survey(header));
+    HR_TRY(read_placements(header, &index->placements));
     /* Repeats go first, as a file that only a replaced entry names is no shard. */
     HR_TRY(hr_names_build(&index->names, &index->placements, sizeof(hr_placement), 0));
 

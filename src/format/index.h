@@ -20,8 +20,8 @@ typedef struct hr_index {
     hr_list shards;     /* of hr_text: each file once, relative to the index's folder, sorted */
 } hr_index;
 
-/* The source may close afterwards. Free `index` whatever this returns. */
-hr_status hr_index_read(hr_source *source, hr_index *index);
+/* The header may close afterwards. Free `index` whatever this returns. */
+hr_status hr_index_read(hr_header *header, hr_index *index);
 void hr_index_free(hr_index *index);
 
 /* Adds every shard to an empty catalogue, with each tensor taken from where the index places it. */

@@ -1,43 +1,45 @@
 /* From a path to a catalogue: a folder leads to one file, and that file's contents say how to read it. */
+#include "base/settings.h"
 #include "base/sized.h"
+#include "format/bounds.h"
 #include "format/folder.h"
-#include "format/gguf.h"
+#include "format/format.h"
 #include "format/index.h"
-#include "format/safetensors.h"
 
 enum { MOST_ATTEMPTS = 8 };
 
 /* A save replaces the index before it touches a shard that the index names. So if the index is still in place after
- * the last shard has been read, all of them are of its version. Closes the source before the shards are opened. */
-static hr_status read_index(hr_checkpoint *checkpoint, hr_source *source) {
-    hr_file_identity identity = source->identity;
-    const char *path = source->path;
+ * the last shard has been read, all of them are of its version. Closes the header before the shards are opened. */
+static hr_status read_index(hr_checkpoint *checkpoint, hr_header *header) {
+    hr_source *source = hr_header_take_source(header);
     hr_message message;
     hr_index index = {0};
-    hr_status status = hr_index_read(source, &index);
+    hr_status status = hr_index_read(header, &index);
 
-    hr_source_close(source);
+    hr_header_close(header);
     if (status == HR_OK) status = hr_index_read_shards(&index, checkpoint);
     hr_index_free(&index);
-    if (status != HR_OK && status != HR_NOT_FOUND && status != HR_BAD_FILE) return status;
-    hr_message_save(&message);
-    HR_TRY(hr_source_is_replaced(path, &identity, &checkpoint->overtaken));
-    hr_message_restore(&message);
+    if (status == HR_OK || status == HR_NOT_FOUND || status == HR_BAD_FILE) {
+        hr_message_save(&message);
+        hr_status looked = hr_source_is_replaced(source, &checkpoint->overtaken);
+        if (looked == HR_OK) {
+            hr_message_restore(&message);
+        } else {
+            status = looked;
+        }
+    }
+    hr_source_close(source);
     return status;
 }
 
-static hr_status read_source(hr_checkpoint *checkpoint, hr_source *source, bool any_kind) {
-    if (any_kind && hr_source_is_gguf(source)) return hr_gguf_read(checkpoint, source);
-    if (any_kind && hr_source_is_json(source)) return read_index(checkpoint, source);
-    return hr_safetensors_read(checkpoint, source);
-}
+static hr_status read_file(hr_checkpoint *checkpoint, const char *path, bool may_be_index) {
+    hr_header header;
+    hr_status status = hr_header_open(path, &header);
 
-static hr_status read_file(hr_checkpoint *checkpoint, const char *path, bool any_kind) {
-    hr_source source;
-    hr_status status = hr_source_open(path, &source);
-
-    if (status == HR_OK) status = read_source(checkpoint, &source, any_kind);
-    hr_source_close(&source);
+    if (status == HR_OK) {
+        status = (may_be_index && hr_header_is_json(&header) ? read_index : hr_format_read_model)(checkpoint, &header);
+    }
+    hr_header_close(&header);
     return status;
 }
 
@@ -59,6 +61,20 @@ static hr_status read_folder(hr_checkpoint *checkpoint, const char *path) {
     return status;
 }
 
+static hr_status read_options(const hr_checkpoint_options *options, hr_checkpoint_options *out) {
+    HR_TRY(hr_sized_read(options, "hr_checkpoint_options", out, sizeof *out));
+    return hr_switch_gather("HEADRACE_IGNORE_TRAILING_BYTES", "hr_checkpoint_options.ignore_trailing_bytes",
+                            &out->ignore_trailing_bytes);
+}
+
+static hr_status create(const char *path, const hr_checkpoint_options *options, hr_checkpoint **out) {
+    HR_TRY(hr_catalogue_create(path, out));
+    (*out)->format = options->single_file ? &hr_safetensors_format : NULL;
+    (*out)->skip_arrays = options->skip_arrays;
+    (*out)->ignore_trailing_bytes = options->ignore_trailing_bytes == HR_ON;
+    return HR_OK;
+}
+
 hr_status hr_checkpoint_open(const char *path, const hr_checkpoint_options *options, hr_checkpoint **out) {
     hr_checkpoint_options chosen;
     hr_checkpoint *checkpoint;
@@ -66,12 +82,11 @@ hr_status hr_checkpoint_open(const char *path, const hr_checkpoint_options *opti
 
     if (out) *out = NULL;
     if (!path || !out) return hr_fail_null(!path ? "path" : "out");
-    HR_TRY(hr_sized_read(options, "hr_checkpoint_options", &chosen, sizeof chosen));
+    HR_TRY(read_options(options, &chosen));
     if (path[0] == '\0') return hr_fail(HR_NOT_FOUND, "the path of the checkpoint is empty");
     HR_TRY(hr_path_examine(path, &kind));
     for (int attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
-        HR_TRY(hr_catalogue_create(path, &checkpoint));
-        checkpoint->skip_arrays = chosen.skip_arrays;
+        HR_TRY(create(path, &chosen, &checkpoint));
 
         hr_status status = kind == HR_PATH_FOLDER && !chosen.single_file
                                ? read_folder(checkpoint, path)
@@ -86,4 +101,41 @@ hr_status hr_checkpoint_open(const char *path, const hr_checkpoint_options *opti
     }
     return hr_fail(HR_BAD_FILE, "%s: it was replaced each of the %d times that it was being read; open it again", path,
                    MOST_ATTEMPTS);
+}
+
+static hr_status check_sources(hr_source *const *sources, size_t count) {
+    if (!sources) return hr_fail_null("sources");
+    if (count == 0 || count > HR_MAX_SHARDS) {
+        return hr_fail(HR_INVALID_ARGUMENT, "count is %zu, but must be from 1 to %d", count, HR_MAX_SHARDS);
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (!sources[i]) return hr_fail(HR_INVALID_ARGUMENT, "sources[%zu] is NULL", i);
+    }
+    return HR_OK;
+}
+
+static hr_status read_source(hr_checkpoint *checkpoint, hr_source *source) {
+    hr_header header;
+    hr_status status = hr_header_begin(source, &header);
+
+    if (status == HR_OK) status = hr_format_read_file(checkpoint, &header);
+    hr_header_close(&header);
+    return status;
+}
+
+hr_status hr_checkpoint_open_sources(hr_source *const *sources, size_t count, const hr_checkpoint_options *options,
+                                     hr_checkpoint **out) {
+    hr_checkpoint_options chosen;
+    hr_checkpoint *checkpoint = NULL;
+    hr_status status = out ? check_sources(sources, count) : hr_fail_null("out");
+    size_t taken = 0;
+
+    if (status == HR_OK) status = read_options(options, &chosen);
+    if (status == HR_OK) status = create(sources[0]->name, &chosen, &checkpoint);
+    while (status == HR_OK && taken < count) status = read_source(checkpoint, sources[taken++]);
+    if (status == HR_OK) status = hr_format_join(checkpoint);
+    while (sources && taken < count) hr_source_close(sources[taken++]);
+    if (status != HR_OK) hr_checkpoint_close(checkpoint);
+    if (out) *out = status == HR_OK ? checkpoint : NULL;
+    return status;
 }

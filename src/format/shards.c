@@ -1,8 +1,8 @@
 /* Joins the shards of an index into one catalogue. The index decides which copy of a tensor counts. */
 #include "base/text.h"
+#include "format/format.h"
 #include "format/index.h"
 #include "format/path.h"
-#include "format/safetensors.h"
 
 /* Oddities of one kind get one warning, however many there are. */
 typedef struct oddity {
@@ -27,12 +27,12 @@ static hr_status warn(const hr_index *index, hr_checkpoint *checkpoint, const od
 static hr_status read_shard(hr_index *index, size_t shard, hr_checkpoint *checkpoint) {
     const char *path;
     hr_path_kind kind;
-    hr_source source;
+    hr_header header;
 
     HR_TRY(hr_path_join(&index->arena, hr_path_folder(index->path), shard_name(index, shard).data, &path));
-    hr_status status = hr_source_open(path, &source);
-    if (status == HR_OK) status = hr_safetensors_read(checkpoint, &source);
-    hr_source_close(&source);
+    hr_status status = hr_header_open(path, &header);
+    if (status == HR_OK) status = hr_format_read_file(checkpoint, &header);
+    hr_header_close(&header);
     if (status == HR_NOT_FOUND && hr_path_examine(path, &kind) == HR_OK && kind == HR_PATH_ABSENT) {
         return hr_fail(status, "%s: its shard %s is missing, so the download is incomplete", index->path,
                        shorten(shard_name(index, shard)).text);

@@ -82,7 +82,7 @@ static hr_status read_cached(chunk_move *move) {
         parts[count++] = (hr_io_part){.iov_base = move->in_slot ? next->host : next->device, .iov_len = next->size};
         at = next->offset + next->size;
     }
-    return hr_file_read_parts(move->source->cached, move->source->path, move->chunk->begin, parts, count);
+    return hr_reader_read_parts(&move->source->reader, move->chunk->begin, parts, count);
 }
 
 static bool read_direct(chunk_move *move) {
@@ -90,8 +90,8 @@ static bool read_direct(chunk_move *move) {
     size_t needed = move->chunk->end - first;
     size_t size = hr_round_up(needed, HR_DIRECT_ALIGNMENT);
 
-    if (move->source->direct < 0 || !move->slot) return false;
-    if (!hr_file_read_direct(move->source->direct, first, move->slot, size, needed)) return false;
+    if (!move->slot) return false;
+    if (!hr_reader_read_direct(&move->source->reader, first, move->slot, size, needed)) return false;
     for (size_t i = 0; i < move->count; i++) move->pieces[i].host = move->slot + (move->pieces[i].offset - first);
     move->in_slot = true;
     return true;
@@ -102,12 +102,13 @@ static hr_status read_chunk(chunk_move *move) {
     uint64_t begin = move->chunk->begin;
     size_t size = move->chunk->end - begin;
 
-    if (source->cold && size >= HR_HUGE_PAGE / 2) hr_file_prefetch(source->cached, begin, size);
-    if (!source->spares_cache || hr_file_residence(source->cached, begin, size) == HR_CACHED) return read_cached(move);
+    if (source->cold && size >= HR_HUGE_PAGE / 2) hr_reader_prefetch(&source->reader, begin, size);
+    if (!source->reader.spares_cache || hr_reader_residence(&source->reader, begin, size) == HR_CACHED)
+        return read_cached(move);
 
     if (!read_direct(move)) HR_TRY(read_cached(move));
     /* After a direct read too, as looking for the chunk in the cache can bring a page in. */
-    hr_file_evict(source->cached, begin, size);
+    hr_reader_evict(&source->reader, begin, size);
     move->loader->past_cache += move->bytes;
     return HR_OK;
 }
@@ -125,7 +126,7 @@ static hr_status gather_chunk(chunk_move *move, const hr_item *item, hr_lane *la
                         .out = only->host};
     HR_TRY(hr_lane_scratch(lane, &gather.scratch));
     HR_TRY(hr_gather_run(&gather, &move->resident));
-    if (move->source->spares_cache && !move->resident) move->loader->past_cache += move->bytes;
+    if (move->source->reader.spares_cache && !move->resident) move->loader->past_cache += move->bytes;
     return HR_OK;
 }
 
@@ -163,5 +164,5 @@ hr_status hr_loader_move_chunk(void *loader, size_t chunk, hr_lane *lane, char *
     HR_TRY(hr_load_source_end_chunk(source));
 
     hr_status status = move.in_slot ? send_chunk(&move, lane) : HR_OK;
-    return status == HR_OK ? HR_OK : hr_fail(status, "%s: %s", source->path, hr_last_error());
+    return status == HR_OK ? HR_OK : hr_fail(status, "%s: %s", source->source->address, hr_last_error());
 }

@@ -78,7 +78,7 @@ static hr_status read_run(reader *self, char *to, size_t *size) {
     uint64_t offset = self->at.offset;
 
     *size = advance(&self->at, *size);
-    return hr_file_read(self->source->cached, self->source->path, offset, to, *size);
+    return hr_reader_read(&self->source->reader, offset, to, *size);
 }
 
 static hr_status read_window(reader *self, char *to, size_t *size) {
@@ -97,7 +97,7 @@ static hr_status read_window(reader *self, char *to, size_t *size) {
     }
     if (taken <= self->at.left) return read_run(self, to, size);
 
-    HR_TRY(hr_file_read(self->source->cached, self->source->path, first, self->window, end - first));
+    HR_TRY(hr_reader_read(&self->source->reader, first, self->window, end - first));
     for (*size = 0; *size < taken;) {
         const char *from = self->window + (self->at.offset - first);
         size_t part = advance(&self->at, taken - *size);
@@ -161,10 +161,10 @@ static uint64_t inner_gap(const hr_pattern *pattern) {
 static bool should_map(const reader *self, hr_gather_method method, bool resident, uint64_t extent) {
     uint64_t gap = inner_gap(self->at.pattern);
 
-    if (gap == 0 || self->source->storage == HR_STORAGE_OTHER) return false;
+    if (gap == 0 || self->source->source->traits.storage == HR_STORAGE_OTHER) return false;
     if (method != HR_GATHER_BEST) return method == HR_GATHER_MAPPED;
-    return resident && self->source->storage == HR_STORAGE_DISK && extent >= WINDOW && gap >= LEAST_MAPPED_GAP &&
-           gap <= MOST_MAPPED_GAP;
+    return resident && self->source->source->traits.storage == HR_STORAGE_DISK && extent >= WINDOW &&
+           gap >= LEAST_MAPPED_GAP && gap <= MOST_MAPPED_GAP;
 }
 
 static uint64_t widest_gap(hr_gather_method method, bool resident) {
@@ -193,11 +193,11 @@ uint64_t hr_gather_footprint(const hr_pattern *pattern) {
 static bool is_resident(const hr_gather *gather, uint64_t first, uint64_t end) {
     const hr_load_source *source = gather->source;
 
-    if (source->storage == HR_STORAGE_MEMORY) return true;
+    if (source->source->traits.storage == HR_STORAGE_MEMORY) return true;
     /* Asking takes microseconds, so a plain cast does it only where the answer matters. */
-    if (gather->item->pattern->rank == 0 && !source->spares_cache) return false;
-    if (gather->expects_resident) return hr_file_has_cached(source->cached, end - 1);
-    return hr_file_residence(source->cached, first, end - first) == HR_CACHED;
+    if (gather->item->pattern->rank == 0 && !source->reader.spares_cache) return false;
+    if (gather->expects_resident) return hr_reader_has_cached(&source->reader, end - 1);
+    return hr_reader_residence(&source->reader, first, end - first) == HR_CACHED;
 }
 
 hr_status hr_gather_run(const hr_gather *gather, bool *resident) {
@@ -218,13 +218,13 @@ hr_status hr_gather_run(const hr_gather *gather, bool *resident) {
     /* Over more than this, most of the range may be gaps that no read would touch. */
     bool dense = end - first <= 16 * size;
     if (source->cold && !*resident && dense && end - first >= HR_HUGE_PAGE / 2) {
-        hr_file_prefetch(source->cached, first, end - first);
+        hr_reader_prefetch(&source->reader, first, end - first);
     }
     self.widest_gap = widest_gap(method, *resident);
     if (should_map(&self, method, *resident, end - first))
-        self.mapping = hr_load_source_map(source, first, end - first);
+        self.mapping = hr_reader_map(&source->reader, first, end - first);
 
     hr_status status = casts ? read_and_cast(&self, gather) : read_packed(&self, gather->out, size);
-    if (source->spares_cache && !*resident) hr_file_evict(source->cached, first, end - first);
+    if (source->reader.spares_cache && !*resident) hr_reader_evict(&source->reader, first, end - first);
     return status;
 }

@@ -144,8 +144,8 @@ static bool looks_resident(hr_loader *loader) {
 
         if (i > 0 && at - passed < item->size) continue;
         while (at - passed >= item->size) passed += item++->size;
-        if (!hr_load_source_is_resident(&loader->sources[item->source], item->offset,
-                                        item->pattern ? item->pattern->run : item->size)) {
+        if (!hr_source_is_resident(loader->sources[item->source].source, item->offset,
+                                   item->pattern ? item->pattern->run : item->size)) {
             return false;
         }
     }
@@ -194,7 +194,7 @@ static hr_status plan(hr_loader *loader, bool *may_read_direct) {
     loader->spare_cache = !hr_policy_keeps_cache(policy, footprint, available_ram);
     *may_read_direct = loader->spare_cache;
     for (size_t i = 0; i < loader->source_count; i++) {
-        if (loader->sources[i].borrowed >= 0 && hr_file_is_direct(loader->sources[i].borrowed)) *may_read_direct = true;
+        if (loader->sources[i].source->traits.only_direct) *may_read_direct = true;
     }
 
     loader->resident = !*may_read_direct && loader->total > policy->chunk_size && looks_resident(loader);

@@ -23,13 +23,16 @@ static int by_source_and_offset(const void *left, const void *right) {
 
 static hr_status add_range(hr_loader *loader, const hr_range *range, size_t number, bool new_source) {
     if (new_source) {
-        hr_load_source_init(&loader->sources[loader->source_count++], range->path, range->descriptor);
-        HR_TRY(hr_load_source_identify(&loader->sources[loader->source_count - 1]));
+        hr_source *opened;
+
+        HR_TRY(range->path ? hr_source_from_file(range->path, &opened)
+                           : hr_source_from_descriptor(range->descriptor, &opened));
+        hr_load_source_init(&loader->sources[loader->source_count++], opened, true);
     }
-    const hr_load_source *source = &loader->sources[loader->source_count - 1];
-    if (!hr_fits(range->offset, range->size, source->identity.size)) {
+    const hr_source *source = loader->sources[loader->source_count - 1].source;
+    if (!hr_fits(range->offset, range->size, source->size)) {
         return hr_fail(HR_BAD_FILE, "%s: %" PRIu64 " bytes from offset %" PRIu64 " leave the file, which has %" PRIu64,
-                       source->path, range->size, range->offset, source->identity.size);
+                       source->name, range->size, range->offset, source->size);
     }
     hr_item *item = &loader->items[loader->item_count++];
     *item =

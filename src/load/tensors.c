@@ -136,8 +136,7 @@ static hr_status begin(hr_loader *loader, const hr_checkpoint *checkpoint, hr_de
     if (loader->options.tensors) count = hr_min(count, loader->options.tensor_count);
     HR_TRY(hr_loader_reserve(loader, hr_checkpoint_file_count(checkpoint), count));
     for (size_t i = 0; i < hr_checkpoint_file_count(checkpoint); i++) {
-        hr_load_source_init(&loader->sources[loader->source_count++], hr_checkpoint_file(checkpoint, i)->path, -1);
-        loader->sources[i].identity = *hr_checkpoint_identity(checkpoint, i);
+        hr_load_source_init(&loader->sources[loader->source_count++], hr_checkpoint_source(checkpoint, i), false);
     }
 
     wish_list list;
@@ -149,12 +148,7 @@ static hr_status begin(hr_loader *loader, const hr_checkpoint *checkpoint, hr_de
 
 static void evict_sources(const hr_loader *loader) {
     for (size_t i = 0; i < loader->source_count; i++) {
-        hr_file_identity identity;
-        int descriptor = -1;
-
-        if (hr_file_open(loader->sources[i].path, &descriptor, &identity) != HR_OK) continue;
-        hr_file_evict(descriptor, 0, identity.size);
-        hr_file_close(descriptor);
+        hr_source_evict(loader->sources[i].source, 0, loader->sources[i].source->size);
     }
 }
 

@@ -25,12 +25,12 @@ typedef struct change {
 static hr_status read_old_index(change *self) {
     hr_path path = hr_output_route(&self->set->folder, self->set->index.text);
     hr_message message;
-    hr_source source;
+    hr_header source;
 
     hr_message_save(&message);
-    hr_status status = hr_source_open(path.text, &source);
+    hr_status status = hr_header_open(path.text, &source);
     if (status == HR_OK) status = hr_index_read(&source, &self->old);
-    hr_source_close(&source);
+    hr_header_close(&source);
     self->old.path = NULL;
     if (status == HR_OUT_OF_MEMORY) return status;
     if (status == HR_IO_ERROR && !hr_output_is_barred(&self->set->folder, self->set->index.text)) {

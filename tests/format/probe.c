@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "format/header.h"
 #include "format/names.h"
-#include "format/source.h"
 
 static void print_text(hr_text text) {
     putchar('"');
@@ -63,22 +63,22 @@ static void print_value(hr_json *json) { // NOLINT(misc-no-recursion): HR_JSON_M
     }
 }
 
-static hr_json begin(const char *path, hr_json_dialect dialect, hr_source *source) {
+static hr_json begin(const char *path, hr_json_dialect dialect, hr_header *source) {
     hr_json json;
 
-    if (hr_source_open(path, source) != HR_OK) abort();
-    if (hr_source_read_json(source, 0, source->identity.size, dialect, &json) != HR_OK) abort();
+    if (hr_header_open(path, source) != HR_OK) abort();
+    if (hr_header_read_json(source, 0, source->size, dialect, &json) != HR_OK) abort();
     return json;
 }
 
 /* A first pass decides, so that a fault never leaves half a value printed. */
 static void show_json(const char *path, hr_json_dialect dialect) {
-    hr_source source;
+    hr_header source;
     hr_json json = begin(path, dialect, &source);
 
     hr_json_skip(&json);
     bool valid = hr_json_finish(&json);
-    hr_source_close(&source);
+    hr_header_close(&source);
     if (!valid) {
         print_error(json.fault);
         return;
@@ -86,7 +86,7 @@ static void show_json(const char *path, hr_json_dialect dialect) {
     json = begin(path, dialect, &source);
     printf("\"value\":");
     print_value(&json);
-    hr_source_close(&source);
+    hr_header_close(&source);
 }
 
 static void print_tensor(const hr_checkpoint *checkpoint, const hr_tensor_info *tensor) {

@@ -21,7 +21,7 @@ static void tensors_come_in_the_order_of_their_bytes(void **state) {
     assert_int_equal(late->offset, 8 + strlen(header) + 4);
     assert_int_equal(late->size, 12);
     assert_int_equal(hr_checkpoint_file(checkpoint, 0)->size, 8 + strlen(header) + 16);
-    assert_int_equal(hr_checkpoint_identity(checkpoint, 0)->size, 8 + strlen(header) + 16);
+    assert_int_equal(hr_checkpoint_source(checkpoint, 0)->size, 8 + strlen(header) + 16);
     assert_false(hr_checkpoint_file(checkpoint, 0)->has_metadata);
     assert_null(hr_checkpoint_tensor(checkpoint, 2));
     assert_null(hr_checkpoint_file(checkpoint, 1));

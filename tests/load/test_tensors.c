@@ -219,8 +219,6 @@ static void a_file_that_changes_before_or_during_the_load_is_refused(void **stat
     assert_fails(hr_load_placed(checkpoint, device, overwrite_midway, path.text, NULL), HR_BAD_FILE, "written to");
     assert_int_equal(truncate(path.text, 1000), 0);
     assert_fails(hr_load(checkpoint, device, NULL, &weights), HR_BAD_FILE, "model.safetensors: it was truncated after");
-    assert_int_equal(unlink(path.text), 0);
-    assert_fails(hr_load(checkpoint, device, NULL, &weights), HR_NOT_FOUND, "model.safetensors");
     hr_checkpoint_close(checkpoint);
 }
 

@@ -73,8 +73,9 @@ static int open_model(void **state) {
     (void)fputc('}', text);
     finish_safetensors(text, size);
     file = read_whole(path.text, &length);
+    open_fixture(state);
     assert_ok(hr_checkpoint_open(path.text, NULL, &checkpoint));
-    return open_fixture(state);
+    return 0;
 }
 
 static int close_model(void **state) {

@@ -4,11 +4,13 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <linux/magic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -16,18 +18,31 @@
 #include "base/checked.h"
 #include "base/error.h"
 #include "base/os_memory.h"
+#include "base/os_private.h"
 
 /* MADV_POPULATE_READ, which headers from before Linux 5.14 lack. */
 enum { POPULATE_READ = 22 };
 
-static hr_status fail_errno(const char *path, const char *action) {
+/* File systems that older headers do not name. */
+#define FUSE_MAGIC 0x65735546
+#define CIFS_MAGIC 0xFF534D42
+#define SMB2_MAGIC 0xFE534D42
+#define EXFAT_MAGIC 0x2011BAB0
+
+hr_status hr_fail_system(const char *path, const char *action) {
     int code = errno;
     char buffer[128];
-    hr_status status = code == ENOENT || code == ENOTDIR ? HR_NOT_FOUND
-                       : code == ENOMEM                  ? HR_OUT_OF_MEMORY
-                                                         : HR_IO_ERROR;
 
-    return hr_fail(status, "%s: cannot %s: %s", path, action, strerror_r(code, buffer, sizeof buffer));
+    hr_message_set("%s: cannot %s: %s", path, action, strerror_r(code, buffer, sizeof buffer));
+    hr_message_set_errno(code);
+    return code == ENOMEM ? HR_OUT_OF_MEMORY : HR_IO_ERROR;
+}
+
+static hr_status fail_errno(const char *path, const char *action) {
+    bool absent = errno == ENOENT || errno == ENOTDIR;
+    hr_status status = hr_fail_system(path, action);
+
+    return absent ? HR_NOT_FOUND : status;
 }
 
 hr_status hr_path_examine(const char *path, hr_path_kind *out) {
@@ -101,12 +116,59 @@ hr_status hr_file_identify(int descriptor, const char *path, hr_file_identity *i
     if (fstat(descriptor, &facts) != 0) return fail_errno(path, "examine it");
     if (S_ISDIR(facts.st_mode)) return hr_fail(HR_IO_ERROR, "%s: it is a folder, not a file", path);
     if (!S_ISREG(facts.st_mode)) return hr_fail(HR_IO_ERROR, "%s: it is a pipe, socket or device, not a file", path);
-    *identity = (hr_file_identity){.volume = facts.st_dev,
-                                   .node = facts.st_ino,
-                                   .size = (uint64_t)facts.st_size,
-                                   .modified_seconds = facts.st_mtim.tv_sec,
-                                   .modified_nanoseconds = facts.st_mtim.tv_nsec};
+    *identity =
+        (hr_file_identity){.volume = facts.st_dev,
+                           .node = facts.st_ino,
+                           .size = (uint64_t)facts.st_size,
+                           .modified_seconds = facts.st_mtim.tv_sec,
+                           .modified_nanoseconds = facts.st_mtim.tv_nsec,
+                           .touched = (uint64_t)facts.st_ctim.tv_sec * 1000000000 + (uint64_t)facts.st_ctim.tv_nsec,
+                           .links = facts.st_nlink,
+                           .mode = facts.st_mode,
+                           .owners = (uint64_t)facts.st_uid << 32 | facts.st_gid};
     return HR_OK;
+}
+
+typedef struct descriptor_link {
+    char path[32];
+} descriptor_link;
+
+static descriptor_link link_to(int descriptor) {
+    descriptor_link link;
+
+    (void)snprintf(link.path, sizeof link.path, "/proc/self/fd/%d", descriptor);
+    return link;
+}
+
+uint64_t hr_file_place(int descriptor) {
+    char path[PATH_MAX];
+    ssize_t size = readlink(link_to(descriptor).path, path, sizeof path);
+
+    return size > 0 ? hr_fingerprint(path, (size_t)size) : 0;
+}
+
+static unsigned long file_system_of(int descriptor) {
+    struct statfs facts;
+
+    return fstatfs(descriptor, &facts) == 0 ? (unsigned long)facts.f_type : 0;
+}
+
+bool hr_file_may_be_renumbered(int descriptor) {
+    switch (file_system_of(descriptor)) {
+    case FUSE_MAGIC:
+    case CIFS_MAGIC:
+    case SMB2_MAGIC:
+    case EXFAT_MAGIC:
+    case MSDOS_SUPER_MAGIC:
+    case V9FS_MAGIC: return true;
+    default: return false;
+    }
+}
+
+size_t hr_descriptor_limit(void) {
+    struct rlimit limit;
+
+    return getrlimit(RLIMIT_NOFILE, &limit) == 0 ? limit.rlim_cur : 0;
 }
 
 void hr_file_close(int descriptor) {
@@ -139,12 +201,7 @@ hr_status hr_file_read_parts(int descriptor, const char *path, uint64_t offset, 
     }
 }
 
-static int reopen(int descriptor, int flags) {
-    char path[64];
-
-    (void)snprintf(path, sizeof path, "/proc/self/fd/%d", descriptor);
-    return open_for_reading(path, flags);
-}
+static int reopen(int descriptor, int flags) { return open_for_reading(link_to(descriptor).path, flags); }
 
 int hr_file_reopen_direct(int descriptor) { return reopen(descriptor, O_DIRECT); }
 
@@ -176,12 +233,10 @@ bool hr_file_read_direct(int descriptor, uint64_t offset, void *to, size_t size,
 }
 
 hr_storage hr_file_storage(int descriptor) {
-    struct statfs facts;
-
-    if (fstatfs(descriptor, &facts) != 0) return HR_STORAGE_OTHER;
-    switch (facts.f_type) {
+    switch (file_system_of(descriptor)) {
     case TMPFS_MAGIC:
     case RAMFS_MAGIC: return HR_STORAGE_MEMORY;
+    case OVERLAYFS_SUPER_MAGIC: /* a mapping of it is one of the layer below */
     case EXT4_SUPER_MAGIC:
     case XFS_SUPER_MAGIC: return HR_STORAGE_DISK;
     default: return HR_STORAGE_OTHER;
@@ -193,10 +248,22 @@ static bool known_absent(int descriptor, uint64_t offset) {
     void *page = mmap(NULL, 1, PROT_READ, MAP_SHARED, descriptor, (off_t)hr_round_down(offset, hr_page_size()));
     unsigned char resident = 1;
 
-    if (page == MAP_FAILED) return false;
+    if (page == MAP_FAILED) return errno == ENODEV; /* a mount that uses no page cache */
     bool absent = mincore(page, 1, &resident) == 0 && !(resident & 1);
     munmap(page, 1);
     return absent;
+}
+
+/* For overlayfs, FUSE and others that have no RWF_NOWAIT: whether a plain read gets by without storage. */
+static hr_residence probe_by_reading(int descriptor, const hr_io_part *byte, uint64_t offset) {
+    struct rusage before;
+    struct rusage after;
+
+    if (getrusage(RUSAGE_THREAD, &before) != 0 || preadv2(descriptor, byte, 1, (off_t)offset, 0) != 1 ||
+        getrusage(RUSAGE_THREAD, &after) != 0) {
+        return HR_CANNOT_TELL;
+    }
+    return after.ru_inblock == before.ru_inblock && after.ru_nvcsw == before.ru_nvcsw ? HR_CACHED : HR_NOT_CACHED;
 }
 
 static hr_residence probe(int descriptor, uint64_t offset) {
@@ -204,6 +271,7 @@ static hr_residence probe(int descriptor, uint64_t offset) {
     hr_io_part part = {.iov_base = &byte, .iov_len = 1};
     ssize_t result = preadv2(descriptor, &part, 1, (off_t)offset, RWF_NOWAIT);
 
+    if (result < 0 && errno == EOPNOTSUPP) return probe_by_reading(descriptor, &part, offset);
     return result == 1 ? HR_CACHED : result < 0 && errno == EAGAIN ? HR_NOT_CACHED : HR_CANNOT_TELL;
 }
 

@@ -20,14 +20,6 @@
 enum { OPEN_FOLDERS = 4 };
 static const size_t largest_file = HR_GIB;
 
-hr_status hr_fail_system(const char *path, const char *action) {
-    int code = errno;
-    char buffer[128];
-
-    return hr_fail(code == ENOMEM ? HR_OUT_OF_MEMORY : HR_IO_ERROR, "%s: cannot %s: %s", path, action,
-                   strerror_r(code, buffer, sizeof buffer));
-}
-
 hr_status hr_file_write(int descriptor, const char *path, const void *data, size_t size) {
     for (size_t done = 0; done < size;) {
         ssize_t written = write(descriptor, (const char *)data + done, size - done);

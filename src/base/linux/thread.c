@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "base/linux/affinity.h"
 
@@ -76,6 +77,8 @@ uint64_t hr_now_ns(void) {
     clock_gettime(CLOCK_MONOTONIC, &time);
     return (uint64_t)time.tv_sec * second + (uint64_t)time.tv_nsec;
 }
+
+void hr_sleep(unsigned milliseconds) { (void)usleep(milliseconds * 1000); }
 
 uint64_t hr_thread_sleeps(void) {
     struct rusage usage = {0};

@@ -1,4 +1,5 @@
 /* The system's error codes as statuses and messages. */
+#include <errno.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -47,12 +48,27 @@ hr_win_reason hr_win_describe(DWORD code) {
     return out;
 }
 
+static int errno_of(DWORD code) {
+    switch (code) {
+    case ERROR_ACCESS_DENIED:
+    case ERROR_SHARING_VIOLATION:
+    case ERROR_LOCK_VIOLATION: return EACCES;
+    case ERROR_DISK_FULL:
+    case ERROR_HANDLE_DISK_FULL: return ENOSPC;
+    case ERROR_TOO_MANY_OPEN_FILES: return EMFILE;
+    case ERROR_NOT_ENOUGH_MEMORY:
+    case ERROR_OUTOFMEMORY:
+    case ERROR_COMMITMENT_LIMIT: return ENOMEM;
+    default: return hr_win_is_absent(code) ? ENOENT : 0;
+    }
+}
+
 hr_status hr_fail_system(const char *path, const char *action) {
     DWORD code = GetLastError();
-    bool no_memory = code == ERROR_NOT_ENOUGH_MEMORY || code == ERROR_OUTOFMEMORY || code == ERROR_COMMITMENT_LIMIT;
 
-    return hr_fail(no_memory ? HR_OUT_OF_MEMORY : HR_IO_ERROR, "%s: cannot %s: %s", path, action,
-                   hr_win_describe(code).text);
+    hr_message_set("%s: cannot %s: %s", path, action, hr_win_describe(code).text);
+    hr_message_set_errno(errno_of(code));
+    return errno_of(code) == ENOMEM ? HR_OUT_OF_MEMORY : HR_IO_ERROR;
 }
 
 hr_status hr_win_fail(const char *path, const char *action) {

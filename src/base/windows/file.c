@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/checked.h"
 #include "base/error.h"
 #include "win32.h"
 
@@ -89,6 +90,7 @@ hr_status hr_file_identify(int descriptor, const char *path, hr_file_identity *i
     const int64_t seconds_before_1970 = 11644473600;
     HANDLE file = hr_win_handle(descriptor);
     BY_HANDLE_FILE_INFORMATION facts;
+    FILE_BASIC_INFO times = {0};
 
     if (file && GetFileType(file) != FILE_TYPE_DISK)
         return hr_fail(HR_IO_ERROR, "%s: it is a pipe, socket or device, not a file", path);
@@ -96,14 +98,36 @@ hr_status hr_file_identify(int descriptor, const char *path, hr_file_identity *i
     if (facts.dwFileAttributes & FILE_ATTRIBUTE_DIRECTORY)
         return hr_fail(HR_IO_ERROR, "%s: it is a folder, not a file", path);
 
+    (void)GetFileInformationByHandleEx(file, FileBasicInfo, &times, sizeof times);
     int64_t ticks = (int64_t)joined(facts.ftLastWriteTime.dwHighDateTime, facts.ftLastWriteTime.dwLowDateTime);
     *identity = (hr_file_identity){.volume = facts.dwVolumeSerialNumber,
                                    .node = joined(facts.nFileIndexHigh, facts.nFileIndexLow),
                                    .size = joined(facts.nFileSizeHigh, facts.nFileSizeLow),
                                    .modified_seconds = ticks / ticks_per_second - seconds_before_1970,
-                                   .modified_nanoseconds = ticks % ticks_per_second * 100};
+                                   .modified_nanoseconds = ticks % ticks_per_second * 100,
+                                   .touched = (uint64_t)times.ChangeTime.QuadPart,
+                                   .links = facts.nNumberOfLinks,
+                                   .mode = facts.dwFileAttributes};
     return HR_OK;
 }
+
+uint64_t hr_file_place(int descriptor) {
+    wchar_t path[4096];
+    DWORD length = GetFinalPathNameByHandleW(hr_win_handle(descriptor), path, HR_COUNT(path), VOLUME_NAME_NONE);
+
+    return length > 0 && length < HR_COUNT(path) ? hr_fingerprint(path, length * sizeof *path) : 0;
+}
+
+/* FAT and many shares number a file only while it is open. */
+bool hr_file_may_be_renumbered(int descriptor) {
+    DWORD flags = 0;
+
+    return GetVolumeInformationByHandleW(hr_win_handle(descriptor), NULL, 0, NULL, NULL, &flags, NULL, 0) &&
+           !(flags & FILE_SUPPORTS_OPEN_BY_FILE_ID);
+}
+
+/* The least that a C runtime allows. */
+size_t hr_descriptor_limit(void) { return 2048; }
 
 void hr_file_close(int descriptor) {
     if (descriptor >= 0) _close(descriptor);

@@ -190,14 +190,14 @@ static void tensors_share_neither_bytes_nor_names(void **state) {
     refused("two tensors named 'a'");
 }
 
-static void bytes_that_belong_to_nothing_get_a_warning(void **state) {
+static void bytes_that_are_not_padding_are_refused(void **state) {
     (void)state;
     two_tensors("b", 64, 96);
     assert_opens("file", "a@0 b@0", "");
     two_tensors("b", 96, 128);
-    assert_opens("file", "a@0 b@0", "32 of its bytes belong to no tensor");
+    refused("32 bytes that belong to no tensor");
     two_tensors("b", 64, 97);
-    assert_opens("file", "a@0 b@0", "1 of its bytes belong to no tensor");
+    refused("1 bytes that belong to no tensor");
 }
 
 static void aligned(uint32_t type, uint32_t alignment) {
@@ -234,8 +234,12 @@ static void it_is_refused_where_only_safetensors_will_do(void **state) {
 
     put_sample(3);
     assert_fails(hr_checkpoint_open(save("shards/a").text, &options, &checkpoint), HR_BAD_FILE, "it is a GGUF file");
-    assert_fails(hr_checkpoint_open(write_json("shards/index", "{'weight_map':{'late':'a'}}").text, NULL, &checkpoint),
-                 HR_BAD_FILE, "it is a GGUF file");
+    write_json("shards/index", "{'weight_map':{'late':'a'}}");
+    hr_checkpoint_close(open_scratch("shards/index"));
+    write_letters("shards/0", "x");
+    write_json("shards/index", "{'weight_map':{'x':'0','late':'a'}}");
+    assert_fails(hr_checkpoint_open(scratch_path("shards/index").text, NULL, &checkpoint), HR_BAD_FILE,
+                 "it is a GGUF file, and only safetensors will do here");
     write_tensors("file", "{'a':['Q8_0',[32],[0,34]]}", 34);
     assert_refused("file", HR_BAD_FILE, "Q8_0");
 }
@@ -266,7 +270,7 @@ int main(void) {
         cmocka_unit_test(a_shape_must_be_whole_blocks_and_fit_63_bits),
         cmocka_unit_test(a_range_must_be_aligned_and_within_the_file),
         cmocka_unit_test(tensors_share_neither_bytes_nor_names),
-        cmocka_unit_test(bytes_that_belong_to_nothing_get_a_warning),
+        cmocka_unit_test(bytes_that_are_not_padding_are_refused),
         cmocka_unit_test(bad_metadata_is_named),
         cmocka_unit_test(it_is_refused_where_only_safetensors_will_do),
         cmocka_unit_test(every_dtype_has_a_block),

@@ -1,12 +1,29 @@
 /* Files as people have them, on every system. test_opening_as_found.py has more, through each way to load. */
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "format/gguf/builder.h"
 
-static void stray_bytes_after_the_last_tensor_give_a_warning(void **state) {
+static void surplus_bytes_are_refused_unless_allowed(void **state) {
+    hr_checkpoint_options options = {.struct_size = sizeof options, .ignore_trailing_bytes = HR_ON};
+    test_path path = write_tensors("stray", "{'a':['U8',[4],[0,4]]}", 6);
+    hr_checkpoint *checkpoint;
+
     (void)state;
-    write_tensors("stray", "{'a':['U8',[4],[0,4]]}", 6);
-    assert_opens("stray", "a@0", "the 2 bytes after its last tensor are ignored");
+    assert_refused("stray", HR_BAD_FILE, "it has 2 bytes that belong to no tensor");
+    assert_non_null(strstr(hr_last_error(), "HEADRACE_IGNORE_TRAILING_BYTES=1"));
+    assert_ok(hr_checkpoint_open(path.text, &options, &checkpoint));
+    assert_non_null(strstr(hr_checkpoint_warning(checkpoint, 0), "2 bytes that belong to no tensor are ignored"));
+    hr_checkpoint_close(checkpoint);
+
+    setenv("HEADRACE_IGNORE_TRAILING_BYTES", "yes", 1);
+    assert_opens("stray", "a@0", "are ignored");
+    options.ignore_trailing_bytes = HR_OFF;
+    assert_fails(hr_checkpoint_open(path.text, &options, &checkpoint), HR_BAD_FILE, "belong to no tensor");
+    setenv("HEADRACE_IGNORE_TRAILING_BYTES", "2", 1);
+    assert_fails(hr_checkpoint_open(path.text, NULL, &checkpoint), HR_INVALID_ARGUMENT,
+                 "HEADRACE_IGNORE_TRAILING_BYTES is '2'");
+    unsetenv("HEADRACE_IGNORE_TRAILING_BYTES");
 }
 
 static void suffixes_may_be_in_any_case(void **state) {
@@ -64,7 +81,7 @@ static void marks_of_direction_in_a_name_are_escaped(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(stray_bytes_after_the_last_tensor_give_a_warning),
+        cmocka_unit_test(surplus_bytes_are_refused_unless_allowed),
         cmocka_unit_test(suffixes_may_be_in_any_case),
         cmocka_unit_test(a_name_in_another_case_does_not_hide_what_a_save_wrote),
         cmocka_unit_test(paths_may_have_spaces_and_any_letters),

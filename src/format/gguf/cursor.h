@@ -2,12 +2,12 @@
 #ifndef HR_FORMAT_CURSOR_H
 #define HR_FORMAT_CURSOR_H
 
-#include "format/source.h"
+#include "format/header.h"
 
-typedef hr_status hr_survey(const hr_source *source);
+typedef hr_status hr_survey(const hr_header *header);
 
 typedef struct hr_cursor {
-    const hr_source *source; /* borrowed */
+    const hr_header *header; /* borrowed */
     hr_survey *survey;       /* if not NULL, it must pass before more than HR_SURVEY_SIZE bytes are read */
     const char *at;          /* the bytes from `at` to `end` are read from the file and not yet taken */
     const char *end;
@@ -17,7 +17,7 @@ typedef struct hr_cursor {
 } hr_cursor;
 
 /* Close `cursor` whatever this returns. */
-hr_status hr_cursor_open(const hr_source *source, hr_survey *survey, hr_cursor *cursor);
+hr_status hr_cursor_open(const hr_header *header, hr_survey *survey, hr_cursor *cursor);
 void hr_cursor_close(hr_cursor *cursor);
 
 static inline uint64_t hr_cursor_offset(const hr_cursor *cursor) {

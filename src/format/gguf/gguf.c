@@ -1,5 +1,5 @@
 /* The header of one GGUF file. */
-#include "format/gguf.h"
+#include "format/gguf/gguf.h"
 
 #include <inttypes.h>
 
@@ -31,7 +31,7 @@ static hr_status check_version(const char *path, uint32_t version) {
 static hr_status read_preamble(hr_cursor *cursor, preamble *out) {
     HR_TRY(hr_cursor_read(cursor, out->magic, sizeof out->magic));
     HR_TRY(hr_cursor_read(cursor, &out->version, sizeof out->version));
-    HR_TRY(check_version(cursor->source->path, out->version));
+    HR_TRY(check_version(cursor->header->path, out->version));
     HR_TRY(hr_cursor_read(cursor, &out->tensor_count, sizeof out->tensor_count));
     return hr_cursor_read(cursor, &out->metadata_count, sizeof out->metadata_count);
 }
@@ -40,7 +40,7 @@ static hr_status read_rank(hr_cursor *cursor, hr_text name, uint32_t *rank) {
     HR_TRY(hr_cursor_read(cursor, rank, sizeof *rank));
     if (*rank <= HR_MAX_RANK) return hr_cursor_expect(cursor, *rank, sizeof(uint64_t), "dimensions");
     return hr_fail(HR_BAD_FILE, "%s: tensor '%s' has %" PRIu32 " dimensions, over the limit of %d",
-                   cursor->source->path, hr_shorten(name.data, name.size).text, *rank, HR_MAX_RANK);
+                   cursor->header->path, hr_shorten(name.data, name.size).text, *rank, HR_MAX_RANK);
 }
 
 /* The file has the innermost dimension first. */
@@ -50,7 +50,7 @@ static hr_status read_shape(hr_cursor *cursor, hr_arena *arena, hr_tensor_info *
     HR_TRY(read_rank(cursor, tensor->name, &rank));
 
     uint64_t *shape = hr_arena_allocate(arena, rank * sizeof *shape);
-    if (!shape) return hr_fail_memory(cursor->source->path);
+    if (!shape) return hr_fail_memory(cursor->header->path);
     for (size_t i = rank; i > 0; i--) HR_TRY(hr_cursor_read(cursor, &shape[i - 1], sizeof *shape));
     tensor->rank = rank;
     tensor->shape = shape;
@@ -65,33 +65,22 @@ static hr_status read_tensor(hr_checkpoint *checkpoint, hr_cursor *cursor) {
     HR_TRY(read_shape(cursor, &checkpoint->arena, &tensor));
     HR_TRY(hr_cursor_read(cursor, &type, sizeof type));
     HR_TRY(hr_cursor_read(cursor, &tensor.offset, sizeof tensor.offset));
-    HR_TRY(hr_gguf_size_tensor(cursor->source->path, type, &tensor));
+    HR_TRY(hr_gguf_size_tensor(cursor->header->path, type, &tensor));
     return hr_catalogue_adopt_tensor(checkpoint, &tensor);
 }
 
-hr_status hr_gguf_name_tensors(hr_checkpoint *checkpoint, size_t first, const char *path) {
-    HR_TRY(hr_catalogue_name_tensors(checkpoint, first));
-
-    hr_text repeated = checkpoint->names.repeated;
-    if (!repeated.data) return HR_OK;
-    return hr_fail(HR_BAD_FILE, "%s: the model has two tensors named '%s'", path,
-                   hr_shorten(repeated.data, repeated.size).text);
-}
-
 static hr_status read_header(hr_checkpoint *checkpoint, hr_cursor *cursor) {
-    const char *path = cursor->source->path;
+    const char *path = cursor->header->path;
     size_t first = checkpoint->tensors.count;
     preamble start;
 
     HR_TRY(read_preamble(cursor, &start));
-    HR_TRY(hr_catalogue_add_file(checkpoint, cursor->source));
-    hr_catalogue_newest_file(checkpoint)->format = HR_FORMAT_GGUF;
     hr_catalogue_newest_file(checkpoint)->version = start.version;
     HR_TRY(hr_cursor_expect(cursor, start.tensor_count, SMALLEST_TENSOR_ENTRY, "tensors"));
     HR_TRY(hr_catalogue_count_tensors(checkpoint, start.tensor_count));
     HR_TRY(hr_gguf_read_metadata(checkpoint, cursor, start.metadata_count));
     for (uint64_t i = 0; i < start.tensor_count; i++) HR_TRY(read_tensor(checkpoint, cursor));
-    HR_TRY(hr_gguf_name_tensors(checkpoint, first, path));
+    HR_TRY(hr_catalogue_name_uniquely(checkpoint, first, path));
     return hr_gguf_lay_out(checkpoint, first, path, hr_cursor_offset(cursor));
 }
 
@@ -114,22 +103,30 @@ static hr_status survey_header(hr_cursor *cursor) {
     return HR_OK;
 }
 
-static hr_status survey(const hr_source *source) {
+static hr_status survey(const hr_header *header) {
     hr_cursor cursor;
-    hr_status status = hr_cursor_open(source, NULL, &cursor);
+    hr_status status = hr_cursor_open(header, NULL, &cursor);
 
     if (status == HR_OK) status = survey_header(&cursor);
     hr_cursor_close(&cursor);
     return status;
 }
 
-hr_status hr_gguf_read_file(hr_checkpoint *checkpoint, const hr_source *source) {
+static hr_status read_file(hr_checkpoint *checkpoint, hr_header *header) {
+    hr_file_info *file = hr_catalogue_newest_file(checkpoint);
+    hr_gguf_part part;
     hr_cursor cursor;
+    hr_status status = hr_cursor_open(header, survey, &cursor);
 
-    if (!hr_source_is_gguf(source)) return hr_source_refuse_as(source, "GGUF");
-
-    hr_status status = hr_cursor_open(source, survey, &cursor);
     if (status == HR_OK) status = read_header(checkpoint, &cursor);
     hr_cursor_close(&cursor);
-    return status;
+    if (status == HR_OK) status = hr_gguf_part_of(file, header->path, &part);
+    return status == HR_OK ? hr_gguf_spell_metadata(&checkpoint->arena, file) : status;
 }
+
+const hr_format_kind hr_gguf_format = {.format = HR_FORMAT_GGUF,
+                                       .name = "GGUF",
+                                       .magic = "GGUF",
+                                       .read = read_file,
+                                       .add_other_parts = hr_gguf_add_other_parts,
+                                       .check_whole = hr_gguf_check_whole};

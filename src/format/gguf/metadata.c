@@ -4,7 +4,7 @@
 #include "base/checked.h"
 #include "base/text.h"
 #include "format/bounds.h"
-#include "format/gguf.h"
+#include "format/gguf/gguf.h"
 #include "format/metadata_text.h"
 
 enum { SMALLEST_ENTRY = 13, SMALLEST_ARRAY = 12, SHORT_STRING = 32 };
@@ -49,7 +49,7 @@ static hr_status read_size(hr_cursor *cursor, uint64_t *size) {
 static hr_status read_text(hr_cursor *cursor, hr_arena *arena, size_t size, hr_text *out) {
     char *text = hr_arena_allocate(arena, size + 1);
 
-    if (!text) return hr_fail_memory(cursor->source->path);
+    if (!text) return hr_fail_memory(cursor->header->path);
     text[size] = '\0';
     *out = (hr_text){text, size};
     return hr_cursor_read(cursor, text, size);
@@ -68,7 +68,7 @@ static bool is_utf8(hr_text text) {
 static hr_status read_name_size(hr_cursor *cursor, const char *what, uint64_t *size) {
     HR_TRY(read_size(cursor, size));
     if (*size <= HR_MAX_GGUF_NAME_SIZE) return HR_OK;
-    return hr_fail(HR_BAD_FILE, "%s: %s has %" PRIu64 " bytes, over the limit of %d", cursor->source->path, what, *size,
+    return hr_fail(HR_BAD_FILE, "%s: %s has %" PRIu64 " bytes, over the limit of %d", cursor->header->path, what, *size,
                    HR_MAX_GGUF_NAME_SIZE);
 }
 
@@ -83,7 +83,7 @@ hr_status hr_gguf_pass_name(hr_cursor *cursor, const char *what, hr_name_start *
 }
 
 hr_status hr_gguf_read_name(hr_cursor *cursor, hr_arena *arena, const char *what, hr_text *out) {
-    const char *path = cursor->source->path;
+    const char *path = cursor->header->path;
     uint64_t size;
 
     HR_TRY(read_name_size(cursor, what, &size));
@@ -124,7 +124,7 @@ static hr_status read_strings(value_reader *reader, hr_text *strings, size_t cou
         if (reader->spare_size <= SHORT_STRING) {
             reader->spare_size = hr_min((count - done) * (SHORT_STRING + 1), 32 * HR_KIB);
             reader->spare = hr_arena_allocate(reader->arena, reader->spare_size);
-            if (!reader->spare) return hr_fail_memory(reader->cursor->source->path);
+            if (!reader->spare) return hr_fail_memory(reader->cursor->header->path);
         }
         done += take_short_strings(reader, strings + done, count - done);
         if (done == count) break;
@@ -172,7 +172,7 @@ static hr_status read_type(value_reader *reader, const struct value_type **out) 
 
     HR_TRY(hr_cursor_read(reader->cursor, &number, sizeof number));
     if (number >= HR_COUNT(value_types)) {
-        return hr_fail(HR_BAD_FILE, "%s: metadata '%s' has the unknown type %" PRIu32, reader->cursor->source->path,
+        return hr_fail(HR_BAD_FILE, "%s: metadata '%s' has the unknown type %" PRIu32, reader->cursor->header->path,
                        shorten(reader->key).text, number);
     }
     *out = &value_types[number];
@@ -206,7 +206,7 @@ static hr_status read_items(value_reader *reader, const struct value_type *type,
                             hr_metadata_value *value) {
     void *items = hr_arena_allocate(reader->arena, value->count * type->held);
 
-    if (!items) return hr_fail_memory(reader->cursor->source->path);
+    if (!items) return hr_fail_memory(reader->cursor->header->path);
     value->items.any = items;
     if (type->type == HR_METADATA_STRING) return read_strings(reader, items, value->count);
     if (type->type == HR_METADATA_BOOL) return read_bools(reader->cursor, items, value->count);
@@ -221,7 +221,7 @@ static hr_status read_array(value_reader *reader, unsigned depth, hr_metadata_va
 
     if (depth > HR_MAX_GGUF_DEPTH) {
         return hr_fail(HR_BAD_FILE, "%s: metadata '%s' nests arrays over the limit of %d levels",
-                       reader->cursor->source->path, shorten(reader->key).text, HR_MAX_GGUF_DEPTH);
+                       reader->cursor->header->path, shorten(reader->key).text, HR_MAX_GGUF_DEPTH);
     }
     HR_TRY(read_type(reader, &type));
     HR_TRY(hr_cursor_read(reader->cursor, &count, sizeof count));
@@ -249,7 +249,7 @@ static hr_status survey_value(value_reader *reader) {
     if (type->type == HR_METADATA_STRING) return skip_strings(reader->cursor, 1);
     HR_TRY(hr_cursor_read(reader->cursor, &scalar, type->stored));
     value = (hr_metadata_value){.type = type->type, .count = 1, .items.any = &scalar};
-    return hr_gguf_check_claim(reader->cursor->source->path, reader->key, &value);
+    return hr_gguf_check_claim(reader->cursor->header->path, reader->key, &value);
 }
 
 hr_status hr_gguf_survey_metadata(hr_cursor *cursor, uint64_t count) {
@@ -283,18 +283,18 @@ hr_status hr_gguf_read_metadata(hr_checkpoint *checkpoint, hr_cursor *cursor, ui
 
     hr_text *keys = hr_arena_allocate(reader.arena, count * sizeof *keys);
     hr_metadata_value *values = hr_arena_allocate(reader.arena, count * sizeof *values);
-    if (!keys || !values) return hr_fail_memory(cursor->source->path);
+    if (!keys || !values) return hr_fail_memory(cursor->header->path);
     for (size_t i = 0; i < count; i++) {
         HR_TRY(hr_gguf_read_name(cursor, reader.arena, "a metadata key", &keys[i]));
         reader.key = keys[i];
         HR_TRY(read_value(&reader, &values[i]));
-        HR_TRY(hr_gguf_check_claim(cursor->source->path, keys[i], &values[i]));
+        HR_TRY(hr_gguf_check_claim(cursor->header->path, keys[i], &values[i]));
     }
     file->has_metadata = true;
     file->metadata_count = count;
     file->metadata_keys = keys;
     file->metadata_typed = values;
-    return check_unique(cursor->source->path, keys, count);
+    return check_unique(cursor->header->path, keys, count);
 }
 
 hr_status hr_gguf_spell_metadata(hr_arena *arena, hr_file_info *file) {

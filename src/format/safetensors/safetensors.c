@@ -1,5 +1,5 @@
 /* Parses a safetensors header. It takes what the reference reader takes, the forms that no writer uses included. */
-#include "format/safetensors.h"
+#include "format/safetensors/safetensors.h"
 
 #include <inttypes.h>
 
@@ -183,31 +183,31 @@ static hr_status read_header(header_parser *parser) {
                    LENGTH_SIZE + parser->json.fault_offset, parser->json.fault);
 }
 
-static hr_status check_length(const hr_source *source, uint64_t length) {
-    uint64_t size = source->identity.size;
+static hr_status check_length(const hr_header *header, uint64_t length) {
+    uint64_t size = header->size;
     bool plausible = length > 0 && length <= HR_MAX_HEADER_SIZE;
 
     if (plausible && hr_fits(LENGTH_SIZE, length, size)) return HR_OK;
 
-    bool opens_object = source->head[LENGTH_SIZE] == '{';
-    if (!plausible || !opens_object) HR_TRY(hr_source_refuse_foreign(source));
+    bool opens_object = header->head[LENGTH_SIZE] == '{';
+    if (!plausible || !opens_object) HR_TRY(hr_header_refuse_foreign(header));
     if (size < LENGTH_SIZE) {
         return hr_fail(HR_BAD_FILE, "%s: it is truncated: it has %" PRIu64 " of the %d bytes of a header's length",
-                       source->path, size, LENGTH_SIZE);
+                       header->path, size, LENGTH_SIZE);
     }
-    if (length == 0) return hr_fail(HR_BAD_FILE, "%s: its header is empty", source->path);
+    if (length == 0) return hr_fail(HR_BAD_FILE, "%s: its header is empty", header->path);
     if (!plausible) {
-        return hr_fail(HR_BAD_FILE, "%s: %sit gives its header %" PRIu64 " bytes, over the limit of %d", source->path,
+        return hr_fail(HR_BAD_FILE, "%s: %sit gives its header %" PRIu64 " bytes, over the limit of %d", header->path,
                        opens_object ? "" : "it is not a safetensors file: ", length, HR_MAX_HEADER_SIZE);
     }
     return hr_fail(HR_BAD_FILE, "%s: it is truncated: it has %" PRIu64 " bytes, and its header alone needs %" PRIu64,
-                   source->path, size, LENGTH_SIZE + length);
+                   header->path, size, LENGTH_SIZE + length);
 }
 
-static hr_status parse(hr_checkpoint *checkpoint, hr_source *source, size_t length, bool surveying) {
-    header_parser parser = {.checkpoint = checkpoint, .path = source->path, .surveying = surveying};
+static hr_status parse(hr_checkpoint *checkpoint, hr_header *header, size_t length, bool surveying) {
+    header_parser parser = {.checkpoint = checkpoint, .path = header->path, .surveying = surveying};
 
-    HR_TRY(hr_source_read_json(source, LENGTH_SIZE, length, HR_JSON_STRICT, &parser.json));
+    HR_TRY(hr_header_read_json(header, LENGTH_SIZE, length, HR_JSON_STRICT, &parser.json));
 
     hr_status status = read_header(&parser);
     hr_list_free(&parser.shape);
@@ -215,19 +215,22 @@ static hr_status parse(hr_checkpoint *checkpoint, hr_source *source, size_t leng
     return status;
 }
 
-hr_status hr_safetensors_read(hr_checkpoint *checkpoint, hr_source *source) {
+static hr_status read_file(hr_checkpoint *checkpoint, hr_header *header) {
     size_t first = checkpoint->tensors.count;
     uint64_t length;
 
-    memcpy(&length, source->head, sizeof length);
-    HR_TRY(check_length(source, length));
-    HR_TRY(hr_catalogue_add_file(checkpoint, source));
+    memcpy(&length, header->head, sizeof length);
+    HR_TRY(check_length(header, length));
     if (length > HR_SURVEY_SIZE) {
         hr_checkpoint tally = *checkpoint;
 
-        HR_TRY(parse(&tally, source, length, true));
+        HR_TRY(parse(&tally, header, length, true));
     }
-    HR_TRY(parse(checkpoint, source, length, false));
+    HR_TRY(parse(checkpoint, header, length, false));
     HR_TRY(hr_catalogue_name_tensors(checkpoint, first));
-    return hr_safetensors_lay_out(checkpoint, first, source, LENGTH_SIZE + length);
+    return hr_safetensors_lay_out(checkpoint, first, header, LENGTH_SIZE + length);
 }
+
+/* It has no magic, and no file of it starts with another format's: that would put its header over the limit. */
+const hr_format_kind hr_safetensors_format = {
+    .format = HR_FORMAT_SAFETENSORS, .name = "safetensors", .magic = "", .read = read_file};

@@ -3,13 +3,22 @@
 #define HR_FORMAT_GGUF_H
 
 #include "base/text.h"
-#include "format/builder.h"
-#include "format/cursor.h"
+#include "format/format.h"
+#include "format/gguf/cursor.h"
 
-/* gguf_parts.c */
+/* parts.c */
 
-/* Adds the model that the file is the whole or any part of to an empty catalogue. It closes `source`. */
-hr_status hr_gguf_read(hr_checkpoint *checkpoint, hr_source *source);
+/* The format's entries of these names. */
+hr_status hr_gguf_add_other_parts(hr_checkpoint *checkpoint, const char *path);
+hr_status hr_gguf_check_whole(const hr_checkpoint *checkpoint);
+
+/* Which part of a model a file says that it is. */
+typedef struct hr_gguf_part {
+    uint64_t number; /* from 0 */
+    uint64_t count;  /* 1 for a whole model */
+} hr_gguf_part;
+
+hr_status hr_gguf_part_of(const hr_file_info *file, const char *path, hr_gguf_part *out);
 
 /* Refuses a metadata entry that gives the whole model more parts or tensors than the limits allow. */
 hr_status hr_gguf_check_claim(const char *path, hr_text key, const hr_metadata_value *value);
@@ -20,15 +29,7 @@ const char *hr_gguf_numbering(const char *name);
 /* Whether two file names differ in the number of the part alone. */
 bool hr_gguf_same_model(const char *a, const char *b);
 
-/* gguf.c */
-
-/* Adds one file and its tensors, validated, in order and named. */
-hr_status hr_gguf_read_file(hr_checkpoint *checkpoint, const hr_source *source);
-
-/* Names the tensors from `first` on, and fails if a name repeats. */
-hr_status hr_gguf_name_tensors(hr_checkpoint *checkpoint, size_t first, const char *path);
-
-/* gguf_metadata.c */
+/* metadata.c */
 
 /* Reads `count` entries as the keys and typed values of the newest file. */
 hr_status hr_gguf_read_metadata(hr_checkpoint *checkpoint, hr_cursor *cursor, uint64_t count);
@@ -52,7 +53,7 @@ hr_status hr_gguf_pass_name(hr_cursor *cursor, const char *what, hr_name_start *
 /* NULL if the file has no such key. */
 const hr_metadata_value *hr_gguf_find(const hr_file_info *file, const char *key);
 
-/* gguf_layout.c */
+/* layout.c */
 
 /* Gives a tensor that has its name and shape the dtype that `type` stands for in a file, and its size. */
 hr_status hr_gguf_size_tensor(const char *path, uint32_t type, hr_tensor_info *tensor);

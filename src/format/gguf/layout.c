@@ -3,7 +3,7 @@
 
 #include "base/checked.h"
 #include "base/text.h"
-#include "format/gguf.h"
+#include "format/gguf/gguf.h"
 
 enum { DEFAULT_ALIGNMENT = 32 };
 
@@ -155,14 +155,12 @@ static hr_status check_placed(const layout *laid, const hr_file_info *file) {
                    laid->path, file->size, needed);
 }
 
-/* The format allows such bytes, but they are also the only trace of a writer that takes a block to be larger. */
-static hr_status warn_of_unused(hr_checkpoint *checkpoint, const layout *laid, const hr_file_info *file) {
+/* Gaps between tensors count too: they are the only trace of a writer that takes a block to be larger. */
+static uint64_t surplus_of(const layout *laid, const hr_file_info *file) {
     uint64_t used = pad(laid->header_size, file->alignment);
 
     for (size_t i = 0; i < laid->count; i++) used += pad(laid->tensors[i].size, file->alignment);
-    if (file->size <= used) return HR_OK;
-    return hr_catalogue_warn(checkpoint, "%s: %" PRIu64 " of its bytes belong to no tensor and are not padding",
-                             laid->path, file->size - used);
+    return file->size - hr_min(used, file->size);
 }
 
 hr_status hr_gguf_lay_out(hr_checkpoint *checkpoint, size_t first, const char *path, uint64_t header_size) {
@@ -180,5 +178,5 @@ hr_status hr_gguf_lay_out(hr_checkpoint *checkpoint, size_t first, const char *p
         HR_TRY(check_placed(&laid, file));
         for (size_t i = 0; i < laid.count; i++) tensors[i].offset += pad(header_size, file->alignment);
     }
-    return warn_of_unused(checkpoint, &laid, file);
+    return hr_catalogue_check_surplus(checkpoint, path, surplus_of(&laid, file));
 }

@@ -2,13 +2,10 @@
 #ifndef HR_FORMAT_SAFETENSORS_H
 #define HR_FORMAT_SAFETENSORS_H
 
-#include "format/builder.h"
-
-/* Adds the file and its tensors, validated, in order and named. */
-hr_status hr_safetensors_read(hr_checkpoint *checkpoint, hr_source *source);
+#include "format/format.h"
 
 /* Takes the tensors from `first` on as the header gave them, with offsets that count from `data_start`. Checks that
  * they match their shapes and tile the data, sorts them, and makes the offsets count from the start of the file. */
-hr_status hr_safetensors_lay_out(hr_checkpoint *checkpoint, size_t first, const hr_source *source, uint64_t data_start);
+hr_status hr_safetensors_lay_out(hr_checkpoint *checkpoint, size_t first, const hr_header *header, uint64_t data_start);
 
 #endif

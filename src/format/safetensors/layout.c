@@ -4,7 +4,7 @@
 #include "base/checked.h"
 #include "base/text.h"
 #include "format/dtype.h"
-#include "format/safetensors.h"
+#include "format/safetensors/safetensors.h"
 
 static hr_short_text name_of(const hr_tensor_info *tensor) { return hr_shorten(tensor->name.data, tensor->name.size); }
 
@@ -47,11 +47,11 @@ static hr_status fail_outside(const char *path, const hr_tensor_info *tensor, ui
                    path, name_of(tensor).text, tensor->offset + tensor->size, data_size);
 }
 
-static hr_status check_tiling(hr_checkpoint *checkpoint, size_t first, const hr_source *source, uint64_t data_start) {
+static hr_status check_tiling(hr_checkpoint *checkpoint, size_t first, const hr_header *header, uint64_t data_start) {
     const hr_list *list = &checkpoint->tensors;
     const hr_tensor_info *tensors = list->items;
-    const char *path = source->path;
-    uint64_t size = source->identity.size;
+    const char *path = header->path;
+    uint64_t size = header->size;
     uint64_t end = 0;
     uint64_t expected = data_start;
 
@@ -76,19 +76,17 @@ static hr_status check_tiling(hr_checkpoint *checkpoint, size_t first, const hr_
                        "%s: it is truncated: it has %" PRIu64 " of the %" PRIu64 " bytes that its header describes",
                        path, size, expected);
     }
-    if (expected == size) return HR_OK;
-    return hr_catalogue_warn(checkpoint, "%s: the %" PRIu64 " bytes after its last tensor are ignored", path,
-                             size - expected);
+    return hr_catalogue_check_surplus(checkpoint, path, size - expected);
 }
 
-hr_status hr_safetensors_lay_out(hr_checkpoint *checkpoint, size_t first, const hr_source *source,
+hr_status hr_safetensors_lay_out(hr_checkpoint *checkpoint, size_t first, const hr_header *header,
                                  uint64_t data_start) {
     hr_tensor_info *tensors = checkpoint->tensors.items;
     size_t count = checkpoint->tensors.count;
 
-    for (size_t i = first; i < count; i++) HR_TRY(check_size(source->path, &tensors[i]));
+    for (size_t i = first; i < count; i++) HR_TRY(check_size(header->path, &tensors[i]));
     HR_TRY(hr_catalogue_sort_tensors(checkpoint, first));
-    HR_TRY(check_tiling(checkpoint, first, source, data_start));
+    HR_TRY(check_tiling(checkpoint, first, header, data_start));
     for (size_t i = first; i < count; i++) tensors[i].offset += data_start;
     return HR_OK;
 }

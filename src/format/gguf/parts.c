@@ -4,18 +4,14 @@
 #include <stdio.h>
 #include <strings.h>
 
+#include "base/checked.h"
 #include "format/bounds.h"
-#include "format/gguf.h"
+#include "format/gguf/gguf.h"
 #include "format/metadata_text.h"
 #include "format/path.h"
 
 static const char numbering_form[] = "-00000-of-00000";
 enum { NUMBERING_SIZE = sizeof numbering_form - 1, NUMBER_SIZE = sizeof "-00000" - 1 };
-
-typedef struct part {
-    uint64_t number; /* from 0 */
-    uint64_t count;  /* 0 or 1 for a whole model */
-} part;
 
 static bool is_numbering(const char *text) {
     for (size_t i = 0; i < NUMBERING_SIZE; i++) {
@@ -60,18 +56,27 @@ hr_status hr_gguf_check_claim(const char *path, hr_text key, const hr_metadata_v
                    of_parts ? "one of" : "part of a model of", count, of_parts ? "parts" : "tensors", limit);
 }
 
-static hr_status read_part(hr_checkpoint *checkpoint, const hr_source *source, part *out) {
-    const char *path = source->path;
-
-    *out = (part){0};
-    HR_TRY(hr_gguf_read_file(checkpoint, source));
-
-    hr_file_info *file = hr_catalogue_newest_file(checkpoint);
+hr_status hr_gguf_part_of(const hr_file_info *file, const char *path, hr_gguf_part *out) {
+    *out = (hr_gguf_part){0};
     HR_TRY(read_number(file, path, "split.no", &out->number));
     HR_TRY(read_number(file, path, "split.count", &out->count));
-    if (out->number == 0 || out->number < out->count) return hr_gguf_spell_metadata(&checkpoint->arena, file);
-    return hr_fail(HR_BAD_FILE, "%s: its split.no, %" PRIu64 ", is not below its split.count, %" PRIu64, path,
-                   out->number, out->count);
+    if (out->number > 0 && out->number >= out->count) {
+        return hr_fail(HR_BAD_FILE, "%s: its split.no, %" PRIu64 ", is not below its split.count, %" PRIu64, path,
+                       out->number, out->count);
+    }
+    out->count = hr_max(out->count, 1);
+    return HR_OK;
+}
+
+/* `how` says what made it the `wanted` part. */
+static hr_status check_part(const hr_file_info *file, const char *path, hr_gguf_part wanted, const char *how) {
+    hr_gguf_part found;
+
+    HR_TRY(hr_gguf_part_of(file, path, &found));
+    if (found.number == wanted.number && found.count == wanted.count) return HR_OK;
+    return hr_fail(HR_BAD_FILE,
+                   "%s: it is %s as part %" PRIu64 " of %" PRIu64 ", but it is part %" PRIu64 " of %" PRIu64, path, how,
+                   wanted.number + 1, wanted.count, found.number + 1, found.count);
 }
 
 /* The path of one part after another. */
@@ -80,14 +85,14 @@ typedef struct part_path {
     char *numbering;
 } part_path;
 
-static void write_numbering(char *to, part which, size_t size) {
+static void write_numbering(char *to, hr_gguf_part which, size_t size) {
     char text[64];
 
     (void)snprintf(text, sizeof text, "-%05" PRIu64 "-of-%05" PRIu64, which.number + 1, which.count);
     memcpy(to, text, size);
 }
 
-static hr_status start_paths(hr_checkpoint *checkpoint, const char *path, part named, part_path *out) {
+static hr_status start_paths(hr_checkpoint *checkpoint, const char *path, hr_gguf_part named, part_path *out) {
     const char *numbering = hr_gguf_numbering(path + hr_path_folder(path).size);
     char expected[NUMBERING_SIZE + 1] = {0};
 
@@ -104,31 +109,28 @@ static hr_status start_paths(hr_checkpoint *checkpoint, const char *path, part n
     return HR_OK;
 }
 
-static hr_status add_part(hr_checkpoint *checkpoint, const char *path, part wanted) {
+static hr_status add_part(hr_checkpoint *checkpoint, const char *path, hr_gguf_part wanted) {
     hr_path_kind kind;
-    hr_source source;
-    part found = {0};
-    hr_status status = hr_source_open(path, &source);
+    hr_header header;
+    hr_status status = hr_header_open(path, &header);
 
-    if (status == HR_OK) status = read_part(checkpoint, &source, &found);
-    hr_source_close(&source);
+    if (status == HR_OK) status = hr_format_read_file(checkpoint, &header);
+    hr_header_close(&header);
     if (status == HR_NOT_FOUND && hr_path_examine(path, &kind) == HR_OK && kind == HR_PATH_ABSENT) {
         return hr_fail(status, "%s: part %" PRIu64 " of %" PRIu64 " is missing, so the download is incomplete", path,
                        wanted.number + 1, wanted.count);
     }
-    if (status != HR_OK || (found.number == wanted.number && found.count == wanted.count)) return status;
-    return hr_fail(HR_BAD_FILE,
-                   "%s: it is named as part %" PRIu64 " of %" PRIu64 ", but it is part %" PRIu64 " of %" PRIu64, path,
-                   wanted.number + 1, wanted.count, found.number + 1, found.count > 0 ? found.count : 1);
+    return status == HR_OK ? check_part(hr_catalogue_newest_file(checkpoint), path, wanted, "named") : status;
 }
 
-static hr_status check_total(const hr_checkpoint *checkpoint) {
+hr_status hr_gguf_check_whole(const hr_checkpoint *checkpoint) {
     const hr_file_info *file;
 
     for (size_t i = 0; (file = hr_checkpoint_file(checkpoint, i)); i++) {
         uint64_t total = checkpoint->tensors.count;
 
-        HR_TRY(read_number(file, file->path, "split.tensors.count", &total));
+        HR_TRY(check_part(file, file->path, (hr_gguf_part){i, checkpoint->files.count}, "given"));
+        if (checkpoint->files.count > 1) HR_TRY(read_number(file, file->path, "split.tensors.count", &total));
         if (total == checkpoint->tensors.count) continue;
         return hr_fail(HR_BAD_FILE, "%s: it is part of a model of %" PRIu64 " tensors, but the parts hold %zu",
                        file->path, total, checkpoint->tensors.count);
@@ -136,26 +138,19 @@ static hr_status check_total(const hr_checkpoint *checkpoint) {
     return HR_OK;
 }
 
-hr_status hr_gguf_read(hr_checkpoint *checkpoint, hr_source *source) {
-    const char *path = source->path;
-    size_t warnings = checkpoint->warnings.count;
+hr_status hr_gguf_add_other_parts(hr_checkpoint *checkpoint, const char *path) {
+    hr_gguf_part named;
     part_path paths;
-    part named;
-    hr_status status = read_part(checkpoint, source, &named);
 
-    hr_source_close(source);
-    if (status != HR_OK || named.count <= 1) return status;
+    HR_TRY(hr_gguf_part_of(hr_catalogue_newest_file(checkpoint), path, &named));
+    if (named.count == 1) return HR_OK;
     HR_TRY(start_paths(checkpoint, path, named, &paths));
 
     /* Files are numbered as the parts are, so a later part is read again in its turn. Its header is small. */
-    if (named.number > 0) {
-        hr_catalogue_forget_files(checkpoint);
-        checkpoint->warnings.count = warnings;
-    }
-    for (part next = {checkpoint->files.count, named.count}; next.number < next.count; next.number++) {
+    if (named.number > 0) hr_catalogue_forget_files(checkpoint);
+    for (hr_gguf_part next = {checkpoint->files.count, named.count}; next.number < next.count; next.number++) {
         write_numbering(paths.numbering, next, NUMBER_SIZE);
         HR_TRY(add_part(checkpoint, paths.path, next));
     }
-    HR_TRY(check_total(checkpoint));
-    return hr_gguf_name_tensors(checkpoint, 0, path);
+    return HR_OK;
 }

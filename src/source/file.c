@@ -1,0 +1,207 @@
+/* A source that is a file. It keeps its descriptor, so it stays the version that was opened whatever becomes of its
+ * name. Once the process holds too many, each reader opens the path again and must find the same file there. */
+#include <inttypes.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/checked.h"
+#include "base/error.h"
+#include "source/source.h"
+
+enum { MOST_HELD = 512 };
+
+/* What a file was at one moment. */
+typedef struct sighting {
+    hr_file_identity identity;
+    uint64_t place;
+} sighting;
+
+typedef struct file_source {
+    hr_source source;
+    int held;      /* or -1; owned if the source has an address */
+    sighting last; /* under hr_state_lock(): the latest in which it had its first contents */
+    atomic_bool written_to;
+} file_source;
+
+static atomic_size_t held_count;
+
+/* The host program keeps most of its descriptors. A new one has the lowest free number, so a high number means that
+ * few are left. */
+static bool start_holding(int descriptor) {
+    size_t limit = hr_descriptor_limit();
+
+    if ((size_t)descriptor >= limit / 2) return false;
+    if (held_count++ < hr_min(limit / 4, MOST_HELD)) return true;
+    held_count--;
+    return false;
+}
+
+static hr_file_identity last_seen(const file_source *file, uint64_t *place) {
+    hr_lock(hr_state_lock());
+    sighting last = file->last;
+    hr_unlock(hr_state_lock());
+    *place = last.place;
+    return last.identity;
+}
+
+static bool same_size_and_time(const hr_file_identity *a, const hr_file_identity *b) {
+    return a->size == b->size && a->modified_seconds == b->modified_seconds &&
+           a->modified_nanoseconds == b->modified_nanoseconds;
+}
+
+/* Whether a path that was opened again gave the same file. Where inodes may be renumbered, all else must agree. */
+static bool is_same_file(const file_source *file, int descriptor, const hr_file_identity *now) {
+    uint64_t place;
+    hr_file_identity before = last_seen(file, &place);
+
+    if (!same_size_and_time(&before, now)) return false;
+    if (before.volume == now->volume && before.node == now->node) return true;
+    return hr_file_may_be_renumbered(descriptor) && before.touched == now->touched &&
+           place == hr_file_place(descriptor);
+}
+
+static hr_status fail_changed(const hr_source *source, uint64_t size) {
+    return hr_fail(HR_BAD_FILE, "%s: it was %s after it was validated; open it again", source->address,
+                   size < source->size ? "truncated" : "replaced or written to");
+}
+
+/* A writer can put the size and the time of modification back, as cp -p does, but not the time of the last change of
+ * any kind. That also moves when the file is renamed, linked, unlinked or given other permissions. The system moves it
+ * a moment before it shows those, so they get a few looks. */
+static hr_status check_file(const hr_reader *reader) {
+    enum { LOOKS = 4, PAUSE_MS = 5 };
+    file_source *file = (file_source *)reader->source;
+    hr_file_identity now;
+    uint64_t place;
+
+    for (int look = 0; look < LOOKS; look++) {
+        if (look > 0) hr_sleep(PAUSE_MS);
+
+        hr_file_identity before = last_seen(file, &place);
+        HR_TRY(hr_file_identify(reader->cached, file->source.address, &now));
+        if (file->written_to || !same_size_and_time(&before, &now)) break;
+        if (now.touched == before.touched) return HR_OK;
+
+        sighting next = {.identity = now, .place = hr_file_place(reader->cached)};
+        if (now.links == before.links && now.mode == before.mode && now.owners == before.owners && next.place == place)
+            continue;
+        hr_lock(hr_state_lock());
+        if (file->last.identity.touched == before.touched) file->last = next;
+        hr_unlock(hr_state_lock());
+        return HR_OK;
+    }
+    file->written_to = true;
+    return fail_changed(&file->source, now.size);
+}
+
+static void let_go(const hr_reader *reader, int descriptor) {
+    if (descriptor != ((const file_source *)reader->source)->held) hr_file_close(descriptor);
+}
+
+static hr_status open_reader(hr_reader *reader, bool spare_cache) {
+    const file_source *file = (const file_source *)reader->source;
+    const hr_source_traits *traits = &file->source.traits;
+    hr_file_identity now;
+
+    reader->cached = file->held;
+    if (reader->cached < 0) {
+        HR_TRY(hr_file_open(file->source.address, &reader->cached, &now));
+        if (!is_same_file(file, reader->cached, &now)) return fail_changed(&file->source, now.size);
+    }
+    HR_TRY(check_file(reader));
+    reader->spares_cache = traits->only_direct || (spare_cache && traits->storage != HR_STORAGE_MEMORY);
+    if (!reader->spares_cache) return HR_OK;
+
+    reader->direct = traits->only_direct ? file->held : hr_file_reopen_direct(reader->cached);
+    /* Read-ahead would cache bytes that no chunk then evicts. A held descriptor has other readers. */
+    int exact = hr_file_reopen_exact(reader->cached);
+    if (exact >= 0) {
+        let_go(reader, reader->cached);
+        reader->cached = exact;
+    }
+    return HR_OK;
+}
+
+static void close_reader(hr_reader *reader) {
+    hr_mapping_close(&reader->mapping);
+    let_go(reader, reader->cached);
+    let_go(reader, reader->direct);
+}
+
+static hr_status read_file(const hr_reader *reader, uint64_t offset, hr_io_part *parts, size_t count) {
+    return hr_file_read_parts(reader->cached, reader->source->address, offset, parts, count);
+}
+
+static hr_status is_replaced(hr_source *source, bool *out) {
+    hr_file_identity now;
+    int descriptor;
+
+    if (!source->has_address) return HR_OK;
+    hr_status status = hr_file_open(source->address, &descriptor, &now);
+    *out = status == HR_NOT_FOUND || (status == HR_OK && !is_same_file((file_source *)source, descriptor, &now));
+    hr_file_close(descriptor);
+    return status == HR_NOT_FOUND ? HR_OK : status;
+}
+
+static void close_file(hr_source *source) {
+    const file_source *file = (const file_source *)source;
+
+    if (!source->has_address || file->held < 0) return;
+    hr_file_close(file->held);
+    held_count--;
+}
+
+static hr_status create(const char *name, const char *address, int descriptor, hr_source **out) {
+    static const hr_source_kind kind = {.open_reader = open_reader,
+                                        .close_reader = close_reader,
+                                        .read = read_file,
+                                        .check = check_file,
+                                        .is_replaced = is_replaced,
+                                        .close = close_file};
+    /* The place comes first, so that it explains a rename between the two. */
+    sighting first = {.place = hr_file_place(descriptor)};
+
+    HR_TRY(hr_file_identify(descriptor, name, &first.identity));
+    HR_TRY(hr_source_create(&kind, sizeof(file_source), name, address, out));
+
+    file_source *file = (file_source *)*out;
+    file->source.size = first.identity.size;
+    file->source.traits = (hr_source_traits){.storage = hr_file_storage(descriptor),
+                                             .only_direct = !address && hr_file_is_direct(descriptor),
+                                             .skip_gap = HR_STORAGE_GAP};
+    file->held = !address || start_holding(descriptor) ? descriptor : -1;
+    file->last = first;
+    (void)snprintf(file->source.version, sizeof file->source.version,
+                   "%" PRIx64 "-%" PRIx64 "-%" PRIx64 "-%" PRIx64 ".%" PRIx64 "-%" PRIx64, first.identity.volume,
+                   first.identity.node, first.identity.size, (uint64_t)first.identity.modified_seconds,
+                   (uint64_t)first.identity.modified_nanoseconds, first.identity.touched);
+    return HR_OK;
+}
+
+hr_status hr_source_from_descriptor(int descriptor, hr_source **out) {
+    char name[32];
+
+    *out = NULL;
+    (void)snprintf(name, sizeof name, "descriptor %d", descriptor);
+    return create(name, NULL, descriptor, out);
+}
+
+hr_status hr_source_from_file(const char *path, hr_source **out) {
+    hr_file_identity identity;
+    hr_path_kind kind;
+    char *address = NULL;
+    int descriptor;
+
+    if (out) *out = NULL;
+    if (!path || !out) return hr_fail_null(!path ? "path" : "out");
+    hr_status status = hr_file_open(path, &descriptor, &identity);
+    if (status == HR_NOT_FOUND && hr_path_examine(path, &kind) == HR_OK && kind == HR_PATH_BROKEN_LINK) {
+        return hr_fail(status, "%s: it links to a file that is missing, so the download is incomplete", path);
+    }
+    if (status == HR_OK) status = hr_path_absolute(path, &address);
+    if (status == HR_OK) status = create(path, address, descriptor, out);
+    if (!*out || ((file_source *)*out)->held < 0) hr_file_close(descriptor);
+    free(address);
+    return status;
+}
