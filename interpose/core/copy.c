@@ -6,13 +6,13 @@
 #include "driver/registry.h"
 #include "driver/vendor/cuda.h"
 
+HR_IMPORT(hr_cuda_library, cuCtxGetCurrent, (hr_cu_context * context), (context))
+
 /* HIP starts by itself at any call. */
 static bool program_has_started(const hr_vendor_library *library) {
     hr_cu_context context = NULL;
 
-    if (library->kind != HR_DEVICE_CUDA) return true;
-    int (*get_current)(hr_cu_context *) = (int (*)(hr_cu_context *))hr_real_function(library, "cuCtxGetCurrent");
-    return get_current && get_current(&context) == HR_CUDA_SUCCESS && context;
+    return library->kind != HR_DEVICE_CUDA || (real_cuCtxGetCurrent(&context) == HR_CUDA_SUCCESS && context);
 }
 
 const hr_driver *hr_driver_in_use(const hr_vendor_library *library, bool *refused) {

@@ -66,7 +66,7 @@ bool hr_copy_resolve(const hr_copy_call *call, const hr_driver *driver, hr_host_
     hr_copy_call call = description;                                                                                   \
     call.name = #function;                                                                                             \
     if (hr_before_copy(&call)) return call.code;                                                                       \
-    call.code = HR_REAL(function) arguments;                                                                           \
+    call.code = HR_REAL(function) arguments; /* NOLINT(*-macro-parentheses) */                                         \
     hr_after_copy(&call);                                                                                              \
     return call.code
 

@@ -38,12 +38,19 @@ typedef struct hr_hook {
 
 #define HR_HOOK_WITH(reach, library, name, parameters)                                                                 \
     __attribute__((visibility(reach))) int name parameters;                                                            \
-    static hr_hook hook_##name = {&(library), #name, (hr_function)(name), NULL};                                       \
+    static hr_hook hook_##name = {&(library), #name, (hr_function)(name), (hr_function)0};                             \
     __attribute__((used, section("hr_hooks"))) static hr_hook *const listed_##name = &hook_##name;                     \
     int name parameters
 
 /* The vendor's function behind a hook of this file. If there is none, one that says "not supported". */
 #define HR_REAL(name) ((__typeof__(&(name)))hr_hook_real(&hook_##name))
+
+/* Defines real_NAME(), which calls the vendor's function likewise and needs no hook. */
+#define HR_IMPORT(library, name, parameters, arguments)                                                                \
+    static int real_##name parameters {                                                                                \
+        static hr_hook unlisted = {&(library), #name, NULL, (hr_function)0};                                           \
+        return ((__typeof__(&real_##name))hr_hook_real(&unlisted))arguments; /* NOLINT(*-macro-parentheses) */         \
+    }
 
 hr_function hr_hook_resolve(hr_hook *hook);
 

@@ -141,7 +141,10 @@ void hr_device_close(hr_device *device) {
     hr_device_release(device);
 }
 
+void hr_device_abandon(hr_device *device) { device->closed = device->abandoned = true; }
+
 static bool driver_in_reach(const hr_device *device) {
+    if (device->abandoned) return false;
     return device->info.kind == HR_DEVICE_CPU ||
            (device->generation == hr_fork_generation() && !hr_process_is_exiting());
 }

@@ -22,6 +22,7 @@ struct hr_device {
     hr_setting_info settings[HR_SETTING_COUNT];
     unsigned generation;
     atomic_bool closed;
+    atomic_bool abandoned;
     /* The caller's handle and each live object made from it, so that they can be destroyed in any order. */
     atomic_size_t references;
     _Atomic(struct hr_pool *) pool;              /* transfer/'s, made on first need */
@@ -38,6 +39,9 @@ struct hr_device {
 /* hr_device_open() with the environment's settings, on a CUDA context of the host program's, which must outlive the
  * device. With NULL the device can only be described and closed. Other drivers ignore the context. */
 hr_status hr_device_borrow(hr_device_kind kind, int index, void *native_context, hr_device **out);
+
+/* For a borrowed context that has ended: nothing more is asked of the driver, not even on closing. */
+void hr_device_abandon(hr_device *device);
 
 /* Driver calls go between enter and leave. Fails if the device is closed, in a forked child and during exit. */
 hr_status hr_device_enter(hr_device *device, hr_entry *entry);
