@@ -9,7 +9,7 @@ from __future__ import annotations
 import importlib as _importlib
 import typing as _typing
 
-from headrace import _native
+from headrace import _imports, _native
 from headrace._loading import catalogue as _catalogue
 from headrace._loading import choices as _choices
 from headrace._loading import spread as _spread
@@ -29,13 +29,15 @@ if _typing.TYPE_CHECKING:
     from headrace._frameworks.numpy import Array
     from headrace._frameworks.torch import Device
     from headrace._loading.choices import Slices
+    from headrace._models.naming import Rename
 
     Devices = Mapping[str, Device] | Callable[[str], Device]
 else:
 
     def __getattr__(name: str) -> object:
         if name in ("distributed", "numpy", "torch", "transformers"):
-            return _importlib.import_module(f"headrace.{name}")
+            with _imports.importing:
+                return _importlib.import_module(f"headrace.{name}")
         raise AttributeError(f"module 'headrace' has no attribute {name!r}")
 
 
@@ -62,19 +64,22 @@ SafetensorError = HeadraceError  # for code that was written for safetensors
 def _framework(name: str, device: Device) -> _catalogue.Framework[Any]:
     if name in ("torch", "pt", "pytorch"):
         try:
-            from headrace._frameworks import torch as _torch
+            with _imports.importing:
+                from headrace._frameworks import torch as _torch
         except ModuleNotFoundError as error:
             error.add_note('Install PyTorch, or pass framework="numpy".')
             raise
         return _torch.Torch(_torch.best_device() if device == "auto" else device)
     if name in ("numpy", "np"):
-        from headrace._frameworks import numpy as _numpy
+        with _imports.importing:
+            from headrace._frameworks import numpy as _numpy
 
         if device is not None and str(device) not in ("auto", "cpu"):
             raise HeadraceError(f"device {device!r} is invalid: NumPy's arrays are always on the CPU")
         return _numpy.NumPy()
     if name in ("jax", "flax", "cupy"):
-        from headrace._frameworks import dlpack as _dlpack
+        with _imports.importing:
+            from headrace._frameworks import dlpack as _dlpack
 
         return _dlpack.CuPy(device) if name == "cupy" else _dlpack.Jax(device)
     raise HeadraceError(f'framework {name!r} is invalid: use "torch", "numpy", "jax" or "cupy"')
@@ -174,6 +179,7 @@ def load_into(
     path: _catalogue.Path,
     *,
     strict: bool = True,
+    rename: Rename | None = None,
     slices: Slices | None = None,
     revision: str | None = None,
     progress: _catalogue.Progress | None = None,
@@ -181,20 +187,24 @@ def load_into(
     """Fills a PyTorch model's parameters and buffers where they are, each cast to its own type.
 
     Names, shapes and types are checked before any byte moves. No tensor is written before the work queued on its
-    device's current stream has finished, and all hold their data on return.
+    device's current stream has finished, and all hold their data on return. The model's load hooks run. If the call
+    fails once writing has begun, the exception says so, and its `damaged` lists the tensors that are not whole and new.
 
     Args:
-        model: A module, or a mapping from names to tensors.
+        model: A module, compiled or not, or a mapping from names to tensors. A DTensor gets this rank's share.
         path: As `load` takes it, like `slices`, `revision` and `progress`.
         strict: Refuse a checkpoint whose names are not the model's. One name is enough for tied tensors.
+        rename: A function from a stored name to the model's, or a mapping that replaces the longest dotted prefix of
+            a stored name. None for a name leaves that tensor out.
 
     Returns:
         A named tuple of the `missing` and the `unexpected` names.
     """
-    from headrace._models import filling as _filling
+    with _imports.importing:
+        from headrace._models.filling import Filling
 
     _catalogue.check_progress(progress)
-    return _filling.fill(model, _catalogue.Catalogue(path, revision=revision), strict, slices, progress)
+    return Filling(model, _catalogue.Catalogue(path, revision=revision), strict, slices, rename).run(progress)
 
 
 def memory_usage() -> dict[str, dict[str, int]]:

@@ -10,10 +10,10 @@ import contextvars as _contextvars
 import functools as _functools
 import importlib as _importlib
 import inspect as _inspect
-import threading as _threading
 import typing as _typing
 import warnings as _warnings
 
+from headrace import _imports
 from headrace._engines import pretrained as _pretrained
 
 if _typing.TYPE_CHECKING:
@@ -104,8 +104,7 @@ class _Hook:
         return load.request(tensor, device, dtype, stock, eager=thread_pool is not None, sharded=sharded)
 
 
-_lock = _threading.Lock()
-_hook: _Hook | None = None
+_hook: _Hook | None = None  # guarded by the lock on imports
 
 
 def _warn_of_version(cause: object) -> None:
@@ -121,8 +120,8 @@ def enable() -> bool:
     transformers then works as it did.
     """
     global _hook
-    _importlib.import_module("transformers")  # its absence is an error, and no matter of versions
-    with _lock:
+    with _imports.importing:
+        _importlib.import_module("transformers")  # its absence is an error, and no matter of versions
         if _hook is None:
             try:
                 _hook = _Hook()
@@ -134,7 +133,7 @@ def enable() -> bool:
 def disable() -> None:
     """Gives `from_pretrained` its own loader back. Models that are already loaded are not affected."""
     global _hook
-    with _lock:
+    with _imports.importing:
         if _hook is not None:
             _hook.remove()
             _hook = None

@@ -1,230 +1,127 @@
-"""Loading into the tensors that a PyTorch model already has."""
+"""Loading into the tensors that a PyTorch model already has.
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+Bytes go straight to their place, except those that a load hook of the model's would see. These wait on the CPU, and
+`load_state_dict` then takes them in. It gets the other tensors as themselves, which it copies at no cost.
+"""
+
+from collections.abc import Callable
 from typing import Any
 
 import torch
 
-from headrace._frameworks.torch import Torch, extent, has_memory, is_plain
-from headrace._loading.catalogue import Catalogue, Framework, Mismatch, Progress
+from headrace._frameworks.torch import Torch
+from headrace._loading.catalogue import Catalogue, Mismatch, Progress
 from headrace._loading.choices import Slices, indexer
-from headrace._loading.parts import CAST_TARGETS, DTYPES, Index, Part, can_cast, held_type
-from headrace._loading.spread import load_groups
+from headrace._loading.parts import Index, Part
+from headrace._models import naming, reports, shares, targets
+from headrace._models.hooks import Hooks
+from headrace._models.writes import Tally, Writes
 from headrace._native import HeadraceError
-from headrace._text import printable
-
-_BATCH_BYTES = 256 << 20
-_NAMES_SHOWN = 8
 
 
-@dataclass
-class _Target:
-    name: str
-    tensor: torch.Tensor
-    begin: int
-    end: int
-    overlaps: bool = False
+class Filling:
+    """Making one checks everything, and writes nothing."""
 
-    def covers(self, other: "_Target") -> bool:
-        mine, theirs = self.tensor, other.tensor
-        if mine.device != theirs.device or not self.begin <= other.begin < other.end <= self.end:
-            return False
-        return mine.nbytes == self.end - self.begin or self.place() == other.place()
+    def __init__(
+        self,
+        model: Any,
+        catalogue: Catalogue,
+        strict: bool,
+        slices: Slices | None = None,
+        rename: naming.Rename | None = None,
+    ) -> None:
+        self._model, self._catalogue, self._strict = model, catalogue, strict
+        self._state, self._hooks = targets.state_of(model), Hooks(model)
+        renamed = naming.renamed(catalogue.tensors, rename)
+        self._stored = naming.match(dict.fromkeys((*self._state, *self._hooks.extra_state)), renamed)
+        self._targets = targets.find(model, self._state, (name for name in self._state if name in self._stored))
 
-    def place(self) -> tuple[object, ...]:
-        return self.tensor.device, self.begin, self.tensor.dtype, self.tensor.shape, self.tensor.stride()
+        taken = set(self._stored.values())
+        strays = {new: name for new, name in renamed.items() if not (name in taken or catalogue.tensors[name].unlisted)}
+        self.mismatch = Mismatch(self._missing(), list(strays.values()))
+        if strict and any(self.mismatch):
+            raise reports.refusal(catalogue.path, self.mismatch)
 
+        # A hook may have a use for a name that the model lacks.
+        self._stored |= {
+            seen: name
+            for new, name in strays.items()
+            if (seen := self._hooks.seen_as(new)) and seen not in self._stored
+        }
+        self._waiting = {name: Part() for name in self._stored if name not in self._state}
+        self._writes = Writes(catalogue)
+        self._plan(indexer(catalogue, slices))
 
-def _is_extra_state(name: str) -> bool:
-    """What get_extra_state() gives is not the module's own memory."""
-    return name.rpartition(".")[2] == "_extra_state"
+    def _missing(self) -> list[str]:
+        absent = [name for name in self._state if name not in self._stored]
+        coverage = targets.Coverage(self._targets if absent else [])
+        return [name for name in absent if not coverage.covers(self._state[name])]
 
+    def _plan(self, index_of: Callable[[str], Index]) -> None:
+        self._targets = [target for target in self._targets if shares.is_here(self._state[target.name])]
+        self._filler = targets.untie(self._targets)
+        # Whatever shares a storage with a tensor that waits must wait too, so that the model's last name still wins.
+        watched = {target.storage() for target in self._targets if self._hooks.seen_as(target.name)}
+        for target in self._targets:
+            name, tensor = self._stored[target.name], self._state[target.name]
+            index = index_of(name)
+            if shares.is_distributed(tensor):
+                if index is not None:
+                    raise HeadraceError(f"{target.name!r} is a DTensor, which knows its share: give it no slice")
+                self._writes.check_shape(name, None, tensor)
+                index = shares.index_of_share(target.name, tensor)
+            part = self._writes.check(name, target, index)
+            if watched and target.storage() in watched:
+                self._waiting[target.name] = Part(index)
+            elif self._filler[target.name] == target.name:
+                self._writes.add(name, target, part)
 
-def _state(model: object) -> dict[str, torch.Tensor]:
-    if isinstance(model, torch.nn.Module):
-        state = model.state_dict(keep_vars=True).items()
-        return {name: tensor for name, tensor in state if not _is_extra_state(name)}
-    if isinstance(model, Mapping):
-        return dict(model)
-    raise TypeError(f"model must be a torch.nn.Module or a mapping of tensors, not {type(model).__name__}")
+    def stale(self) -> list[str]:
+        """The model's names whose tensors are not known to be whole and new."""
+        return [name for name, filler in self._filler.items() if self._stored[filler] not in self._writes.whole]
 
+    def write(self, tally: Tally) -> None:
+        written = [tensor for target in self._targets for tensor in (target.tensor, self._state[target.name])]
+        # So that autograd refuses a backward pass that saved the old values.
+        torch.autograd.graph.increment_version([tensor for tensor in written if not tensor.is_inference()])
+        self._writes.run(tally)
 
-def _objection(tensor: object) -> str | None:
-    if not isinstance(tensor, torch.Tensor):
-        return f"is a {type(tensor).__name__}, not a tensor"
-    if torch.nn.parameter.is_lazy(tensor) or tensor.is_meta:
-        return "has no memory yet: use to_empty(), or load_state_dict(headrace.load(path), assign=True)"
-    if not has_memory(tensor) or tensor.is_quantized:
-        return "is not a plain dense tensor"
-    if not is_plain(tensor):
-        return "has too little memory, as its storage was freed or shrunk"
-    if tensor.numel() and any(n > 1 and stride == 0 for n, stride in zip(tensor.shape, tensor.stride(), strict=True)):
-        return "is expanded, so its elements share memory"
-    return None
+    def run(self, progress: Progress | None) -> Mismatch:
+        parts = {self._stored[name]: part for name, part in self._waiting.items()}
+        sizes = (self._catalogue.size_of(name, part) for name, part in parts.items())
+        tally = Tally(progress, self._writes.size() + sum(sizes) if progress else 0)
+        waiting = self._catalogue.load(Torch("cpu"), parts, parts=parts, progress=tally) if parts else {}
+        try:
+            with reports.damage(self.stale):
+                self.write(tally)
+                if self._hooks.exist:
+                    self._run_hooks(waiting)
+        finally:
+            waiting.clear()  # a traceback would keep them alive
+        tally.finish()
+        return self.mismatch
 
+    def _run_hooks(self, waiting: dict[str, torch.Tensor]) -> None:
+        values = {name: self._state[name] for name in self._stored if name in self._state}
+        for name in self._waiting:
+            value, own = waiting[self._stored[name]], self._state.get(name)
+            values[name] = shares.like(own, value) if shares.is_distributed(own) else value
+        given = set(values)
+        try:
+            with torch.inference_mode(any(target.tensor.is_inference() for target in self._targets)):
+                result = self._model.load_state_dict(values, strict=False)
+        finally:
+            values.clear()
+            for device in {target.tensor.device for target in self._targets}:
+                Torch(device).synchronize()
 
-def _target(name: str, tensor: torch.Tensor) -> _Target:
-    return _Target(name, tensor, tensor.data_ptr(), tensor.data_ptr() + extent(tensor))
-
-
-def _targets(state: Mapping[str, torch.Tensor], catalogue: Catalogue) -> list[_Target]:
-    for name, tensor in state.items():
-        if name in catalogue.tensors and (objection := _objection(tensor)):
-            raise HeadraceError(f"{name!r} cannot be filled in place: it {objection}")
-    return [_target(name, tensor) for name, tensor in state.items() if name in catalogue.tensors]
-
-
-def _refuse_copies(model: torch.nn.Module, targets: list[_Target]) -> None:
-    """A hook or a wrapper may put copies in the state dict. The next call then gives them at other addresses."""
-    own = {id(tensor) for tensor in (*model.parameters(), *model.buffers())}
-    doubted = [target for target in targets if id(target.tensor) not in own and target.tensor.numel()]
-    again = _state(model) if doubted else {}
-    for target in doubted:
-        if again[target.name].data_ptr() != target.begin:
-            raise HeadraceError(
-                f"{target.name!r} cannot be filled in place: state_dict() gives a copy of it, "
-                "so use load_state_dict(headrace.load(path))"
-            )
-
-
-def _mismatch(state: Mapping[str, torch.Tensor], targets: list[_Target], catalogue: Catalogue) -> Mismatch:
-    by_storage: dict[int, list[_Target]] = {}
-    for target in targets:
-        by_storage.setdefault(target.tensor.untyped_storage().data_ptr(), []).append(target)
-
-    def is_tied(name: str, tensor: torch.Tensor) -> bool:
-        sharers = () if _objection(tensor) else by_storage.get(tensor.untyped_storage().data_ptr(), ())
-        return any(other.covers(_target(name, tensor)) for other in sharers)
-
-    return Mismatch(
-        [name for name, tensor in state.items() if name not in catalogue.tensors and not is_tied(name, tensor)],
-        [name for name, entry in catalogue.tensors.items() if name not in state and not entry.unlisted],
-    )
-
-
-def _refuse(path: str, mismatch: Mismatch) -> HeadraceError:
-    def some(names: list[str]) -> str:
-        more = len(names) - _NAMES_SHOWN
-        return f"{names[:_NAMES_SHOWN]}" + (f" and {more} more" if more > 0 else "")
-
-    kinds = {
-        "missing from it": mismatch.missing,
-        "not in the model": [name for name in mismatch.unexpected if not _is_extra_state(name)],
-        "extra state, which only load_state_dict sets": [name for name in mismatch.unexpected if _is_extra_state(name)],
-    }
-    problems = "; ".join(f"{kind}: {some(names)}" for kind, names in kinds.items() if names)
-    return HeadraceError(f"{printable(path)} does not match the model, and strict is on; {problems}")
-
-
-def _untie(targets: list[_Target]) -> list[_Target]:
-    """Keeps the last name for each piece of memory, as `load_state_dict` does in effect, and marks other overlaps."""
-    last = {target.place(): target for target in targets}
-    kept = [target for target in targets if last[target.place()] is target]
-    furthest: dict[torch.device, _Target] = {}
-    for target in sorted(kept, key=lambda target: target.begin):
-        before = furthest.setdefault(target.tensor.device, target)
-        if before is not target and target.begin < before.end:
-            before.overlaps = target.overlaps = True
-        if target.end > before.end:
-            furthest[target.tensor.device] = target
-    return kept
-
-
-def _part(catalogue: Catalogue, framework: Torch, target: _Target, index: Index) -> Part:
-    """With no `into` if the tensor needs a copy made by PyTorch."""
-    tensor, stored = target.tensor, catalogue.tensors[target.name].dtype
-    held, wanted = held_type(stored), framework.dtype_name(tensor.dtype)
-    cast = wanted if can_cast(stored) and wanted in CAST_TARGETS else None
-    if wanted != held and (DTYPES[stored].block_size > 1 or wanted == "F4"):
-        raise HeadraceError(f"{catalogue.describe(target.name)} is {stored}, which cannot become {tensor.dtype}")
-    shape = catalogue.shape_of(target.name, Part(index))
-    if shape != tensor.shape:
-        raise HeadraceError(
-            f"{catalogue.describe(target.name)} gives the shape {list(shape)}, and the model has {list(tensor.shape)}"
+        missing, unexpected = result or (self.mismatch.missing, [])  # an override may return nothing
+        offered, lacking = set(map(self._stored.get, given)), given.union(self.mismatch.missing)
+        self._writes.whole.update(self._stored[name] for name in given.difference(missing))
+        self.mismatch = Mismatch(
+            [name for name in missing if name in lacking],
+            [name for name in self.mismatch.unexpected if result is None or name not in offered]
+            + [self._stored.get(name, name) for name in unexpected],
         )
-    plain = tensor.is_contiguous() and not (target.overlaps or tensor.is_conj() or tensor.is_neg())
-    if plain and (cast or wanted == held):
-        return Part(index, cast, tensor)
-    framework.allocator(cast or held)  # raises now if PyTorch lacks the type
-    return Part(index, cast)
-
-
-def _batches(catalogue: Catalogue, parts: Mapping[str, Part]) -> Iterator[dict[str, Part]]:
-    batch: dict[str, Part] = {}
-    room = _BATCH_BYTES
-    for name, part in parts.items():
-        size = catalogue.size_of(name, part)
-        if batch and size > room:
-            yield batch
-            batch, room = {}, _BATCH_BYTES
-        batch[name] = part
-        room -= size
-    if batch:
-        yield batch
-
-
-class _Tally:
-    """Reports several loads, one after another, as one."""
-
-    def __init__(self, progress: Progress | None, total: int) -> None:
-        self._progress, self._total, self._before = progress, total, 0
-
-    def __call__(self, done: int, total: int) -> None:
-        if self._progress is not None and self._before + done < self._total:
-            self._progress(self._before + done, self._total)
-        if done == total:
-            self._before += total
-
-    def finish(self) -> None:
-        if self._progress is not None:
-            self._progress(self._total, self._total)
-
-
-def _copy_batch(
-    catalogue: Catalogue, framework: Torch, batch: dict[str, Part], state: Mapping[str, torch.Tensor], tally: _Tally
-) -> None:
-    loaded = catalogue.load(framework, batch, parts=batch, progress=tally)
-    try:
-        with torch.inference_mode():  # the one mode that may write to any tensor
-            for name in batch:
-                state[name].copy_(loaded[name])
-    finally:
-        loaded.clear()
-        framework.synchronize()
-
-
-def fill(
-    model: object, catalogue: Catalogue, strict: bool, slices: Slices | None, progress: Progress | None
-) -> Mismatch:
-    state = _state(model)
-    targets = _targets(state, catalogue)
-    if isinstance(model, torch.nn.Module):
-        _refuse_copies(model, targets)
-    mismatch = _mismatch(state, targets, catalogue)
-    if strict and any(mismatch):
-        raise _refuse(catalogue.path, mismatch)
-
-    index_of = indexer(catalogue, slices)
-    kept = {target.name for target in _untie(targets)}
-    frameworks = {device: Torch(device) for device in {target.tensor.device for target in targets}}
-    direct: dict[Framework[Any], dict[str, Part]] = {}
-    copied: dict[Torch, dict[str, Part]] = {}
-    total = 0
-    for target in targets:
-        framework = frameworks[target.tensor.device]
-        part = _part(catalogue, framework, target, index_of(target.name))
-        if target.name in kept:
-            group = copied.setdefault(framework, {}) if part.into is None else direct.setdefault(framework, {})
-            group[target.name] = part
-            total += catalogue.size_of(target.name, part) if progress else 0
-
-    # So that autograd refuses a backward pass that saved the old values.
-    torch.autograd.graph.increment_version([target.tensor for target in targets if not target.tensor.is_inference()])
-    tally = _Tally(progress, total)
-    load_groups(catalogue, direct, tally)
-    for framework, parts in copied.items():
-        for batch in _batches(catalogue, parts):
-            _copy_batch(catalogue, framework, batch, state, tally)
-    tally.finish()
-    return mismatch
+        if self._strict and any(self.mismatch):
+            raise reports.refusal(self._catalogue.path, self.mismatch)

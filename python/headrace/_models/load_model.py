@@ -7,15 +7,16 @@ import torch
 from headrace._frameworks.torch import Torch, is_plain
 from headrace._loading.catalogue import Catalogue
 from headrace._loading.parts import CAST_TARGETS, can_cast
-from headrace._models import filling as _filling
+from headrace._models import hooks, reports
+from headrace._models.filling import Filling
+from headrace._models.writes import Tally
 from headrace._saving import from_torch as _from_torch
 from headrace._text import printable
 
 
 def _stock_tensors(module: torch.nn.Module, prefix: str) -> Iterator[tuple[str, torch.Tensor | None]]:
     """The parameters and buffers that no code of the user's sees on their way in."""
-    loader = getattr(module._load_from_state_dict, "__module__", None) or ""
-    if module._load_state_dict_pre_hooks or not loader.startswith("torch.nn.modules."):
+    if hooks.sees_values(module):
         return
     for name, tensor in (*module._parameters.items(), *module._buffers.items()):
         yield prefix + name, tensor
@@ -27,7 +28,7 @@ def _stock_tensors(module: torch.nn.Module, prefix: str) -> Iterator[tuple[str, 
 def _fillable(
     model: torch.nn.Module, state: dict[str, torch.Tensor], catalogue: Catalogue, framework: Torch
 ) -> dict[str, torch.Tensor]:
-    if getattr(model.load_state_dict, "__func__", None) is not torch.nn.Module.load_state_dict:
+    if hooks.has_own_loader(model):
         return {}
     stored = {name: tensor for name, tensor in state.items() if name in catalogue.tensors}
     contested = {name for group in _from_torch.overlapping(stored) for name in group}
@@ -50,7 +51,9 @@ def load_model(
     dropped = _from_torch.duplicates(state, catalogue.tensors)
     filled = _fillable(model, state, catalogue, framework)
     loaded = catalogue.load(framework, [name for name in catalogue.tensors if name not in filled])
-    _filling.fill(filled, catalogue, False, None, None)
+    filling = Filling(filled, catalogue, strict=False)
+    with reports.damage(lambda: filling.stale() + [name for name in loaded if name in state]):
+        filling.write(Tally(None, 0))
 
     # Copying a tensor onto itself is free, and leaves the hooks and the checks to PyTorch.
     loaded.update(filled)

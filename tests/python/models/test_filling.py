@@ -1,15 +1,21 @@
 """headrace.load_into, against load_state_dict."""
 
 import copy
+import os
+import sys
 
 import pytest
 import torch
 from safetensors.torch import save_file
-from slices_support import assert_same
 from torch import nn
 
 import headrace
-from headrace._models import filling as _filling
+from headrace._models import writes
+from python_support import MIB, bytes_of
+
+
+def assert_same(actual, expected):
+    assert (actual.dtype, actual.shape, bytes_of(actual)) == (expected.dtype, expected.shape, bytes_of(expected))
 
 
 def network():
@@ -41,7 +47,7 @@ def assert_filled_as_pytorch_would(model, path, state):
 
 
 def test_each_tensor_is_filled_where_it_is_in_its_own_type_and_layout(saved, monkeypatch):
-    monkeypatch.setattr(_filling, "_BATCH_BYTES", 100)
+    monkeypatch.setattr(writes, "_BATCH_BYTES", 100)
     model = network()
     model[0].to(torch.bfloat16, memory_format=torch.channels_last)
     model[1].half().num_batches_tracked = torch.tensor(0, dtype=torch.int32)
@@ -138,13 +144,81 @@ def test_autograd_notices_that_a_saved_parameter_has_changed(saved):
         loss.backward()
 
 
-def test_extra_state_is_named_as_what_cannot_be_filled(tmp_path):
-    class Stateful(torch.nn.Linear):
-        def get_extra_state(self):
-            return torch.ones(1)
+def calls_to_fill(folder, count):
+    flat = torch.zeros(2 * count)
+    views = {f"t{i}": flat[2 * i : 2 * i + 2] for i in range(count)}
+    path, calls = write(folder, {name: torch.ones(2) for name in list(views)[::2]}), []
+    sys.setprofile(lambda *_: calls.append(None))
+    try:
+        missing, _ = headrace.load_into(views, path, strict=False)
+    finally:
+        sys.setprofile(None)
+    assert missing == list(views)[1::2] and flat.tolist() == [1, 1, 0, 0] * (count // 2)
+    return len(calls)
 
-    model = torch.nn.Sequential(Stateful(2, 2))
-    headrace.torch.save_file(model.state_dict(), tmp_path / "model.safetensors")
-    with pytest.raises(headrace.HeadraceError, match=r"strict is on; extra state, .*: \['0._extra_state'\]$"):
-        headrace.load_into(model, tmp_path)
-    assert headrace.load_into(model, tmp_path, strict=False) == ([], ["0._extra_state"])
+
+def test_the_work_for_views_of_one_buffer_grows_as_their_number_does(tmp_path):
+    assert calls_to_fill(tmp_path, 4000) < 11 * calls_to_fill(tmp_path, 400)
+
+
+@pytest.mark.parametrize("through", ["load_into", "load_model"])
+def test_a_file_that_is_cut_short_gives_a_list_of_the_tensors_that_are_not_new(tmp_path, monkeypatch, through):
+    model = nn.Sequential(*(nn.Linear(1024, 1024, bias=False) for _ in range(4)))
+    path = write(tmp_path, {name: torch.ones_like(tensor) for name, tensor in model.state_dict().items()})
+    run = writes.Writes.run
+    monkeypatch.setattr(writes.Writes, "run", lambda *arguments: (os.truncate(path, 10 * MIB), run(*arguments)))
+    with pytest.raises(headrace.HeadraceError, match=r"model\.safetensors.*model is damaged.*'3\.weight'") as caught:
+        (headrace.load_into if through == "load_into" else headrace.torch.load_model)(model, path)
+    assert {"2.weight", "3.weight"} <= set(caught.value.damaged)
+    assert all((tensor == 1).all() for name, tensor in model.state_dict().items() if name not in caught.value.damaged)
+
+
+def test_an_interrupt_keeps_its_type_and_lists_only_what_is_not_new(tmp_path):
+    shared = torch.zeros(2, 3).t()
+    model = {"direct": torch.zeros(4), "copied": shared, "tied": shared}
+    path = write(tmp_path, {name: torch.ones(tensor.shape) for name, tensor in model.items()})
+    model["early"] = model["direct"][:2]
+    with pytest.raises(KeyboardInterrupt, match="model is damaged") as caught, pytest.MonkeyPatch.context() as patch:
+        patch.setattr(writes.Writes, "_copy", lambda *_: exec("raise KeyboardInterrupt"))
+        headrace.load_into(model, path)
+    assert caught.value.damaged == ["copied", "tied"] and model["direct"].all()
+
+
+@pytest.mark.parametrize(
+    "rename",
+    [
+        {"": "net", "old": "net.1", "old.b": "net.1.bias", "head": None},
+        lambda name: {"old.weight": "net.1.weight", "old.b": "net.1.bias", "older": "net.older"}.get(name),
+    ],
+)
+def test_names_are_changed_or_left_out_by_a_mapping_or_a_function(tmp_path, rename):
+    state = {"old.weight": torch.rand(2, 6), "old.b": torch.rand(2), "older": torch.rand(1), "head.w": torch.rand(1)}
+    model = {"net.1.weight": torch.zeros(2, 3), "net.1.bias": torch.zeros(2), "net.older": torch.zeros(1)}
+    slices = {"old.weight": (..., slice(3, 6))}
+    assert headrace.load_into(model, write(tmp_path, state), rename=rename, slices=slices) == ([], [])
+    for tensor, expected in zip(
+        model.values(), (state["old.weight"][:, 3:], state["old.b"], state["older"]), strict=True
+    ):
+        assert_same(tensor, expected)
+
+
+def test_a_renaming_that_is_ambiguous_or_wrong_is_named(saved):
+    with pytest.raises(headrace.HeadraceError, match=r"rename gives both '[23].weight' and '[23].weight' the name"):
+        headrace.load_into(network(), saved[0], rename={"2": "3"})
+    with pytest.raises(TypeError, match="rename must give a str or None"):
+        headrace.load_into(network(), saved[0], rename=len)
+    result = headrace.load_into(network(), saved[0], rename={"2": "9"}, strict=False)
+    assert result == (["2.weight"], ["2.weight"])
+
+
+@pytest.mark.parametrize("stored", ["", "_orig_mod."])
+@pytest.mark.parametrize("compiled", ["whole", "layer", "nothing"])
+def test_a_compiled_model_and_a_plain_one_take_each_others_checkpoints(tmp_path, saved, stored, compiled):
+    plain = network()
+    model = torch.compile(plain, backend="eager") if compiled == "whole" else copy.copy(plain)
+    if compiled == "layer":
+        model = nn.Sequential(*plain[:3], torch.compile(plain[3], backend="eager"))
+    path = write(tmp_path, {stored + name: tensor for name, tensor in saved[1].items()})
+    assert headrace.load_into(model, path) == ([], [])
+    for name, tensor in plain.state_dict().items():
+        assert_same(tensor, saved[1][name])
