@@ -36,7 +36,16 @@ HR_API hr_status hr_span_slice(hr_span span, size_t offset, size_t size, hr_span
  *  Failure: HR_UNSUPPORTED under HEADRACE_NO_PINNED. Thread-safe. Blocks while pages are pinned. */
 HR_API hr_status hr_pinned_create(hr_device *device, size_t size, hr_pinned **out);
 
-/** Frees the memory. Copies that use it must have finished. Thread-safe. May wait for the whole device. */
+/** Makes `size` bytes of your own pinned allocation, from cudaMallocHost(), hipHostMalloc() or their kin, serve as
+ *  hr_pinned_create()'s do: on an integrated device a download into them then does not block, and can be captured.
+ *  One call serves all GPUs of the device's vendor. The CPU device adopts any memory. It pins nothing and counts
+ * nothing. Ownership: the memory stays yours. Destroy `*out` before you free it. Failure: HR_INVALID_ARGUMENT if the
+ * range is not within one pinned allocation, or overlaps one that is adopted. HR_UNSUPPORTED if the device can miss
+ * pages and its driver says that the memory is only registered. Thread-safe. Does not block. */
+HR_API hr_status hr_pinned_adopt(hr_device *device, void *host, size_t size, hr_pinned **out);
+
+/** Frees the memory, or only forgets it if it was adopted. Copies that use it must have finished.
+ *  Thread-safe. May wait for the whole device. */
 HR_API void hr_pinned_destroy(hr_pinned *pinned);
 
 /** The memory's host address; NULL if its size is 0. Thread-safe. Does not block. */
@@ -66,8 +75,8 @@ HR_API hr_status hr_device_free_memory(hr_device *device, uint64_t *out);
  *  Failure: HR_OUT_OF_MEMORY. Thread-safe. Does not block. */
 HR_API hr_status hr_host_check_room(uint64_t size);
 
-/** Frees the staging slots and bounces that no copy is using. They come back on need.
- *  Thread-safe. May wait for the whole device. */
+/** Frees the staging slots and bounces that no copy is using. They come back on need. One is kept while a load or
+ *  a copy holds all the others. Thread-safe. May wait for the whole device, which holds up no other thread's copy. */
 HR_API hr_status hr_device_trim(hr_device *device);
 
 HR_END_DECLS

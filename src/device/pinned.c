@@ -10,6 +10,7 @@
 struct hr_pinned {
     hr_pinned_block block;
     hr_device *device; /* a reference */
+    bool adopted;      /* the block is the caller's, and in no account */
 };
 
 static hr_status check_allowed(const hr_device *device) {
@@ -88,9 +89,33 @@ hr_status hr_pinned_create(hr_device *device, size_t size, hr_pinned **out) {
     return HR_OK;
 }
 
+hr_status hr_pinned_adopt(hr_device *device, void *host, size_t size, hr_pinned **out) {
+    hr_status status;
+
+    if (out) *out = NULL;
+    if (!device || !host || !out) return hr_fail_null(!device ? "device" : !host ? "host" : "out");
+    if (size == 0 || !hr_fits((uintptr_t)host, size, UINTPTR_MAX))
+        return hr_fail(HR_INVALID_ARGUMENT, "%zu bytes at %p are no range to adopt", size, host);
+
+    hr_pinned *pinned = malloc(sizeof *pinned);
+    if (!pinned) return hr_fail_memory("a pinned buffer");
+    HR_ON_DEVICE(status, device, device->driver->adopt(host, size, device->policy.traits.misses_pages));
+    if (status != HR_OK) {
+        free(pinned);
+        return status;
+    }
+    *pinned = (hr_pinned){.block = {.host = host, .size = size}, .device = hr_device_retain(device), .adopted = true};
+    *out = pinned;
+    return HR_OK;
+}
+
 void hr_pinned_destroy(hr_pinned *pinned) {
     if (!pinned) return;
-    hr_pinned_block_destroy(pinned->device, &pinned->block);
+    if (pinned->adopted) {
+        pinned->device->driver->disown(pinned->block.host);
+    } else {
+        hr_pinned_block_destroy(pinned->device, &pinned->block);
+    }
     hr_device_release(pinned->device);
     free(pinned);
 }
@@ -101,10 +126,7 @@ hr_status hr_host_is_pinned(hr_device *device, hr_direction direction, const voi
                             bool *pinned) {
     hr_memory_kind kind = device->driver->classify(host, size);
 
-    if (kind == HR_MEMORY_UNANSWERED && must_know) {
-        return hr_fail(HR_DRIVER_ERROR,
-                       "the driver cannot say whether %p is pinned; an earlier kernel may have faulted", host);
-    }
+    if (kind == HR_MEMORY_UNANSWERED && must_know) return hr_fail(HR_DRIVER_ERROR, HR_UNANSWERED_MESSAGE, host);
     if (kind == HR_MEMORY_DEVICE) {
         return hr_fail(HR_INVALID_ARGUMENT, "%p is device memory, where host memory was expected", host);
     }

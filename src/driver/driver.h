@@ -23,7 +23,7 @@ typedef struct hr_entry {
 
 typedef enum hr_memory_kind {
     HR_MEMORY_PAGEABLE,   /* unknown to the driver, or pinned only in part */
-    HR_MEMORY_PINNED,     /* host memory that the driver allocated */
+    HR_MEMORY_PINNED,     /* host memory that the driver allocated for us, or that we adopted */
     HR_MEMORY_REGISTERED, /* host memory that was pinned in place, or whose origin the driver cannot tell */
     HR_MEMORY_DEVICE,
     HR_MEMORY_MANAGED,
@@ -37,9 +37,16 @@ typedef struct hr_tile {
     hr_rows shape;
 } hr_tile;
 
+/* One copy from device memory to device memory. The same holds of its shape. */
+typedef struct hr_device_tile {
+    char *to;
+    const char *from;
+    hr_device_rows shape;
+} hr_device_tile;
+
 enum { HR_LARGEST_BATCH = 128 };
 
-/* Every entry is thread-safe, and all but `borrow` and `host_copy_batch` are required. All from `free_memory` on run
+/* Every entry is thread-safe, and required unless it says otherwise. All from `free_memory` on run
  * between enter() and leave(). A failure's message names the vendor's call, its error and the sizes involved. Running
  * out of memory is HR_OUT_OF_MEMORY, a value or handle that the driver refuses HR_INVALID_ARGUMENT, and most else
  * HR_DRIVER_ERROR. No failure stays behind in the vendor's per-thread last error. Entries that return nothing set no
@@ -77,6 +84,12 @@ typedef struct hr_driver {
     hr_status (*pin)(void *host, size_t size);
     void (*unpin)(void *host);
 
+    /* Has classify() call the host program's own pinned allocation HR_MEMORY_PINNED, until it is disowned. It refuses
+     * what is not pinned, or is known already, and if `must_be_allocated` what the vendor says is only registered.
+     * Disowning calls no vendor, and needs no enter(). */
+    hr_status (*adopt)(void *host, size_t size, bool must_be_allocated);
+    void (*disown)(const void *host);
+
     /* Host memory counts as pinned or registered only if one allocation holds all `size` bytes. Device and managed
      * memory is judged by `address` alone, as one range may cross several mappings. */
     hr_memory_kind (*classify)(const void *address, size_t size);
@@ -107,9 +120,15 @@ typedef struct hr_driver {
 
     /* Queues a copy between host and device, with any pitch. Only transfer/ may call it. */
     hr_status (*host_copy)(hr_direction direction, const hr_tile *tile, void *stream);
-    /* The same for up to HR_LARGEST_BATCH uploads, each one row of pinned memory, which land in any order. */
+    /* The same for up to HR_LARGEST_BATCH uploads, each one row of pinned memory, which land in any order.
+     * Only where the context `has_batches`. */
     hr_status (*host_copy_batch)(const hr_tile *tiles, size_t count, void *stream);
-    hr_status (*device_copy)(void *to, const void *from, size_t size, void *stream);
+    /* With any pitches. */
+    hr_status (*device_copy)(const hr_device_tile *tile, void *stream);
+    /* Between two devices of this driver, on a stream of either that is not capturing. NULL if it has one device. */
+    hr_status (*peer_copy)(void *to, const hr_context *to_context, const void *from, const hr_context *from_context,
+                           size_t size, void *stream);
+    hr_status (*fill)(void *to, uint8_t value, size_t size, void *stream);
 
     /* Captures are thread-local. Ending one leaves its streams usable whatever the result, and gives a graph that is
      * ready to launch, or none if `graph` is NULL. */
@@ -133,6 +152,9 @@ static inline void *hr_portable_stream(void *stream) { return hr_is_legacy_strea
 /* Follows the name of what cannot. */
 #define HR_EARLIER_WORK_MESSAGE                                                                                        \
     " cannot wait for a stream's earlier work while that stream is capturing; try again after the capture"
+
+/* Takes the address of which classify() said HR_MEMORY_UNANSWERED. */
+#define HR_UNANSWERED_MESSAGE "the driver cannot say whether %p is pinned; an earlier kernel may have faulted"
 
 /* What every driver says of a capture that ends too early. */
 #define HR_UNJOINED_MESSAGE                                                                                            \

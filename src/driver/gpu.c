@@ -196,6 +196,23 @@ hr_memory_kind hr_gpu_classify(const hr_gpu *gpu, const void *address, size_t si
     return shares_allocation(gpu, first, (const char *)address + size - 1) ? HR_MEMORY_REGISTERED : HR_MEMORY_PAGEABLE;
 }
 
+hr_status hr_gpu_adopt(const hr_gpu *gpu, void *host, size_t size, bool must_be_allocated) {
+    hr_memory_kind kind = hr_gpu_classify(gpu, host, size);
+
+    if (kind == HR_MEMORY_UNANSWERED) return hr_fail(HR_DRIVER_ERROR, HR_UNANSWERED_MESSAGE, host);
+    if (kind != HR_MEMORY_REGISTERED && kind != HR_MEMORY_PINNED) {
+        return hr_fail(HR_INVALID_ARGUMENT, "the %zu bytes at %p are not within one allocation of pinned host memory",
+                       size, host);
+    }
+    if (must_be_allocated && gpu->is_only_registered && gpu->is_only_registered(host)) {
+        return hr_fail(HR_UNSUPPORTED,
+                       "the memory at %p is only registered, and this device can miss its pages; allocate it with "
+                       "cudaMallocHost() or hr_pinned_create()",
+                       host);
+    }
+    return hr_pinned_ranges_adopt(gpu, host, size);
+}
+
 hr_status hr_gpu_stream_create(const hr_gpu *gpu, void **stream) {
     *stream = NULL;
     return CHECKED(gpu, stream_create, stream, STREAM_NON_BLOCKING);
@@ -344,8 +361,32 @@ hr_status hr_gpu_host_copy_batch(const hr_gpu *gpu, const hr_tile *tiles, size_t
     return HR_OK;
 }
 
-hr_status hr_gpu_device_copy(const hr_gpu *gpu, void *to, const void *from, size_t size, void *stream) {
-    return CHECKED_FOR(size, gpu, device_copy, to, (void *)from, size, hr_portable_stream(stream));
+hr_status hr_gpu_device_copy(const hr_gpu *gpu, const hr_device_tile *tile, void *stream) {
+    const hr_device_rows *shape = &tile->shape;
+
+    stream = hr_portable_stream(stream);
+    if (shape->rows > 1 && hr_max(shape->to_pitch, shape->from_pitch) <= gpu->max_pitch) {
+        int code = gpu->device_copy_2d.run(tile, stream);
+
+        /* CUDA may refuse a pitch that its own allocator would not have chosen. */
+        if (code != INVALID_VALUE && code != INVALID_PITCH)
+            return check_sized(gpu, gpu->device_copy_2d.name, shape->width * shape->rows, code);
+        hr_gpu_tolerate(gpu, code);
+    }
+    for (size_t row = 0; row < shape->rows; row++) {
+        HR_TRY(CHECKED_FOR(shape->width, gpu, device_copy, tile->to + row * shape->to_pitch,
+                           (char *)tile->from + row * shape->from_pitch, shape->width, stream));
+    }
+    return HR_OK;
+}
+
+hr_status hr_gpu_peer_copy(const hr_gpu *gpu, void *to, const hr_context *to_context, const void *from,
+                           const hr_context *from_context, size_t size, void *stream) {
+    return CHECKED_FOR(size, gpu, peer_copy, to, to_context, from, from_context, size, hr_portable_stream(stream));
+}
+
+hr_status hr_gpu_fill(const hr_gpu *gpu, void *to, uint8_t value, size_t size, void *stream) {
+    return CHECKED_FOR(size, gpu, fill, to, value, size, hr_portable_stream(stream));
 }
 
 hr_status hr_gpu_capture_begin(const hr_gpu *gpu, void *stream) {

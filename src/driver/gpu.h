@@ -31,6 +31,7 @@ typedef struct hr_gpu {
     const char *(*advice)(int code);     /* optional: what to do about it, or NULL */
     void (*forget_error)(int code);      /* optional: takes our failure out of the thread's last error */
     hr_gpu_place (*locate)(const void *address);
+    bool (*is_only_registered)(void *host); /* optional, of pinned memory */
 
     hr_gpu_attributes attributes;
     uint64_t max_launch_threads;
@@ -64,6 +65,11 @@ typedef struct hr_gpu {
     HR_GPU_CALL(void *host, void *device, size_t size, void *stream) download;
     HR_GPU_CALL(hr_direction direction, const hr_tile *tile, void *stream) copy_2d;
     HR_GPU_CALL(void *to, void *from, size_t size, void *stream) device_copy;
+    HR_GPU_CALL(const hr_device_tile *tile, void *stream) device_copy_2d;
+    HR_GPU_CALL(void *to, const hr_context *to_context, const void *from, const hr_context *from_context, size_t size,
+                void *stream)
+    peer_copy;
+    HR_GPU_CALL(void *to, unsigned char value, size_t size, void *stream) fill;
     HR_GPU_CALL(void *stream, int mode) capture_begin;
     HR_GPU_CALL(void *stream, void **graph) capture_end;
     HR_GPU_CALL(void *stream, uint64_t *id, void **graph) capture_identify;
@@ -100,6 +106,7 @@ hr_status hr_gpu_allocate(const hr_gpu *gpu, size_t size, bool managed, void **a
 hr_status hr_gpu_allocate_pinned(const hr_gpu *gpu, size_t size, void **host);
 void hr_gpu_free_pinned(const hr_gpu *gpu, void *host);
 hr_status hr_gpu_pin(const hr_gpu *gpu, void *host, size_t size);
+hr_status hr_gpu_adopt(const hr_gpu *gpu, void *host, size_t size, bool must_be_allocated);
 hr_memory_kind hr_gpu_classify(const hr_gpu *gpu, const void *address, size_t size);
 hr_status hr_gpu_stream_create(const hr_gpu *gpu, void **stream);
 hr_status hr_gpu_stream_synchronize(const hr_gpu *gpu, void *stream);
@@ -112,7 +119,10 @@ hr_status hr_gpu_event_query(const hr_gpu *gpu, void *event, bool *done);
 hr_status hr_gpu_event_synchronize(const hr_gpu *gpu, void *event);
 hr_status hr_gpu_host_copy(const hr_gpu *gpu, hr_direction direction, const hr_tile *tile, void *stream);
 hr_status hr_gpu_host_copy_batch(const hr_gpu *gpu, const hr_tile *tiles, size_t count, void *stream);
-hr_status hr_gpu_device_copy(const hr_gpu *gpu, void *to, const void *from, size_t size, void *stream);
+hr_status hr_gpu_device_copy(const hr_gpu *gpu, const hr_device_tile *tile, void *stream);
+hr_status hr_gpu_peer_copy(const hr_gpu *gpu, void *to, const hr_context *to_context, const void *from,
+                           const hr_context *from_context, size_t size, void *stream);
+hr_status hr_gpu_fill(const hr_gpu *gpu, void *to, uint8_t value, size_t size, void *stream);
 hr_status hr_gpu_capture_begin(const hr_gpu *gpu, void *stream);
 hr_status hr_gpu_capture_end(const hr_gpu *gpu, void *stream, void **graph);
 hr_status hr_gpu_capture_identify(const hr_gpu *gpu, void *stream, uint64_t *id, void **unfinished_graph);

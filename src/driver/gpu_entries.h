@@ -4,6 +4,7 @@
 #define HR_DRIVER_GPU_ENTRIES_H
 
 #include "driver/gpu.h"
+#include "driver/pinned_ranges.h"
 
 static hr_gpu gpu;
 
@@ -22,6 +23,7 @@ static hr_status allocate(size_t size, bool managed, void **out) { return hr_gpu
 static hr_status allocate_pinned(size_t size, void **host) { return hr_gpu_allocate_pinned(&gpu, size, host); }
 static hr_status pin(void *host, size_t size) { return hr_gpu_pin(&gpu, host, size); }
 static void unpin(void *host) { hr_gpu_tolerate(&gpu, gpu.unpin.run(host)); }
+static hr_status adopt(void *host, size_t size, bool strict) { return hr_gpu_adopt(&gpu, host, size, strict); }
 static hr_memory_kind classify(const void *address, size_t size) { return hr_gpu_classify(&gpu, address, size); }
 static uintptr_t allocation_of(const void *address) { return gpu.locate(address).allocation; }
 
@@ -42,8 +44,17 @@ static hr_status host_copy(hr_direction direction, const hr_tile *tile, void *st
     return hr_gpu_host_copy(&gpu, direction, tile, stream);
 }
 
-static hr_status device_copy(void *to, const void *from, size_t size, void *stream) {
-    return hr_gpu_device_copy(&gpu, to, from, size, stream);
+static hr_status device_copy(const hr_device_tile *tile, void *stream) {
+    return hr_gpu_device_copy(&gpu, tile, stream);
+}
+
+static hr_status peer_copy(void *to, const hr_context *to_context, const void *from, const hr_context *from_context,
+                           size_t size, void *stream) {
+    return hr_gpu_peer_copy(&gpu, to, to_context, from, from_context, size, stream);
+}
+
+static hr_status fill(void *to, uint8_t value, size_t size, void *stream) {
+    return hr_gpu_fill(&gpu, to, value, size, stream);
 }
 
 static hr_status capture_begin(void *stream) { return hr_gpu_capture_begin(&gpu, stream); }
@@ -62,7 +73,8 @@ static hr_status capture_identify(void *stream, uint64_t *id, void **unfinished_
     .stream_query = stream_query, .stream_wait = stream_wait, .stream_is_capturing = stream_is_capturing,              \
     .event_create = event_create, .event_destroy = event_destroy, .event_record = event_record,                        \
     .event_query = event_query, .event_synchronize = event_synchronize, .host_copy = host_copy,                        \
-    .device_copy = device_copy, .capture_begin = capture_begin, .capture_end = capture_end,                            \
+    .device_copy = device_copy, .peer_copy = peer_copy, .fill = fill, .adopt = adopt,                                  \
+    .disown = hr_pinned_ranges_remove, .capture_begin = capture_begin, .capture_end = capture_end,                     \
     .capture_identify = capture_identify, .graph_launch = graph_launch, .graph_destroy = graph_destroy
 
 #endif

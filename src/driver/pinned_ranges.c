@@ -39,20 +39,33 @@ static void remove_overlapping(const void *start, size_t size) {
     }
 }
 
-hr_status hr_pinned_ranges_add(const void *owner, const void *start, size_t size) {
+static hr_status add(const void *owner, const void *start, size_t size, bool replace) {
     range *added = malloc(sizeof *added);
+    range **node = NULL;
     bool stored = false;
 
     if (added) {
         *added = (range){.owner = owner, .start = (uintptr_t)start, .size = size};
         hr_lock(hr_state_lock());
-        remove_overlapping(start, size); /* a host program that resets its device frees our memory unseen */
-        stored = tsearch(added, &tree, compare) != NULL;
+        if (replace) remove_overlapping(start, size);
+        node = tsearch(added, &tree, compare);
+        stored = node && *node == added;
         hr_unlock(hr_state_lock());
     }
     if (stored) return HR_OK; /* NOLINT(clang-analyzer-unix.Malloc): the tree owns it */
     free(added);
-    return hr_fail_memory("the list of pinned ranges");
+    if (!node) return hr_fail_memory("the list of pinned ranges");
+    return hr_fail(HR_INVALID_ARGUMENT,
+                   "some of the %zu bytes at %p are already adopted, or come from hr_pinned_create()", size, start);
+}
+
+/* A host program that resets its device frees our memory unseen, so the new range wins. */
+hr_status hr_pinned_ranges_add(const void *owner, const void *start, size_t size) {
+    return add(owner, start, size, true);
+}
+
+hr_status hr_pinned_ranges_adopt(const void *owner, const void *start, size_t size) {
+    return add(owner, start, size, false);
 }
 
 void hr_pinned_ranges_remove(const void *start) {

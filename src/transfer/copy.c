@@ -5,23 +5,14 @@
 #include "base/error.h"
 #include "base/sized.h"
 #include "device/await.h"
+#include "device/capture.h"
 #include "device/memory.h"
-#include "device/placement.h"
 #include "transfer/routes.h"
+#include "transfer/tiling.h"
 
 /* A copy with no stream goes on the legacy stream itself up to this size, as an event there would take a good part of
  * its time. A larger one only waits for that stream, so that it holds up no other work. */
 static const size_t most_on_default_stream = 4 * HR_MIB;
-
-static hr_status extent_of(hr_rows shape, size_t pitch, const char *side, size_t *extent) {
-    if (pitch < shape.width) {
-        return hr_fail(HR_INVALID_ARGUMENT, "the %s pitch, %zu, is less than the width, %zu", side, pitch, shape.width);
-    }
-    if (!hr_multiply(shape.rows - 1, pitch, extent) || !hr_add(*extent, shape.width, extent)) {
-        return hr_fail(HR_INVALID_ARGUMENT, "%zu rows with a %s pitch of %zu overflow", shape.rows, side, pitch);
-    }
-    return HR_OK;
-}
 
 static hr_rows one_row(size_t size) {
     return (hr_rows){.width = size, .rows = 1, .host_pitch = size, .device_pitch = size};
@@ -32,8 +23,8 @@ static hr_status measure(hr_copy *copy, hr_span span, hr_copy_facts *facts, size
     hr_rows shape = copy->whole.shape;
 
     if (shape.width == 0 || shape.rows == 0) return hr_span_check(span, 0);
-    HR_TRY(extent_of(shape, shape.host_pitch, "host", &facts->host_extent));
-    HR_TRY(extent_of(shape, shape.device_pitch, "device", device_extent));
+    HR_TRY(hr_rows_extent(shape.width, shape.rows, shape.host_pitch, "host", &facts->host_extent));
+    HR_TRY(hr_rows_extent(shape.width, shape.rows, shape.device_pitch, "device", device_extent));
     HR_TRY(hr_span_check(span, *device_extent));
     if (!copy->whole.host) return hr_fail_null("the host address");
     if (!hr_fits((uintptr_t)copy->whole.host, facts->host_extent, UINTPTR_MAX)) {
@@ -62,8 +53,9 @@ static hr_status check_capture(const hr_copy *copy, const hr_copy_facts *facts, 
                        "a blocking copy cannot be captured; use an asynchronous one with pinned memory");
     }
     if (!facts->host_is_pinned || route == HR_ROUTE_BOUNCE || route == HR_ROUTE_STAGED) {
-        return hr_fail(HR_UNSUPPORTED, "a copy with pageable memory cannot be captured; use memory from "
-                                       "hr_pinned_create() on the direct route, or copy before the capture");
+        return hr_fail(HR_UNSUPPORTED,
+                       "a copy with pageable memory cannot be captured; use memory from "
+                       "hr_pinned_create() or hr_pinned_adopt() on the direct route, or copy before the capture");
     }
     return HR_OK;
 }
@@ -224,31 +216,6 @@ hr_status hr_download_async(void *to, hr_span from, size_t size, hr_stream *stre
     hr_copy_options options = {.struct_size = sizeof options, .stream = stream, .asynchronous = true};
 
     return hr_download_with(to, from, size, &options);
-}
-
-static hr_status queue_on_device(hr_span to, hr_span from, const hr_stream *stream) {
-    hr_capture_state capture;
-
-    HR_TRY(hr_capture_state_of(stream, &capture));
-    HR_TRY(hr_placement_admit_copy(stream, &capture, to));
-    HR_TRY(hr_placement_admit_copy(stream, &capture, from));
-    return to.size > 0 ? stream->device->driver->device_copy(to.address, from.address, to.size, stream->native) : HR_OK;
-}
-
-hr_status hr_copy_on_device(hr_span to, hr_span from, size_t size, hr_stream *stream) {
-    uintptr_t distance =
-        hr_max((uintptr_t)to.address, (uintptr_t)from.address) - hr_min((uintptr_t)to.address, (uintptr_t)from.address);
-    hr_status status;
-
-    if (!stream) return hr_fail_null("stream");
-    HR_TRY(hr_span_check(to, size));
-    HR_TRY(hr_span_check(from, size));
-    HR_TRY(hr_stream_check_device(stream, to.device));
-    HR_TRY(hr_stream_check_device(stream, from.device));
-    if (distance < size) return hr_fail(HR_INVALID_ARGUMENT, "the %zu bytes to copy overlap their destination", size);
-    to.size = from.size = size;
-    HR_ON_DEVICE(status, stream->device, queue_on_device(to, from, stream));
-    return status;
 }
 
 hr_status hr_route_for(const hr_device *device, hr_direction direction, size_t size, bool host_is_pinned,

@@ -3,7 +3,18 @@
 #include <string.h>
 
 #include "base/checked.h"
+#include "base/error.h"
 #include "base/streaming.h"
+
+hr_status hr_rows_extent(size_t width, size_t rows, size_t pitch, const char *side, size_t *extent) {
+    if (pitch < width) {
+        return hr_fail(HR_INVALID_ARGUMENT, "the %s pitch, %zu, is less than the width, %zu", side, pitch, width);
+    }
+    if (!hr_multiply(rows - 1, pitch, extent) || !hr_add(*extent, width, extent)) {
+        return hr_fail(HR_INVALID_ARGUMENT, "%zu rows with a %s pitch of %zu overflow", rows, side, pitch);
+    }
+    return HR_OK;
+}
 
 hr_tiling hr_tiling_make(const hr_tile *whole, size_t limit, size_t pitch) {
     hr_rows shape = whole->shape;

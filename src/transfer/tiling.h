@@ -4,6 +4,10 @@
 
 #include "driver/driver.h"
 
+/* The bytes from the first of `rows` rows to the end of the last. Neither `width` nor `rows` is 0, and `side` names the
+ * pitch in a refusal. */
+hr_status hr_rows_extent(size_t width, size_t rows, size_t pitch, const char *side, size_t *extent);
+
 typedef struct hr_tiling {
     hr_tile whole;
     size_t width;  /* of a full tile */

@@ -101,6 +101,11 @@ static hr_status pin(void *host, size_t size) {
     return HR_OK;
 }
 
+static hr_status adopt(void *host, size_t size, bool must_be_allocated) {
+    (void)must_be_allocated;
+    return hr_pinned_ranges_adopt(&hr_cpu_driver, host, size);
+}
+
 static hr_memory_kind classify(const void *address, size_t size) {
     return hr_pinned_ranges_hold(&hr_cpu_driver, address, size) ? HR_MEMORY_PINNED : HR_MEMORY_PAGEABLE;
 }
@@ -123,37 +128,49 @@ static hr_status query(void *handle, bool *done) {
     return HR_OK;
 }
 
-typedef struct row_copy {
-    char *to;
-    const char *from;
-    size_t width, rows, to_pitch, from_pitch;
-} row_copy;
-
 static hr_status copy_rows(const void *arguments) {
-    const row_copy *copy = arguments;
+    const hr_device_tile *tile = arguments;
+    const hr_device_rows *shape = &tile->shape;
 
-    for (size_t row = 0; row < copy->rows; row++) {
-        memmove(copy->to + row * copy->to_pitch, copy->from + row * copy->from_pitch, copy->width);
+    for (size_t row = 0; row < shape->rows; row++) {
+        memmove(tile->to + row * shape->to_pitch, tile->from + row * shape->from_pitch, shape->width);
     }
     return HR_OK;
 }
 
-static hr_status host_copy(hr_direction direction, const hr_tile *tile, void *stream) {
-    bool up = direction == HR_UPLOAD;
-    row_copy copy = {.to = up ? tile->device : tile->host,
-                     .from = up ? tile->host : tile->device,
-                     .width = tile->shape.width,
-                     .rows = tile->shape.rows,
-                     .to_pitch = up ? tile->shape.device_pitch : tile->shape.host_pitch,
-                     .from_pitch = up ? tile->shape.host_pitch : tile->shape.device_pitch};
-
-    return hr_cpu_submit(stream, copy_rows, &copy, sizeof copy);
+static hr_status device_copy(const hr_device_tile *tile, void *stream) {
+    return hr_cpu_submit(stream, copy_rows, tile, sizeof *tile);
 }
 
-static hr_status device_copy(void *to, const void *from, size_t size, void *stream) {
-    row_copy copy = {.to = to, .from = from, .width = size, .rows = 1};
+static hr_status host_copy(hr_direction direction, const hr_tile *tile, void *stream) {
+    bool up = direction == HR_UPLOAD;
+    hr_device_tile copy = {.to = up ? tile->device : tile->host,
+                           .from = up ? tile->host : tile->device,
+                           .shape = {.width = tile->shape.width,
+                                     .rows = tile->shape.rows,
+                                     .to_pitch = up ? tile->shape.device_pitch : tile->shape.host_pitch,
+                                     .from_pitch = up ? tile->shape.host_pitch : tile->shape.device_pitch}};
 
-    return hr_cpu_submit(stream, copy_rows, &copy, sizeof copy);
+    return device_copy(&copy, stream);
+}
+
+typedef struct byte_fill {
+    void *to;
+    size_t size;
+    uint8_t value;
+} byte_fill;
+
+static hr_status set_bytes(const void *arguments) {
+    const byte_fill *work = arguments;
+
+    memset(work->to, work->value, work->size);
+    return HR_OK;
+}
+
+static hr_status fill(void *to, uint8_t value, size_t size, void *stream) {
+    byte_fill work = {.to = to, .size = size, .value = value};
+
+    return hr_cpu_submit(stream, set_bytes, &work, sizeof work);
 }
 
 static bool keeps_address(const void *host) {
@@ -175,6 +192,8 @@ const hr_driver hr_cpu_driver = {
     .free_pinned = free_pinned,
     .pin = pin,
     .unpin = unpin,
+    .adopt = adopt,
+    .disown = hr_pinned_ranges_remove,
     .classify = classify,
     .allocation_of = allocation_of,
     .keeps_address = keeps_address,
@@ -191,6 +210,7 @@ const hr_driver hr_cpu_driver = {
     .event_synchronize = synchronize,
     .host_copy = host_copy,
     .device_copy = device_copy,
+    .fill = fill,
     .capture_begin = hr_cpu_capture_begin,
     .capture_end = hr_cpu_capture_end,
     .capture_identify = hr_cpu_capture_identify,

@@ -83,6 +83,13 @@ static bool keeps_address(const void *host) {
            on_device == to_address(host);
 }
 
+/* The call is documented to fail for all memory but the driver's own allocations. */
+static bool is_only_registered(void *host) {
+    unsigned flags = 0;
+
+    return cu.cuMemHostGetFlags(&flags, host) != HR_CUDA_SUCCESS;
+}
+
 static int get_attribute(int *value, int attribute, int index) {
     hr_cu_device device = 0;
     int code = cu.cuDeviceGet(&device, index);
@@ -151,6 +158,29 @@ static int copy_on_device(void *to, void *from, size_t size, void *stream) {
     return cu.cuMemcpyDtoDAsync_v2(to_address(to), to_address(from), size, stream);
 }
 
+static int copy_2d_on_device(const hr_device_tile *tile, void *stream) {
+    const hr_cu_copy_2d copy = {
+        .from = {.memory_type = HR_CU_MEMORYTYPE_DEVICE,
+                 .device = to_address(tile->from),
+                 .pitch = tile->shape.from_pitch},
+        .to = {.memory_type = HR_CU_MEMORYTYPE_DEVICE, .device = to_address(tile->to), .pitch = tile->shape.to_pitch},
+        .width = tile->shape.width,
+        .height = tile->shape.rows,
+    };
+
+    return cu.cuMemcpy2DAsync_v2(&copy, stream);
+}
+
+static int copy_to_peer(void *to, const hr_context *to_context, const void *from, const hr_context *from_context,
+                        size_t size, void *stream) {
+    return cu.cuMemcpyPeerAsync(to_address(to), ((const cuda_context *)to_context)->native, to_address(from),
+                                ((const cuda_context *)from_context)->native, size, stream);
+}
+
+static int set_bytes(void *to, unsigned char value, size_t size, void *stream) {
+    return cu.cuMemsetD8Async(to_address(to), value, size, stream);
+}
+
 static int capture_info(void *stream, uint64_t *id, void **graph) {
     hr_cu_capture_status status = 0;
 
@@ -176,6 +206,7 @@ static hr_gpu describe_calls(void) {
         .error_name = error_name,
         .advice = advice,
         .locate = locate,
+        .is_only_registered = is_only_registered,
         .attributes = attributes,
         .max_launch_threads = UINT64_MAX,
         .pinned_flags = HR_CU_MEMHOSTALLOC_PORTABLE | HR_CU_MEMHOSTALLOC_DEVICEMAP,
@@ -206,6 +237,9 @@ static hr_gpu describe_calls(void) {
         .download = {"cuMemcpyDtoHAsync_v2", download},
         .copy_2d = {"cuMemcpy2DAsync_v2", copy_2d},
         .device_copy = {"cuMemcpyDtoDAsync_v2", copy_on_device},
+        .device_copy_2d = {"cuMemcpy2DAsync_v2", copy_2d_on_device},
+        .peer_copy = {"cuMemcpyPeerAsync", copy_to_peer},
+        .fill = {"cuMemsetD8Async", set_bytes},
         .capture_begin = {HR_NAMED(cu, cuStreamBeginCapture_v2)},
         .capture_end = {HR_NAMED(cu, cuStreamEndCapture)},
         .capture_identify = {"cuStreamGetCaptureInfo_v2", capture_info},

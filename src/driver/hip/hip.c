@@ -71,6 +71,19 @@ static int copy_2d(hr_direction direction, const hr_tile *tile, void *stream) {
                                 shape->rows, HR_hipMemcpyDeviceToHost, stream);
 }
 
+static int copy_2d_on_device(const hr_device_tile *tile, void *stream) {
+    const hr_device_rows *shape = &tile->shape;
+
+    return hip.hipMemcpy2DAsync(tile->to, shape->to_pitch, tile->from, shape->from_pitch, shape->width, shape->rows,
+                                HR_hipMemcpyDeviceToDevice, stream);
+}
+
+static int copy_to_peer(void *to, const hr_context *to_context, const void *from, const hr_context *from_context,
+                        size_t size, void *stream) {
+    return hip.hipMemcpyPeerAsync(to, ((const hip_context *)to_context)->device, from,
+                                  ((const hip_context *)from_context)->device, size, stream);
+}
+
 static int capture_info(void *stream, uint64_t *id, void **graph) {
     hr_hip_capture_status status = 0;
     unsigned long long number = 0;
@@ -130,6 +143,9 @@ static hr_gpu describe_calls(void) {
         .download = {HR_NAMED(hip, hipMemcpyDtoHAsync)},
         .copy_2d = {"hipMemcpy2DAsync", copy_2d},
         .device_copy = {HR_NAMED(hip, hipMemcpyDtoDAsync)},
+        .device_copy_2d = {"hipMemcpy2DAsync", copy_2d_on_device},
+        .peer_copy = {"hipMemcpyPeerAsync", copy_to_peer},
+        .fill = {HR_NAMED(hip, hipMemsetD8Async)},
         .capture_begin = {HR_NAMED(hip, hipStreamBeginCapture)},
         .capture_end = {HR_NAMED(hip, hipStreamEndCapture)},
         .capture_identify = {"hipStreamGetCaptureInfo_v2", capture_info},

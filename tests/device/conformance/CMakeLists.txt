@@ -3,8 +3,8 @@ add_library(hr_test_engine STATIC engine.c fixtures.c)
 target_include_directories(hr_test_engine PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(hr_test_engine PUBLIC hr_test_support headrace_static)
 
-hr_add_test_program(conformance SOURCES main.c trial.c copies.c streams.c ordering.c loads.c threads.c
-                    LIBRARIES hr_test_engine)
+hr_add_test_program(conformance SOURCES main.c trial.c copies.c streams.c ordering.c on_device.c adoption.c
+                    loads.c threads.c LIBRARIES hr_test_engine)
 hr_add_test_program(large_upload SOURCES large_upload.c LIBRARIES hr_test_engine)
 add_dependencies(test_conformance headrace_sim_cuda headrace_sim_hip hip_forward)
 add_dependencies(test_large_upload headrace_sim_cuda)
@@ -18,11 +18,11 @@ endfunction()
 list(APPEND forwarded HEADRACE_SIM_LEAKS=ignore)
 
 conform(cpu cpu)
-conform(h100 cuda:0 PROFILE h100)
+conform(h100 cuda:0 PROFILE h100 ENVIRONMENT HEADRACE_SIM_DEVICES=2)
 conform(gb10 cuda:0 PROFILE gb10)
-conform(mi300 hip:0 PROFILE mi300)
+conform(mi300 hip:0 PROFILE mi300 ENVIRONMENT HEADRACE_SIM_DEVICES=2)
 conform(strix-halo hip:0 PROFILE strix-halo)
-conform(forwarded hip:0 ENVIRONMENT ${forwarded})
+conform(forwarded hip:0 ENVIRONMENT ${forwarded} HEADRACE_SIM_DEVICES=2)
 
 conform(cpu.integrated cpu ENVIRONMENT HEADRACE_INTEGRATED=1)
 conform(h100.integrated cuda:0 PROFILE h100 ENVIRONMENT HEADRACE_INTEGRATED=1)

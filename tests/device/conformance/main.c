@@ -18,6 +18,8 @@ int main(int argc, char **argv) {
     int failed = run_copy_tests();
     failed += run_stream_tests();
     failed += run_ordering_tests();
+    failed += run_on_device_tests();
+    failed += run_adoption_tests();
     failed += run_load_tests();
     failed += run_thread_tests();
     engine_stop();

@@ -59,6 +59,8 @@ void run_on_every_route(const rig *self, trial what);
 int run_copy_tests(void);
 int run_stream_tests(void);
 int run_ordering_tests(void);
+int run_on_device_tests(void);
+int run_adoption_tests(void);
 int run_load_tests(void);
 int run_thread_tests(void);
 

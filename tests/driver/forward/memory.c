@@ -89,6 +89,12 @@ int hipMemcpyDtoDAsync(void *to, void *from, size_t size, void *stream) {
     FORWARD(cu.cuMemcpyDtoDAsync_v2(to_address(to), to_address(from), size, stream));
 }
 
+/* CUDA tells each side's device from its address. */
+int hipMemcpyPeerAsync(void *to, int to_device, const void *from, int from_device, size_t size, void *stream) {
+    (void)to_device, (void)from_device;
+    return hipMemcpyDtoDAsync(to, (void *)from, size, stream);
+}
+
 int hipMemsetD8Async(void *to, unsigned char value, size_t size, void *stream) {
     FORWARD(cu.cuMemsetD8Async(to_address(to), value, size, stream));
 }
@@ -103,8 +109,9 @@ int hipMemcpy2DAsync(void *to, size_t to_pitch, const void *from, size_t from_pi
                      int kind, void *stream) {
     bool up = kind == HR_hipMemcpyHostToDevice;
     bool down = kind == HR_hipMemcpyDeviceToHost;
+    bool known = up || down || kind == HR_hipMemcpyDeviceToDevice;
     const hr_cu_copy_2d copy = {
-        .from = side(from, from_pitch, down), .to = side(to, to_pitch, up), .width = width, .height = height};
+        .from = side(from, from_pitch, !up), .to = side(to, to_pitch, !down), .width = width, .height = height};
 
-    FORWARD(up || down ? cu.cuMemcpy2DAsync_v2(&copy, stream) : HR_hipErrorInvalidMemcpyDirection);
+    FORWARD(known ? cu.cuMemcpy2DAsync_v2(&copy, stream) : HR_hipErrorInvalidMemcpyDirection);
 }

@@ -97,6 +97,36 @@ static hr_status copy_in_a_queue(world *self) {
     return HR_OK;
 }
 
+static hr_status work_on_the_device(world *self) {
+    const hr_device_rows shape = {.width = 2, .rows = 2, .to_pitch = 2, .from_pitch = 8};
+    char back[4];
+
+    STEP(hr_fill_bytes(span_at(self, 0, KIB), 'x', KIB, self->stream));
+    STEP(hr_copy_on_device_2d(span_at(self, KIB, 4), span_at(self, 0, KIB), shape, self->stream));
+    STEP(hr_copy_between_devices(span_at(self, KIB + 4, 4), span_at(self, KIB, 4), 4, self->stream));
+    STEP(hr_stream_synchronize(self->stream));
+    peek(back, span_at(self, KIB + 4, 4));
+    EXPECT(memcmp(back, "xxxx", 4) == 0);
+    return HR_OK;
+}
+
+static hr_status adopt_on(world *self, hr_device *device) {
+    hr_pinned_destroy(self->pinned);
+    STEP(hr_pinned_adopt(device, self->host, KIB, &self->pinned));
+    EXPECT(hr_pinned_data(self->pinned) == self->host);
+    return HR_OK;
+}
+
+/* Only the CPU device adopts memory that no vendor has pinned. */
+static hr_status adopt(world *self) {
+    hr_device *cpu = NULL;
+
+    EXPECT(hr_device_open("cpu", NULL, &cpu) == HR_OK);
+    hr_status status = adopt_on(self, cpu);
+    hr_device_close(cpu);
+    return status;
+}
+
 /* It is left to the destructors, which must wait for it. */
 static hr_status leave_a_copy_queued(world *self) {
     STEP(hr_upload_async(span_at(self, 0, KIB), hr_pinned_data(self->pinned), KIB, self->stream));
@@ -115,6 +145,8 @@ const scenario device_scenarios[] = {
     {"bounced copies", copy_by_bounce, .size = 70 * KIB, .blocks = true, .needs_pin = true},
     {"strided copies", copy_rows, .size = KIB, .blocks = true, .needs_pin = true},
     {"queued copies", copy_in_a_queue, .size = 2 * KIB},
+    {"fills and copies on the device", work_on_the_device, .size = 2 * KIB},
+    {"adoption", adopt, .size = KIB},
     {"a copy left queued", leave_a_copy_queued, .size = KIB},
     {0},
 };

@@ -93,6 +93,31 @@ static void headrace_loses_no_page_of_registered_memory(void **state) {
     engine_unregister(heap);
 }
 
+static void registered_memory_is_not_adopted(void **state) {
+    hr_pinned *adopted = NULL;
+
+    (void)state;
+    engine_register(heap, LARGEST);
+    assert_fails(hr_pinned_adopt(device, heap, LARGEST, &adopted), HR_UNSUPPORTED, "only registered");
+    engine_unregister(heap);
+}
+
+static void a_download_into_adopted_memory_loses_no_page_and_does_not_block(void **state) {
+    char *pinned = engine_allocate_pinned(MIB);
+    hr_stream *stream = new_stream(device);
+    hr_pinned *adopted = NULL;
+
+    (void)state;
+    assert_ok(hr_pinned_adopt(device, pinned, MIB, &adopted));
+    sim_reset();
+    assert_ok(hr_download_async(spoiled(pinned, MIB), owned, MIB, stream));
+    assert_int_equal(sim_count(SIM_SYNCHRONIZE), 0);
+    hr_stream_destroy(stream);
+    assert_int_equal(pages_lost(pinned, MIB), 0);
+    hr_pinned_destroy(adopted);
+    engine_free_pinned(pinned);
+}
+
 static void a_naive_asynchronous_download_loses_pages(void **state) {
     (void)state;
     engine_queue_download(spoiled(heap, MIB), borrowed.address, MIB, NULL);
@@ -164,6 +189,8 @@ int main(void) {
         cmocka_unit_test(headrace_loses_no_page_of_the_heap),
         cmocka_unit_test(a_naive_download_loses_pages_of_registered_memory),
         cmocka_unit_test(headrace_loses_no_page_of_registered_memory),
+        cmocka_unit_test(registered_memory_is_not_adopted),
+        cmocka_unit_test(a_download_into_adopted_memory_loses_no_page_and_does_not_block),
         cmocka_unit_test(a_naive_asynchronous_download_loses_pages),
         cmocka_unit_test(headrace_loses_no_row_of_a_strided_download),
         cmocka_unit_test(a_route_that_would_lose_pages_is_refused),
