@@ -17,3 +17,7 @@ target_link_libraries(bench_launch PRIVATE ${CMAKE_DL_LIBS})
 add_library(bench_matmul MODULE matmul_loop.c)
 target_link_libraries(bench_matmul PRIVATE headrace_shared)
 set_target_properties(bench_matmul PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+add_executable(bench_run_calls run_calls.c)
+target_include_directories(bench_run_calls PRIVATE ${PROJECT_SOURCE_DIR}/src/driver/vendor)
+target_link_libraries(bench_run_calls PRIVATE hr_bench_support ${CMAKE_DL_LIBS})

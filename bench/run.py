@@ -1,0 +1,127 @@
+"""Times unmodified PyTorch and transformers code alone and under `headrace run`, in the order A B B A.
+
+Each turn has a fresh process. Its imports and the GPU's context come before the clock, and its results are checked.
+"""
+
+import argparse
+import json
+import statistics
+import subprocess
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from loading import checkpoints, checksums, machine
+
+DEVICE = "cuda:0"
+GIB = 1 << 30
+Times = dict[str, list[float]]
+
+
+def timed(work: Callable[[], Any]) -> tuple[float, Any]:
+    torch.cuda.synchronize()
+    start = time.perf_counter()
+    result = work()
+    torch.cuda.synchronize()
+    return time.perf_counter() - start, result
+
+
+def large_copies() -> Times:
+    expected = torch.randint(1 << 62, (GIB // 8,), device=DEVICE)
+    host, pinned = torch.zeros_like(expected, device="cpu"), torch.empty_like(expected, device="cpu", pin_memory=True)
+    copies = {
+        "1 GiB into touched memory": lambda: host.copy_(expected),
+        "1 GiB, .cuda()": host.cuda,
+        "the link, down": lambda: pinned.copy_(expected),
+        "the link, up": pinned.cuda,
+        "1 GiB, .cpu()": expected.cpu,
+    }
+    times: Times = defaultdict(list)
+    for name, copy in copies.items():
+        for _ in range(2 if name.endswith(".cpu()") else 6):
+            seconds, result = timed(copy)
+            times[name].append(seconds)
+        del times[name][0]
+        if not torch.equal(result.cuda(), expected):
+            raise ValueError(f"{name}: wrong bytes arrived")
+    return times
+
+
+def load(model_class: Any, folder: Path, with_map: bool) -> Times:
+    if with_map:
+        seconds, model = timed(lambda: model_class.from_pretrained(folder, device_map=DEVICE))
+    else:
+        seconds, model = timed(lambda: model_class.from_pretrained(folder).to(DEVICE))
+    checksums.check(model.state_dict(), checkpoints.read(folder).checksums, DEVICE)
+    return {"from_pretrained(device_map=...)" if with_map else 'from_pretrained(...).to("cuda")': [seconds]}
+
+
+def take_turn(job: str, folder: Path) -> None:
+    work = large_copies
+    if job != "copies":
+        import transformers
+
+        transformers.logging.disable_progress_bar()
+        work = partial(load, transformers.LlamaForCausalLM, folder, job == "device_map")
+    torch.zeros(1, device=DEVICE)
+    print("ready", flush=True)
+    input()
+    print(json.dumps(work()), flush=True)
+
+
+def show(name: str, alone: list[float], under_run: list[float]) -> None:
+    def text(times: list[float]) -> str:
+        figures = (statistics.median(times), min(times), max(times))
+        if name.startswith("from_pretrained"):
+            return "{:.3f} s ({:.3f} to {:.3f})".format(*figures)
+        return "{0:.1f} GB/s ({2:.1f} to {1:.1f})".format(*(GIB / seconds / 1e9 for seconds in figures))
+
+    gain = statistics.median(alone) / statistics.median(under_run)
+    print(f"{name:32} alone {text(alone):28} under run {text(under_run):28} {gain:.2f}x", flush=True)
+
+
+def main() -> None:
+    jobs = ["copies", "device_map", "to"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--command", default="build/headrace", help="the headrace command (default: %(default)s)")
+    parser.add_argument("--folder", type=Path, default=Path.home() / ".cache/headrace-bench/llama-7")
+    parser.add_argument("--job", action="append", choices=jobs, help="run just this job; it may repeat")
+    parser.add_argument("--rounds", type=int, default=1, help="how often to run A B B A (default: %(default)s)")
+    parser.add_argument("--turn", choices=jobs, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.turn:
+        take_turn(options.turn, options.folder)
+        return
+
+    def start(job: str, under_run: bool) -> subprocess.Popen[str]:
+        prefix = [options.command, "run", "--"] if under_run else []
+        command = [*prefix, sys.executable, __file__, "--turn", job, "--folder", options.folder]
+        return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+
+    order = [False, True, True, False] * options.rounds
+    turns = [(under_run, start(job, under_run)) for job in options.job or jobs for under_run in order]
+    if options.job != ["copies"] and not checkpoints.is_made(options.folder):
+        checkpoints.make(options.folder, "7", DEVICE)
+    print(torch.cuda.get_device_name(DEVICE), machine.describe())
+    for _, process in turns:
+        if process.stdout.readline() != "ready\n":
+            sys.exit("a process failed to start")
+
+    times: dict[str, tuple[list[float], list[float]]] = defaultdict(lambda: ([], []))
+    for under_run, process in turns:
+        output, _ = process.communicate("\n")
+        if process.returncode != 0:
+            sys.exit("a turn failed")
+        for name, seconds in json.loads(output).items():
+            times[name][under_run].extend(seconds)
+    for name, (alone, under_run) in times.items():
+        show(name, alone, under_run)
+
+
+if __name__ == "__main__":
+    main()

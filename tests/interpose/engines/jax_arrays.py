@@ -1,0 +1,10 @@
+"""JAX, which takes the driver's functions by their exported names."""
+
+import jax
+import numpy as np
+from digests import numbers, show
+
+assert jax.default_backend() == "gpu"
+step = jax.jit(lambda values: values * 2 + values.sum(0))
+for rows in (4, 2048, 30_000):
+    show("step", np.asarray(step(jax.device_put(numbers(rows, 1024)))))
