@@ -1,15 +1,20 @@
 """Loading and saving for PyTorch, in place of `safetensors.torch`."""
 
+import typing as _typing
+
 import torch
 
 from headrace._frameworks import torch as _torch
 from headrace._loading import catalogue as _catalogue
 from headrace._loading import from_bytes as _from_bytes
 from headrace._models import load_model as _load_model
+from headrace._models import moving as _moving
 from headrace._saving import from_torch as _from_torch
 from headrace._saving import steps as _steps
 
-__all__ = ["load", "load_file", "load_model", "save", "save_file", "save_model", "save_sharded"]
+__all__ = ["load", "load_file", "load_model", "save", "save_file", "save_model", "save_sharded", "to"]
+
+_Thing = _typing.TypeVar("_Thing")
 
 
 def load_file(
@@ -119,3 +124,18 @@ def load_model(
     _catalogue.check_file_arguments(filename, backend)
     framework = _torch.Torch(device)
     return _load_model.load_model(model, _catalogue.Catalogue(filename, single_file=True), strict, framework)
+
+
+def to(thing: _Thing, device: str | int | torch.device) -> _Thing:
+    """Moves a module, a tensor or a nest of them, as their own `to` would. Between the CPU and a GPU, in either
+    direction, the bytes go through headrace's staged copies, and tensors that shared memory still do.
+
+    The copies follow the work on the GPU's current stream, and are complete on return.
+
+    Args:
+        thing: A module moves in place. Mappings, lists, tuples, sets and dataclasses are rebuilt, and whatever else
+            they hold is kept.
+        device: As `torch.device` takes it, so plain "cuda" is the current GPU.
+    """
+    moved: _Thing = _moving.move(thing, torch.device(device))
+    return moved

@@ -1,7 +1,7 @@
 """Makes transformers' `from_pretrained` load through headrace.
 
 transformers still chooses the files and the tensors, and each tensor's device and type. Three of its private names are
-wrapped, so that headrace learns those choices and moves the bytes.
+wrapped, so that headrace learns those choices and moves the bytes. So are a model's `to` and `cuda`.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ import warnings as _warnings
 
 from headrace import _imports
 from headrace._engines import pretrained as _pretrained
+from headrace._models import moving as _moving
 
 if _typing.TYPE_CHECKING:
     from collections.abc import Callable
@@ -23,6 +24,11 @@ if _typing.TYPE_CHECKING:
 __all__ = ["disable", "enable"]
 
 _current: _contextvars.ContextVar[_pretrained.ModelLoad | None] = _contextvars.ContextVar("load", default=None)
+
+
+def _on_move(stock: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    with _moving.Copies(optional=True):
+        return stock(*args, **kwargs)
 
 
 class _Hook:
@@ -42,6 +48,10 @@ class _Hook:
         self._wrap(modeling.PreTrainedModel, "_load_pretrained_model", self._on_load_model)
         self._wrap(modeling, "safe_open", self._on_safe_open)
         self._wrap(core, "spawn_materialize", self._on_spawn)
+        for name in ("to", "cuda"):
+            if name in vars(modeling.PreTrainedModel):
+                stock = getattr(modeling.PreTrainedModel, name)
+                self._wrap(modeling.PreTrainedModel, name, _functools.partial(_on_move, stock))
 
     def _check_signatures(self) -> None:
         if not {"model", "state_dict", "checkpoint_files", "load_config"} <= self._load_signature.parameters.keys():
@@ -58,8 +68,9 @@ class _Hook:
         def wrapper(*args: Any, **kwargs: Any) -> Any:
             return (stock if self._removed else handler)(*args, **kwargs)
 
-        installed = staticmethod(wrapper) if isinstance(owner, type) else wrapper
-        self._patches.append((owner, name, _inspect.getattr_static(owner, name), installed))
+        original = _inspect.getattr_static(owner, name)
+        installed = staticmethod(wrapper) if isinstance(original, staticmethod) else wrapper
+        self._patches.append((owner, name, original, installed))
         setattr(owner, name, installed)
 
     def remove(self) -> None:

@@ -41,6 +41,10 @@ PyObject *native_check_host_room(PyObject *module, PyObject *size);
 PyObject *native_trim(PyObject *module, PyObject *args);
 PyObject *native_usage(PyObject *module, PyObject *args);
 
+/* copy.c */
+
+PyObject *native_copy(PyObject *module, PyObject *args);
+
 /* catalogue.c */
 
 /** Tensor numbers in ascending order, each once. */

@@ -89,7 +89,7 @@ def test_the_model_computes_what_it_does_after_load_state_dict(tmp_path, layer, 
     model, expected = build(layer, outer, tied), build(layer, outer, tied)
     path, places = store(tmp_path, model), [tensor.data_ptr() for tensor in model.parameters()]
     expected.load_state_dict(load_file(path))
-    if tied and layer is Derived:
+    if tied and layer is Derived and outer is nn.Sequential:
         expected[0].refresh()  # PyTorch ran the hook before the tied weight's last name was loaded
     reports = []
     assert headrace.load_into(model, path, progress=lambda *now: reports.append(now)) == ([], [])

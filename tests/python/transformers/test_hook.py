@@ -17,6 +17,7 @@ from transformers import core_model_loading, modeling_utils
 import headrace
 import headrace.transformers
 from headrace._engines import pretrained as _pretrained
+from headrace._models import moving
 
 pytestmark = pytest.mark.filterwarnings("error:headrace")
 INDEX = "model.safetensors.index.json"
@@ -51,7 +52,8 @@ def edit(path, change):
 
 def seam():
     load_model = vars(modeling_utils.PreTrainedModel)["_load_pretrained_model"]
-    return load_model, modeling_utils.safe_open, core_model_loading.spawn_materialize
+    moves = modeling_utils.PreTrainedModel.to, modeling_utils.PreTrainedModel.cuda
+    return load_model, modeling_utils.safe_open, core_model_loading.spawn_materialize, moves
 
 
 @pytest.mark.parametrize("threads", [True, False])
@@ -190,6 +192,28 @@ def test_a_load_with_no_gpu_is_left_to_transformers(llama, tmp_path, cpu_as_gpu,
     model, moved = hooked(llama, **options)
     assert not moved
     assert torch.equal(logits(model), logits(stock(llama, **options)))
+
+
+@pytest.mark.parametrize("options", [{}, {"dtype": torch.float16}])
+def test_a_later_move_goes_through_headrace_while_the_hook_is_on(tmp_path, monkeypatch, options):
+    carried, carry = [], moving._carry
+    monkeypatch.setattr(moving, "_crosses", lambda *_: True)
+    monkeypatch.setattr(moving, "_carry", lambda *arguments: (carried.append(None), carry(*arguments))[1])
+    model = stock(save(tmp_path, tie_word_embeddings=True))
+    with enabled():
+        assert model.to("cpu", **options) is model
+    assert len(carried) == len(model.state_dict()) + 2  # the rotary frequencies
+    carried.clear()
+    assert_same(model, stock(tmp_path).to("cpu", **options))
+    assert model.lm_head.weight is model.model.embed_tokens.weight and not carried
+
+
+def test_a_move_to_a_gpu_that_headrace_cannot_open_is_left_to_pytorch(llama, monkeypatch):
+    model = stock(llama)
+    monkeypatch.setattr(moving, "_crosses", lambda *_: True)
+    monkeypatch.setattr(moving, "Torch", lambda _: int("no driver"))
+    with enabled(), pytest.warns(headrace.CheckpointWarning, match="leaves this move to PyTorch.*no driver"):
+        assert_same(model.to("cpu"), stock(llama))
 
 
 def test_every_spelling_of_a_gpu_is_served(cpu_as_gpu):

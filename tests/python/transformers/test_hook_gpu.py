@@ -1,10 +1,13 @@
 """from_pretrained through headrace on a real GPU: the same model in no more device memory."""
 
 import gc
+from unittest import mock
 
 import pytest
 import torch
-from hook_support import assert_same, assert_swaps_are_flat, hooked, logits, save, stock
+from hook_support import assert_same, assert_swaps_are_flat, enabled, hooked, logits, save, stock
+
+from headrace import _native
 
 pytestmark = [
     pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"),
@@ -77,3 +80,11 @@ def test_a_load_waits_for_earlier_work_on_the_callers_stream(folders):
 def test_a_hundred_swaps_leave_memory_descriptors_and_threads_flat_on_the_gpu(tmp_path):
     save(tmp_path, num_hidden_layers=1, vocab_size=16384)
     assert_swaps_are_flat(tmp_path, GPU, 4 << 20)
+
+
+@pytest.mark.parametrize("move", [lambda model: model.to("cuda"), lambda model: model.cuda()])
+def test_a_model_that_was_loaded_on_the_cpu_moves_through_headrace(folders, move):
+    with enabled(), mock.patch.object(_native, "copy", wraps=_native.copy) as copy:
+        model = move(stock(folders["llama"]))
+    assert copy.call_count >= len(model.state_dict())
+    assert_same(model, stock(folders["llama"]).to("cuda"))
