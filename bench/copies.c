@@ -11,7 +11,7 @@
 #define FIELD(need, result, name, parameters) result(*name) parameters;
 #define LOOK_UP(need, result, name, parameters) *(void **)&cu.name = dlsym(library, #name);
 
-static struct { HR_CUDA_FUNCTIONS(FIELD) } cu;
+static struct { HR_CUDA_FUNCTIONS(FIELD) HR_CUDA_HOST_FUNCTIONS(FIELD) } cu;
 
 typedef struct rig {
     hr_device *device;
@@ -36,6 +36,15 @@ static void driver_copy(const rig *on, hr_direction direction, char *host, size_
 }
 
 static void bare(const rig *on, hr_direction direction, size_t size) { driver_copy(on, direction, on->host, size); }
+
+/* It returns from an upload before the bytes have arrived, so the wait is part of the same job. */
+static void blocking(const rig *on, hr_direction direction, size_t size) {
+    hr_cu_address address = (uintptr_t)on->span.address;
+    int code = direction == HR_UPLOAD ? cu.cuMemcpyHtoD_v2(address, on->host, size)
+                                      : cu.cuMemcpyDtoH_v2(on->host, address, size);
+
+    require(code == 0 && (direction == HR_DOWNLOAD || cu.cuStreamSynchronize(NULL) == 0), "the driver's copy failed");
+}
 
 static void naive_bounce(const rig *on, hr_direction direction, size_t size) {
     driver_copy(on, direction, on->pinned, size);
@@ -109,7 +118,8 @@ static bool wanted(int argc, char **argv, const char *part) {
 }
 
 static void run(const rig *on, int argc, char **argv) {
-    static const contender plain[] = {{"headrace", chosen}, {"the driver: copy, wait", bare}};
+    static const contender plain[] = {
+        {"headrace", chosen}, {"the driver: copy, wait", bare}, {"the driver's blocking copy", blocking}};
     static const contender safe[] = {{"headrace, integrated traits", chosen_integrated},
                                      {"headrace, the bounce route", bounce},
                                      {"a naive bounce: copy, wait, memcpy", naive_bounce},
@@ -121,7 +131,7 @@ static void run(const rig *on, int argc, char **argv) {
             race(on, direction, GIB, plain, 2);
             measure_link(on->device, direction);
         }
-        if (wanted(argc, argv, "small")) race(on, direction, 4 * KIB, plain, 2);
+        if (wanted(argc, argv, "small")) race(on, direction, 4 * KIB, plain, 3);
         for (size_t size = 512 * KIB; size <= 32 * MIB && wanted(argc, argv, "sweep"); size *= 2) {
             race(on, direction, size, sweep, direction == HR_UPLOAD ? 2 : 3);
         }
@@ -150,6 +160,7 @@ int main(int argc, char **argv) {
 
     void *library = dlopen("libcuda.so.1", RTLD_NOW);
     HR_CUDA_FUNCTIONS(LOOK_UP)
+    HR_CUDA_HOST_FUNCTIONS(LOOK_UP)
     require(cu.cuDevicePrimaryCtxRetain(&context, 0) == 0 && cu.cuCtxPushCurrent_v2(context) == 0, "no context");
     run(&on, argc, argv);
     require(cu.cuCtxPopCurrent_v2(&context) == 0 && cu.cuDevicePrimaryCtxRelease_v2(0) == 0, "no context");
