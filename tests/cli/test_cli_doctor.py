@@ -49,16 +49,25 @@ def test_every_route_passes_on_a_discrete_device(on):
     }
 
 
-@pytest.mark.parametrize("on", ["gb10", "strix-halo"])
-def test_unsafe_routes_are_refused_on_an_integrated_device_and_that_is_no_failure(on):
-    device = examine(on)
-    assert device["traits"]["integrated"] is True
+def test_unsafe_routes_are_refused_on_a_device_that_misses_pages_and_that_is_no_failure():
+    device = examine("gb10")
+    assert (device["traits"]["integrated"], device["traits"]["misses_pages"]) == (True, True)
     assert {key: result for key, result in results(device).items() if result != "passed"} == {
         ("download", "pageable", "direct"): "refused",
         ("download", "pageable", "windowed"): "refused",
     }
     assert set(rules(device, "download").values()) == {"bounce", "staged"}
-    assert re.search(r"download pageable direct +refused: .*integrated", run("doctor", on=on).stdout)
+    assert re.search(r"download pageable direct +refused: .*integrated", run("doctor", on="gb10").stdout)
+
+
+def test_strix_halo_bounces_by_default_and_downloads_without_pinned_memory():
+    device = examine("strix-halo")
+    assert (device["traits"]["integrated"], device["traits"]["misses_pages"]) == (True, False)
+    assert set(results(device).values()) == {"passed"}
+    assert set(rules(device, "download").values()) == {"bounce", "staged"}
+    unpinned = examine("strix-halo", NO_PINNED=1)
+    assert rules(unpinned, "download") == {1: "direct", WINDOW + 1: "windowed"}
+    assert results(unpinned)["download", "pageable", "direct"] == "passed"
 
 
 def test_the_policy_changes_exactly_at_the_threshold_and_the_window():
