@@ -5,14 +5,17 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cuda_program.h"
+#include "cuda_launch.h"
 #include "measure.h"
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses): a declarator
 #define FIELD(need, result, name, parameters) result(*name) parameters;
 #define LOOK_UP(need, result, name, parameters) *(void **)&table->name = dlsym(library, #name);
 #define ENTRIES(X)                                                                                                     \
-    HR_CUDA_FUNCTIONS(X) HR_CUDA_HOST_FUNCTIONS(X) HR_CUDA_LAUNCH_FUNCTIONS(X) HR_CUDA_PROGRAM_FUNCTIONS(X)
+    HR_CUDA_FUNCTIONS(X)                                                                                               \
+    HR_CUDA_HOST_FUNCTIONS(X) HR_CUDA_LAUNCH_FUNCTIONS(X)                                                              \
+        X(REQUIRED, int, cuGetProcAddress_v2,                                                                          \
+          (const char *name, void **entry, int version, uint64_t flags, int *status))
 
 typedef struct entries {
     ENTRIES(FIELD)

@@ -50,12 +50,12 @@ static hr_status check_stream(const hr_copy_call *call, const hr_host_copy *copy
     return idle ? HR_OK : hr_fail(HR_UNSUPPORTED, "its stream is busy");
 }
 
-HR_IMPORT(hr_hip_library, hipMemcpyHtoD, (void *to, hr_hip_source from, size_t size), (to, from, size))
+HR_IMPORT(hr_hip_library, hipMemcpyDtoD, (void *to, void *from, size_t size), (to, from, size))
 
 /* HIP refuses a copy that names no stream while any thread captures, even an empty one, and spoils the captures. */
 static int objection_of_vendor(const hr_copy_call *call, const hr_host_copy *copy) {
     if (call->library->kind != HR_DEVICE_HIP || call->names_stream) return 0;
-    return real_hipMemcpyHtoD(copy->tile.device, copy->tile.host, 0);
+    return real_hipMemcpyDtoD(copy->tile.device, copy->tile.device, 0);
 }
 
 static hr_status carry(hr_device *device, const hr_copy_call *call, const hr_host_copy *copy) {
