@@ -62,6 +62,28 @@ def test_after_a_failure_the_stock_reader_gives_exactly_the_rest_of_the_file(pat
     assert [(name, int(tensor[-1])) for name, tensor in pairs] == [(f"t{i:02}", i) for i in range(COUNT)]
 
 
+def test_the_stock_reader_does_not_finish_a_file_that_was_replaced(path):
+    pairs = read([path], Watched(refused=(SIZE + 1,)), budget=0)
+    next(pairs)
+    save_file({name: tensor + 1 for name, tensor in load_file(path).items()}, f"{path}.new")
+    os.replace(f"{path}.new", path)
+    with pytest.raises(headrace.HeadraceError, match="changed during the load"):
+        list(pairs)
+
+
+def test_a_link_that_is_flipped_between_two_files_gives_the_first_version(tmp_path):
+    for version in (1, 2):
+        (tmp_path / str(version)).mkdir()
+        for name in "ab":
+            save_file({name: torch.tensor(version)}, tmp_path / str(version) / f"{name}.safetensors")
+    (latest := tmp_path / "latest").symlink_to("1")
+    pairs = read([str(latest / f"{name}.safetensors") for name in "ab"], Watched())
+    first = next(pairs)
+    latest.unlink()
+    latest.symlink_to("2")
+    assert [int(tensor) for _, tensor in (first, *pairs)] == [1, 1]
+
+
 def test_a_hundred_loads_whole_or_abandoned_leave_nothing_behind(path):
     target = Watched()
     list(read([path], target))
