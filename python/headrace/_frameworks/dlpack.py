@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from headrace import _native
+from headrace import _imports, _native
 from headrace._frameworks.numpy import NumPy
 from headrace._loading.catalogue import Framework, Shape
 from headrace._native import HeadraceError
@@ -93,7 +93,8 @@ class Consumer(Framework[Any]):
 
 def _import(module: str) -> Any:
     try:
-        return importlib.import_module(module)
+        with _imports.importing:
+            return importlib.import_module(module)
     except ModuleNotFoundError as error:
         error.add_note(f"Install {module}, or choose another framework.")
         raise
@@ -144,10 +145,21 @@ class Jax(Consumer):
     def deliver(self, tensor: Any) -> Any:
         if not isinstance(tensor, Block):
             return self._jax.device_put(tensor, self._target)
-        if tensor.dtype in ("I64", "U64", "F64") and not self._jax.config.jax_enable_x64:
-            message = f"JAX narrows {tensor.dtype} tensors to 32 bits: set JAX_ENABLE_X64=1 to keep their values"
-            warnings.warn(message, stacklevel=1)
+        if tensor.dtype in ("I64", "U64") and not self._jax.config.jax_enable_x64:
+            return self._narrow(tensor)
+        if tensor.dtype == "F64" and not self._jax.config.jax_enable_x64:
+            warnings.warn("JAX rounds F64 tensors to 32 bits: set JAX_ENABLE_X64=1 to keep their values", stacklevel=1)
         return self._jax.dlpack.from_dlpack(tensor, device=self._target)
+
+    def _narrow(self, tensor: Block) -> Any:
+        """JAX would keep the low 32 bits of each integer, whatever its value."""
+        home = self._jax if hasattr(self._jax, "enable_x64") else _import("jax.experimental")
+        with home.enable_x64(True):
+            wide = self._jax.dlpack.from_dlpack(tensor, device=self._target)
+            narrow = wide.astype("int32" if tensor.dtype == "I64" else "uint32")
+            if (narrow != wide).any():
+                raise HeadraceError(f"a tensor of {tensor.dtype} has values past JAX's 32 bits: set JAX_ENABLE_X64=1")
+        return narrow
 
     def explain(self, error: Exception, subject: str) -> Exception:
         explained = super().explain(error, subject)

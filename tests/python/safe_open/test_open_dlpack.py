@@ -77,8 +77,13 @@ def test_jax_gets_every_type_in_a_python_without_pytorch(tmp_path):
         name = "F16[4, 3]"
         part = headrace.load(path, {"": "cpu"}, "jax", names=[name], slices={name: 2}, dtype=jax.numpy.float16)
         check(part, {name: expected[name][2]})
-        with pytest.warns(UserWarning, match="JAX_ENABLE_X64"):
-            check({"": file.get_tensor("I64[4, 3]")}, {"": expected["I64[4, 3]"].astype("int32")})
+        for name in ("I64[4, 3]", "U64[4, 3]"):
+            with pytest.raises(headrace.HeadraceError, match="past JAX's 32 bits: set JAX_ENABLE_X64"):
+                file.get_tensor(name)
+        small = {"unsigned": np.array([2**32 - 1], np.uint64), "signed": np.array([-(2**31), 7])}
+        headrace.numpy.save_file(small, f"{path}.small")
+        narrowed = {name: array.astype(array.dtype.kind + "4") for name, array in small.items()}
+        check(headrace.load(f"{path}.small", framework="jax"), narrowed)
         with pytest.raises(headrace.HeadraceError, match="JAX takes no F4"):
             headrace.load(odd, framework="jax")
         for device, error in ("cuda:0", RuntimeError), ("cuda:x", ValueError), ("tpu", headrace.HeadraceError):
