@@ -23,13 +23,6 @@ if _typing.TYPE_CHECKING:
 
 __all__ = ["disable", "enable"]
 
-_current: _contextvars.ContextVar[_pretrained.ModelLoad | None] = _contextvars.ContextVar("load", default=None)
-
-
-def _on_move(stock: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    with _moving.Copies(optional=True):
-        return stock(*args, **kwargs)
-
 
 class _Hook:
     """Installs the wrappers, or raises and changes nothing if transformers is not as they expect."""
@@ -43,6 +36,9 @@ class _Hook:
         self._load_signature = _inspect.signature(self._load_model)
         self._check_signatures()
 
+        self._current: _contextvars.ContextVar[_pretrained.ModelLoad | None]
+        self._current = _contextvars.ContextVar("load", default=None)
+        self._loads: set[_pretrained.ModelLoad] = set()
         self._removed = False
         self._patches: list[tuple[object, str, object, object]] = []
         self._wrap(modeling.PreTrainedModel, "_load_pretrained_model", self._on_load_model)
@@ -51,7 +47,7 @@ class _Hook:
         for name in ("to", "cuda"):
             if name in vars(modeling.PreTrainedModel):
                 stock = getattr(modeling.PreTrainedModel, name)
-                self._wrap(modeling.PreTrainedModel, name, _functools.partial(_on_move, stock))
+                self._wrap(modeling.PreTrainedModel, name, _functools.partial(self._on_move, stock))
 
     def _check_signatures(self) -> None:
         if not {"model", "state_dict", "checkpoint_files", "load_config"} <= self._load_signature.parameters.keys():
@@ -66,7 +62,7 @@ class _Hook:
 
         @_functools.wraps(stock, updated=())
         def wrapper(*args: Any, **kwargs: Any) -> Any:
-            return (stock if self._removed else handler)(*args, **kwargs)
+            return (stock if self._removed and self._current.get() is None else handler)(*args, **kwargs)
 
         original = _inspect.getattr_static(owner, name)
         installed = staticmethod(wrapper) if isinstance(original, staticmethod) else wrapper
@@ -74,11 +70,16 @@ class _Hook:
         setattr(owner, name, installed)
 
     def remove(self) -> None:
-        """A wrapper that another library has wrapped in turn stays where it is, and passes every call on."""
         self._removed = True
-        for owner, name, original, installed in self._patches:
-            if vars(owner).get(name) is installed:
-                setattr(owner, name, original)
+        self._restore()
+
+    def _restore(self) -> None:
+        """A load that has begun keeps the wrappers to its end. One that another library has wrapped in turn stays where
+        it is, and passes every call on."""
+        with _imports.importing:
+            for owner, name, original, installed in self._patches if self._removed and not self._loads else ():
+                if vars(owner).get(name) is installed:
+                    setattr(owner, name, original)
 
     def _on_load_model(self, *args: Any, **kwargs: Any) -> Any:
         given = self._load_signature.bind(*args, **kwargs).arguments
@@ -89,19 +90,28 @@ class _Hook:
                     load = _pretrained.ModelLoad(given["checkpoint_files"], given["load_config"])
             except AttributeError as error:
                 _warn_of_version(error)
-        token = _current.set(load)
+        token = self._current.set(load)
         try:
+            if load is not None:
+                self._loads.add(load)
             result = self._load_model(*args, **kwargs)
         finally:
-            _current.reset(token)
+            self._current.reset(token)
             if load is not None:
                 load.close()
+                self._loads.discard(load)
+                self._restore()
         if load is not None and load.was_bypassed(given["model"]) and not self._removed:
             _warn_of_version("it read the tensors without spawn_materialize")
         return result
 
+    @staticmethod
+    def _on_move(stock: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        with _moving.Copies(optional=True):
+            return stock(*args, **kwargs)
+
     def _on_safe_open(self, *args: Any, **kwargs: Any) -> Any:
-        if (load := _current.get()) is None or not args:
+        if (load := self._current.get()) is None or not args:
             return self._safe_open(*args, **kwargs)
         return load.open(args[0], lambda path: self._safe_open(path, *args[1:], **kwargs))
 
@@ -109,7 +119,7 @@ class _Hook:
         self, thread_pool: Any, tensor: Any, device: Any = None, dtype: Any = None, *args: Any, **kwargs: Any
     ) -> Any:
         stock = _functools.partial(self._spawn, thread_pool, tensor, device, dtype, *args, **kwargs)
-        if (load := _current.get()) is None:
+        if (load := self._current.get()) is None:
             return stock()
         sharded = bool(args) or kwargs.get("sharding_op") is not None
         return load.request(tensor, device, dtype, stock, eager=thread_pool is not None, sharded=sharded)
@@ -142,7 +152,7 @@ def enable() -> bool:
 
 
 def disable() -> None:
-    """Gives `from_pretrained` its own loader back. Models that are already loaded are not affected."""
+    """Gives `from_pretrained` its own loader back. A load that is under way ends as it began."""
     global _hook
     with _imports.importing:
         if _hook is not None:

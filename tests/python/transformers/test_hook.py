@@ -296,6 +296,19 @@ def test_disable_restores_transformers_however_often_enable_was_called(llama):
     assert not calls
 
 
+def test_a_load_that_is_under_way_is_not_disturbed_by_disable(mixtral, monkeypatch):
+    before, request = seam(), _pretrained.ModelLoad.request
+
+    def disabling(*args, **kwargs):
+        headrace.transformers.disable()
+        return request(*args, **kwargs)
+
+    monkeypatch.setattr(_pretrained.ModelLoad, "request", disabling)
+    model, moved = hooked(mixtral)
+    assert sorted(moved) == stored_names(mixtral) and seam() == before
+    assert_same(model, stock(mixtral))
+
+
 def test_disable_keeps_a_wrapper_that_came_later(llama, monkeypatch):
     monkeypatch.setattr(modeling_utils, "safe_open", modeling_utils.safe_open)
     with enabled():
