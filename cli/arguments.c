@@ -61,20 +61,3 @@ bool parse_arguments(int argc, char **argv, const command_syntax *syntax, int *e
     }
     return true;
 }
-
-bool parse_size(const char *text, size_t *out) {
-    static const char units[] = "KMGT";
-    size_t value = 0;
-    const char *at = text;
-    for (; *at >= '0' && *at <= '9'; at++) {
-        if (__builtin_mul_overflow(value, 10, &value) || __builtin_add_overflow(value, *at - '0', &value)) return false;
-    }
-    if (at == text) return false;
-    if (*at == '\0') {
-        *out = value;
-        return true;
-    }
-    const char *unit = strchr(units, *at >= 'a' ? *at - 'a' + 'A' : *at);
-    if (!unit || (at[1] != '\0' && strcasecmp(at + 1, "iB") != 0)) return false;
-    return !__builtin_mul_overflow(value, KIB << (10 * (unit - units)), out);
-}

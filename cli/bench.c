@@ -246,8 +246,8 @@ int run_bench(int argc, char **argv) {
     int exit_code;
     if (!parse_arguments(argc, argv, &(command_syntax){help, options, COUNT(options), NULL}, &exit_code))
         return exit_code;
-    size_t max_size;
-    if (!parse_size(size_text, &max_size) || max_size == 0)
+    uint64_t max_size;
+    if (hr_parse_size("--max-size", size_text, &max_size) != HR_OK || max_size == 0)
         return fail_usage("--max-size takes a size such as 4096, 64M or 1GiB, not '%s'", size_text);
     exit_code = check_device_name(device);
     return exit_code == EXIT_SUCCESS ? bench(device, max_size) : exit_code;

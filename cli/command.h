@@ -63,7 +63,4 @@ typedef struct command_syntax {
 /* Knows --help and --json by itself. Returns false if the subcommand is over, and `*exit_code` then says how. */
 bool parse_arguments(int argc, char **argv, const command_syntax *syntax, int *exit_code);
 
-/* Reads "4096", "64M" or "64MiB". */
-bool parse_size(const char *text, size_t *out);
-
 #endif

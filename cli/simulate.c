@@ -36,8 +36,8 @@ static bool is_profile(const char *word) {
 }
 
 static bool is_device_count(const char *word) {
-    size_t count;
-    return parse_size(word, &count) && count >= 1 && count <= SIM_MAX_DEVICES;
+    uint64_t count;
+    return hr_parse_size("--devices", word, &count) == HR_OK && count >= 1 && count <= SIM_MAX_DEVICES;
 }
 
 static int check_request(const request *asked) {

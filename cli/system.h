@@ -25,13 +25,4 @@ bool stderr_is_terminal(void);
 int terminal_columns(void);
 size_t usable_cpus(void);
 
-/* A descriptor, or -1. A pipe does not block. */
-int open_for_reading(const char *path);
-
-/* Reads up to `size` bytes. Gives their number, 0 at the end of the file, or -1. */
-int64_t read_at(int descriptor, uint64_t offset, void *to, size_t size);
-
-/* A hint to drop a range from the page cache. A `size` of 0 reaches the end of the file. */
-void drop_from_cache(int descriptor, uint64_t offset, uint64_t size);
-
 #endif

@@ -5,7 +5,6 @@
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <unistd.h>
 
 #include "command.h"
 #include "progress.h"
@@ -38,8 +37,6 @@ typedef struct comparison {
 
 typedef struct reader {
     comparison *shared;
-    size_t file;
-    int descriptor;
     unsigned char from_file[PIECE_SIZE];
     unsigned char from_device[PIECE_SIZE];
 } reader;
@@ -81,34 +78,16 @@ static void record_failure(comparison *shared, piece part, const verdict *found)
     pthread_mutex_unlock(&shared->lock);
 }
 
-static void close_file(reader *self) {
-    if (self->descriptor < 0) return;
-    if (self->shared->spare_cache) drop_from_cache(self->descriptor, 0, 0);
-    close(self->descriptor);
-    self->descriptor = -1;
-}
-
+/* One plain read of the version that was loaded, which shares nothing with the load's plan, slots or copies. */
 static bool read_file(reader *self, const hr_tensor_info *tensor, piece part, verdict *out) {
-    const char *path = hr_checkpoint_file(self->shared->checkpoint, tensor->file)->path;
-    if (self->descriptor < 0 || self->file != tensor->file) {
-        close_file(self);
-        self->file = tensor->file;
-        self->descriptor = open_for_reading(path);
-        if (self->descriptor < 0)
-            return reject(out, hr_status_name(HR_IO_ERROR), "cannot open %s: %s", path, last_system_error().text);
-    }
+    const hr_checkpoint *checkpoint = self->shared->checkpoint;
     uint64_t start = tensor->offset + part.offset;
-    for (size_t done = 0; done < part.size;) {
-        int64_t got = read_at(self->descriptor, start + done, self->from_file + done, part.size - done);
-        if (got == 0) return reject(out, hr_status_name(HR_BAD_FILE), "%s has shrunk since it was loaded", path);
-        if (got < 0)
-            return reject(out, hr_status_name(HR_IO_ERROR), "cannot read %s: %s", path, last_system_error().text);
-        done += (size_t)got;
-    }
+    hr_status status = hr_checkpoint_read(checkpoint, tensor->file, start, self->from_file, part.size);
+    if (status != HR_OK) return reject(out, hr_status_name(status), "%s", hr_last_error());
     if (self->shared->spare_cache) {
         /* Only whole pages are dropped, and they may be huge, so reach back for the one that the last piece shared. */
         uint64_t from = start - start % PIECE_SIZE;
-        drop_from_cache(self->descriptor, from, start + part.size - from);
+        hr_checkpoint_evict(checkpoint, tensor->file, from, start + part.size - from);
     }
     return true;
 }
@@ -144,7 +123,6 @@ static void *compare_pieces(void *argument) {
     while (take_piece(self->shared, &part)) {
         if (!compare_piece(self, part, &found)) record_failure(self->shared, part, &found);
     }
-    close_file(self);
     return NULL;
 }
 
@@ -171,10 +149,7 @@ void verify_weights(const hr_checkpoint *checkpoint, const selection *chosen, co
         .bar = progress_begin("verifying", false),
         .verdict = out,
     };
-    for (size_t i = 0; i < count; i++) {
-        readers[i].shared = &shared;
-        readers[i].descriptor = -1;
-    }
+    for (size_t i = 0; i < count; i++) readers[i].shared = &shared;
 
     /* This thread is the first reader, so a helper that cannot start costs only time. */
     pthread_t helpers[MOST_THREADS];
@@ -183,6 +158,9 @@ void verify_weights(const hr_checkpoint *checkpoint, const selection *chosen, co
         running++;
     compare_pieces(&readers[0]);
     while (running > 1) pthread_join(helpers[--running], NULL);
+    /* What the system read ahead. */
+    for (size_t i = 0; shared.spare_cache && i < hr_checkpoint_file_count(checkpoint); i++)
+        hr_checkpoint_evict(checkpoint, i, 0, UINT64_MAX);
     progress_end(&shared.bar);
     pthread_mutex_destroy(&shared.lock);
     free(readers);

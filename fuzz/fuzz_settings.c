@@ -1,7 +1,7 @@
 /* Each line of the input is a variable of the environment. A value that is taken means what the C library makes of it
  * and gives a usable policy; one that is refused gets a printable message that names its variable. */
 #include <ctype.h>
-#include <errno.h>
+#include <stdio.h>
 #include <string.h>
 #include <strings.h>
 #include <unistd.h>
@@ -12,18 +12,25 @@
 
 enum { MOST_VARIABLES = 64 };
 
-static uint64_t meaning(const char *text, bool is_switch) {
+/* Where a fraction makes it inexact, `*slack` is how far off it may be. */
+static long double meaning(const char *text, bool is_switch, long double *slack) {
     static const char units[] = "KMGT";
-    char *rest;
+    char number[64] = {0};
+    char unit[4] = {0};
 
     if (is_switch) return strchr("1tTyY", text[0]) || strcasecmp(text, "on") == 0;
-    errno = 0;
+    text += strspn(text, " \t\r");
+    REQUIRE(isdigit((unsigned char)text[0]));
+    while (text[0] == '0' && isdigit((unsigned char)text[1])) text++;
 
-    uint64_t value = strtoull(text, &rest, 10);
-    const char *unit = *rest ? strchr(units, toupper((unsigned char)*rest)) : NULL;
-    REQUIRE(isdigit((unsigned char)text[0]) && errno == 0 && value > 0);
-    REQUIRE(unit ? !rest[1] || strcasecmp(rest + 1, "iB") == 0 : !*rest || strcasecmp(rest, "B") == 0);
-    REQUIRE(!unit || hr_multiply(value, (uint64_t)1024 << 10 * (unit - units), &value));
+    size_t length = strspn(text, "0123456789.");
+    long double value = strtold(memcpy(number, text, hr_min(length, sizeof number - 1)), NULL);
+    (void)sscanf(text + length, "%3s", unit);
+    const char *letter = *unit ? strchr(units, toupper((unsigned char)*unit)) : NULL;
+    bool decimal = strcasecmp(unit + 1, "B") == 0;
+    REQUIRE(letter ? !unit[1] || decimal || strcasecmp(unit + 1, "iB") == 0 : !*unit || strcasecmp(unit, "B") == 0);
+    for (const char *step = units; letter && step <= letter; step++) value *= decimal ? 1000 : 1024;
+    *slack = strchr(number, '.') ? 4 : 0;
     return value;
 }
 
@@ -32,7 +39,13 @@ static void check_taken(const hr_setting_info *setting) {
 
     REQUIRE(setting->source == (text && *text ? HR_FROM_ENVIRONMENT : HR_FROM_DEFAULT));
     if (setting->source == HR_FROM_DEFAULT) return;
-    REQUIRE(setting->text ? strcmp(setting->text, text) == 0 : setting->value == meaning(text, setting->is_switch));
+    if (setting->text) {
+        REQUIRE(strcmp(setting->text, text) == 0);
+        return;
+    }
+    long double slack = 0;
+    long double difference = meaning(text, setting->is_switch, &slack) - (long double)setting->value;
+    REQUIRE(difference <= slack && difference >= -slack);
 }
 
 static void check_policy(const hr_policy *policy, const hr_settings *settings) {

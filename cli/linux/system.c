@@ -1,4 +1,4 @@
-/* The command's start, terminal and files on Linux. */
+/* The command's start and terminal on Linux. */
 #include "system.h"
 
 #include <errno.h>
@@ -37,14 +37,4 @@ int terminal_columns(void) {
 size_t usable_cpus(void) {
     cpu_set_t cpus;
     return sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? (size_t)CPU_COUNT(&cpus) : 0;
-}
-
-int open_for_reading(const char *path) { return open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); }
-
-int64_t read_at(int descriptor, uint64_t offset, void *to, size_t size) {
-    return TEMP_FAILURE_RETRY(pread(descriptor, to, size, (off_t)offset));
-}
-
-void drop_from_cache(int descriptor, uint64_t offset, uint64_t size) {
-    posix_fadvise(descriptor, (off_t)offset, (off_t)size, POSIX_FADV_DONTNEED);
 }

@@ -1,4 +1,4 @@
-/* The command's start, terminal and files on Windows. The library's own layer converts text and paths. */
+/* The command's start and terminal on Windows. The library's own layer converts text and paths. */
 #include "system.h"
 
 #include <fcntl.h>
@@ -71,18 +71,3 @@ int terminal_columns(void) {
 }
 
 size_t usable_cpus(void) { return hr_usable_cpus(""); }
-
-int open_for_reading(const char *path) {
-    return hr_win_descriptor(hr_win_open(path, GENERIC_READ, HR_SHARE_ALL, OPEN_EXISTING, 0));
-}
-
-int64_t read_at(int descriptor, uint64_t offset, void *to, size_t size) {
-    OVERLAPPED place = {.Offset = (DWORD)offset, .OffsetHigh = (DWORD)(offset >> 32)};
-    DWORD got = 0;
-
-    if (ReadFile(hr_win_handle(descriptor), to, size < MAXLONG ? (DWORD)size : MAXLONG, &got, &place)) return got;
-    return GetLastError() == ERROR_HANDLE_EOF ? 0 : -1;
-}
-
-/* Windows takes no such hint. */
-void drop_from_cache(int descriptor, uint64_t offset, uint64_t size) { (void)descriptor, (void)offset, (void)size; }

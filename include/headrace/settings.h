@@ -60,6 +60,11 @@ typedef struct hr_setting_info {
     const char *text; /**< The value of a setting that is text, "" if it has none; NULL for all others. */
 } hr_setting_info;
 
+/** Reads a size as every setting and option writes it: "4096", "64M" or "64MiB" in units of 1,024, and "1.5GB" in units
+ *  of 1,000, in any case. A fraction of a byte is dropped. Failure: HR_INVALID_ARGUMENT, and the message calls the text
+ *  `name`. Thread-safe. Does not block. */
+HR_API hr_status hr_parse_size(const char *name, const char *text, uint64_t *out);
+
 HR_END_DECLS
 
 #endif

@@ -73,6 +73,8 @@ static void set(void *settings, const setting *entry, uint64_t value) {
     }
 }
 
+static const char blanks[] = " \t\r\n";
+
 static bool parse_switch(const char *text, uint64_t *value) {
     static const char *const words[] = {"1", "0", "true", "false", "on", "off", "yes", "no"};
 
@@ -85,31 +87,65 @@ static bool parse_switch(const char *text, uint64_t *value) {
     return false;
 }
 
-static bool parse_number(const char *text, setting_kind kind, uint64_t *value) {
-    static const char *const units[][2] = {{"", "B"}, {"K", "KiB"}, {"M", "MiB"}, {"G", "GiB"}, {"T", "TiB"}};
-    const char *at = text;
+/* Appends the digits at `*at` to `*value`, and passes them. */
+static bool take_digits(const char **at, uint64_t *value) {
+    const char *start = *at;
 
-    for (*value = 0; *at >= '0' && *at <= '9'; at++) {
-        if (!hr_multiply(*value, 10, value) || !hr_add(*value, *at - '0', value)) return false;
+    for (; **at >= '0' && **at <= '9'; ++*at) {
+        if (!hr_multiply(*value, 10, value) || !hr_add(*value, **at - '0', value)) return false;
     }
-    if (at == text) return false;
-    if (kind == COUNT) return *at == '\0';
-    for (size_t i = 0; i < HR_COUNT(units); i++) {
-        if (strcasecmp(at, units[i][0]) == 0 || strcasecmp(at, units[i][1]) == 0) {
-            return hr_multiply(*value, (uint64_t)1 << 10 * i, value);
-        }
-    }
-    return false;
+    return *at > start;
 }
 
-static hr_status parse(const setting *entry, const char *text, uint64_t *value) {
+/* 0 if the text is no unit. */
+static uint64_t unit_of(const char *text) {
+    static const char letters[] = "KMGT";
+    const char *letter = *text ? strchr(letters, *text & ~('a' - 'A')) : NULL;
+    bool has_letter = letter && *letter;
+    size_t binary = has_letter && strncasecmp(text + 1, "iB", 2) == 0 ? 2 : 0;
+    const char *end = text + has_letter + binary;
+    bool decimal = !binary && (*end == 'B' || *end == 'b');
+    uint64_t unit = 1;
+
+    end += decimal;
+    if (end[strspn(end, blanks)] != '\0') return 0;
+    for (const char *step = letters; has_letter && step <= letter; step++) unit *= decimal ? 1000 : 1024;
+    return unit;
+}
+
+static bool parse_size(const char *text, uint64_t *out) {
+    const char *at = text + strspn(text, blanks);
+    uint64_t whole = 0;
+    uint64_t part = 0;
+
+    if (!take_digits(&at, &whole)) return false;
+    const char *fraction = at + (*at == '.');
+    size_t places = *at == '.' ? strspn(fraction, "0123456789") : 0;
+    uint64_t unit = unit_of(fraction + places + strspn(fraction + places, blanks));
+
+    if (unit == 0 || (unit == 1 && *at == '.')) return false;
+    while (places > 0) part = (part + (uint64_t)(fraction[--places] - '0') * unit) / 10;
+    return hr_multiply(whole, unit, out) && hr_add(*out, part, out);
+}
+
+static hr_status parse(const char *name, setting_kind kind, const char *text, uint64_t *value) {
     static const char *const expected[] = {[SWITCH] = "1 or 0, true or false, on or off, yes or no",
                                            [COUNT] = "a whole number",
-                                           [SIZE] = "a size such as 65536, 64M or 64MiB"};
+                                           [SIZE] = "a size such as 65536, 64M, 64MiB or 5GB"};
+    const char *at = text;
 
-    if (entry->kind == SWITCH ? parse_switch(text, value) : parse_number(text, entry->kind, value)) return HR_OK;
-    return hr_fail(HR_INVALID_ARGUMENT, "%s is '%s', but must be %s", entry->variable,
-                   hr_shorten(text, strlen(text)).text, expected[entry->kind]);
+    *value = 0;
+    if (kind == SWITCH ? parse_switch(text, value)
+        : kind == SIZE ? parse_size(text, value)
+                       : take_digits(&at, value) && !*at)
+        return HR_OK;
+    return hr_fail(HR_INVALID_ARGUMENT, "%s is '%s', but must be %s", name, hr_shorten(text, strlen(text)).text,
+                   expected[kind]);
+}
+
+hr_status hr_parse_size(const char *name, const char *text, uint64_t *out) {
+    if (!name || !text || !out) return hr_fail_null(!name ? "name" : !text ? "text" : "out");
+    return parse(name, SIZE, text, out);
 }
 
 static hr_status check(const setting *entry, uint64_t value, hr_setting_source source) {
@@ -130,7 +166,7 @@ static hr_status gather_number(void *settings, const setting *entry, hr_setting_
     uint64_t value = get(settings, entry);
 
     *source = source_of(value != 0, text);
-    if (*source == HR_FROM_ENVIRONMENT) HR_TRY(parse(entry, text, &value));
+    if (*source == HR_FROM_ENVIRONMENT) HR_TRY(parse(entry->variable, entry->kind, text, &value));
     if (*source != HR_FROM_DEFAULT) HR_TRY(check(entry, value, *source));
     set(settings, entry, value);
     return HR_OK;

@@ -42,6 +42,44 @@ static void a_switch_is_on_only_when_it_is_true(void **state) {
     for (size_t i = 0; i < COUNT(off); i++) assert_int_equal(value_of("HEADRACE_UNIFIED_MEMORY", off[i]), 0);
 }
 
+static void a_size_has_binary_or_decimal_units_and_may_have_a_fraction(void **state) {
+    static const struct {
+        const char *text;
+        uint64_t size;
+    } good[] = {{"0", 0},
+                {"7b", 7},
+                {"5GB", 5000000000},
+                {" 10.0 kb\r\n", 10000},
+                {"1.5GiB", 3 * GIB / 2},
+                {"2.k", 2 * KIB},
+                {"0.0015K", 1},
+                {"4.1GB", 4100000000},
+                {"0.99999999999999999999999T", 1024 * GIB - 1},
+                {"18446744073709551615", UINT64_MAX}};
+    static const char *const bad[] = {"",
+                                      "GB",
+                                      "-1",
+                                      "1.5",
+                                      "1,5GB",
+                                      ".5G",
+                                      "1e3",
+                                      "5iB",
+                                      "5Gi",
+                                      "5 G B",
+                                      "5PB",
+                                      "16777216T",
+                                      "18446744073709551616"};
+    uint64_t size;
+
+    (void)state;
+    for (size_t i = 0; i < COUNT(good); i++) {
+        assert_ok(hr_parse_size("limit", good[i].text, &size));
+        assert_int_equal(size, good[i].size);
+    }
+    for (size_t i = 0; i < COUNT(bad); i++)
+        assert_fails(hr_parse_size("limit", bad[i], &size), HR_INVALID_ARGUMENT, "limit is '");
+}
+
 static void sizes_take_binary_units(void **state) {
     (void)state;
     assert_int_equal(value_of("HEADRACE_PINNED_LIMIT", "64M"), 64 * MIB);
@@ -62,7 +100,7 @@ static void anything_else_is_an_error_that_names_the_variable(void **state) {
         {"HEADRACE_THREADS", "18446744073709551617", "a whole number"},
         {"HEADRACE_THREADS", "18446744073709551620", "a whole number"},
         {"HEADRACE_PINNED_LIMIT", "M", "such as"},
-        {"HEADRACE_PINNED_LIMIT", "64MB", "such as"},
+        {"HEADRACE_PINNED_LIMIT", "64MBit", "such as"},
         {"HEADRACE_PINNED_LIMIT", "16777217T", "such as"},
         {"HEADRACE_CHUNK_SIZE", "100K", "a multiple of 65536"},
         {"HEADRACE_WORKSPACE_SIZE", "65537", "a multiple of 256"},
@@ -146,6 +184,7 @@ static void the_cache_folder_comes_from_an_option_a_variable_or_the_home(void **
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_switch_is_on_only_when_it_is_true),
+        cmocka_unit_test(a_size_has_binary_or_decimal_units_and_may_have_a_fraction),
         cmocka_unit_test(sizes_take_binary_units),
         cmocka_unit_test(anything_else_is_an_error_that_names_the_variable),
         cmocka_unit_test(an_option_wins_over_its_variable_and_is_checked_too),

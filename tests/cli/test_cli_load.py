@@ -2,6 +2,7 @@
 
 import fcntl
 import json
+import mmap
 import os
 import re
 import signal
@@ -145,7 +146,7 @@ def between_load_and_verify(path, act, on):
         os.close(full)
         terminal.wait_for(ERASE_LINE)
         act(process)
-        assert b"verified" not in output.read()
+        assert (b"verified" in output.read()) == (process.wait() == 0)
         return terminal.read_all().decode(), process.wait()
 
 
@@ -156,12 +157,21 @@ def between_load_and_verify(path, act, on):
 )
 def test_verify_names_the_first_byte_that_differs(tmp_path, on, name, wrong_bytes):
     path, tensors = write_model(tmp_path)
-    content = bytearray(path.read_bytes())
+    content = path.read_bytes()
     start = content.index(tensors[name].tobytes())
     was = content[start + wrong_bytes[0]]
-    for byte in wrong_bytes:
-        content[start + byte] ^= 1
-    seen, code = between_load_and_verify(path, lambda _: path.write_bytes(content), on)
+
+    def flip(_):
+        for byte in wrong_bytes:
+            mapped[start + byte] ^= 1
+
+    # Writes to the dirty pages of a shared mapping leave no trace in the file's times.
+    with open(os.memfd_create("model"), "r+b") as file:
+        file.truncate(len(content))
+        path = f"/proc/{os.getpid()}/fd/{file.fileno()}"
+        with mmap.mmap(file.fileno(), 0) as mapped:
+            mapped[:] = content
+            seen, code = between_load_and_verify(path, flip, on)
     assert code == 1
     assert (
         f"'{name}' differs at its byte {wrong_bytes[0]}: the device has {was:#04x}, and {path} has {was ^ 1:#04x}"
@@ -170,12 +180,23 @@ def test_verify_names_the_first_byte_that_differs(tmp_path, on, name, wrong_byte
 
 
 @pytest.mark.parametrize(
-    ("harm", "words"), [(os.remove, "No such file"), (lambda path: os.truncate(path, MIB), "shrunk")]
+    ("harm", "words"),
+    [
+        (lambda path: path.write_bytes(path.read_bytes()), "written to"),
+        (lambda path: os.truncate(path, MIB), "truncated"),
+    ],
 )
-def test_verify_fails_when_the_file_is_no_longer_there_to_compare(tmp_path, harm, words):
+def test_verify_fails_when_the_loaded_version_is_no_longer_there_to_compare(tmp_path, harm, words):
     path, _ = write_model(tmp_path)
     seen, code = between_load_and_verify(path, lambda _: harm(path), "cpu")
     assert (code, str(path) in seen, words in seen) == (1, True, True)
+
+
+def test_verify_compares_with_the_version_that_was_loaded(tmp_path):
+    path, _ = write_model(tmp_path)
+    newer = tmp_path / "newer"
+    newer.write_bytes(bytes(path.stat().st_size))
+    assert between_load_and_verify(path, lambda _: newer.replace(path), "cpu")[1] == 0
 
 
 def test_ctrl_c_cancels_a_verification(tmp_path):

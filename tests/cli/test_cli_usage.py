@@ -46,7 +46,7 @@ def test_help_is_data(subcommand):
         (["doctor", "--device="], "not ''"),
         (["bench", "--device", "hip:-1"], "not 'hip:-1'"),
         (["\x1b[2J"], r"'\x1b[2J'"),
-        *[(["bench", "--max-size", size], f"not '{size}'") for size in ["0", "M", "1MB", "1.5G", "16777217T"]],
+        *[(["bench", "--max-size", size], f"not '{size}'") for size in ["0", "M", "1MBs", "1.5", "16777217T"]],
         (["bench", "--max-size", str(2**64 + 1)], "--max-size takes"),
     ],
 )

@@ -46,14 +46,7 @@ def agree(probe, header, data_size):
     try:
         metadata = safetensors.safe_open(path, "numpy").metadata()
     except safetensors.SafetensorError:
-        if "error" in answer:
-            assert answer["error"].startswith(f"{path}: "), header
-            return False
-        # Only for bytes after the last tensor: without them, both must agree.
-        needed = sum(tensor["size"] for tensor in answer["value"]["tensors"])
-        assert answer["value"]["warned"], header
-        assert needed < data_size, header
-        assert agree(probe, header, needed)
+        assert answer["error"].startswith(f"{path}: "), header
         return False
     assert "value" in answer, header
     catalogue = answer["value"]

@@ -156,10 +156,12 @@ static hr_status check_placed(const layout *laid, const hr_file_info *file) {
 }
 
 /* Gaps between tensors count too: they are the only trace of a writer that takes a block to be larger. */
-static uint64_t surplus_of(const layout *laid, const hr_file_info *file) {
-    uint64_t used = pad(laid->header_size, file->alignment);
+static uint64_t surplus_of(const layout *laid, const hr_file_info *file, uint32_t first_alignment) {
+    bool as_first = !hr_gguf_find(file, "general.alignment") && is_padded_to(laid, file, first_alignment);
+    uint32_t alignment = as_first ? first_alignment : file->alignment;
+    uint64_t used = pad(laid->header_size, alignment);
 
-    for (size_t i = 0; i < laid->count; i++) used += pad(laid->tensors[i].size, file->alignment);
+    for (size_t i = 0; i < laid->count; i++) used += pad(laid->tensors[i].size, alignment);
     return file->size - hr_min(used, file->size);
 }
 
@@ -178,5 +180,6 @@ hr_status hr_gguf_lay_out(hr_checkpoint *checkpoint, size_t first, const char *p
         HR_TRY(check_placed(&laid, file));
         for (size_t i = 0; i < laid.count; i++) tensors[i].offset += pad(header_size, file->alignment);
     }
-    return hr_catalogue_check_surplus(checkpoint, path, surplus_of(&laid, file));
+    return hr_catalogue_check_surplus(checkpoint, path,
+                                      surplus_of(&laid, file, hr_checkpoint_file(checkpoint, 0)->alignment));
 }

@@ -13,7 +13,7 @@ from gguf_support import string, write_raw
 
 import headrace
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*belong to no tensor", "ignore:overflow encountered")
+pytestmark = pytest.mark.filterwarnings("ignore:overflow encountered")
 
 ENTRIES = {
     "n": struct.pack("<Ih", 3, -2),
@@ -64,12 +64,19 @@ def too_large(reader):
     return max(sizes + offsets(reader)) >= 2**63
 
 
+def has_surplus(reader):
+    alignment = int(reader.alignment)
+    padded = sum(-(-tensor.n_bytes // alignment) * alignment for tensor in reader.tensors)
+    return int(reader.data_offset) + padded < len(reader.data)
+
+
 # Words of our refusal, and how the package's own reading must show the same flaw.
 EXCEPTIONS = {
     " overlap": overlap,
     "no multiple of the alignment": lambda reader: any(at % int(reader.alignment) for at in offsets(reader)),
     "it is truncated": past_the_end,
     "has the unknown type": unknown_item_type,
+    "belong to no tensor": has_surplus,
     "overflows 63 bits": too_large,
     "its split.no": lambda reader: repr(reader.fields["split.no"].contents()) != "0",
 }

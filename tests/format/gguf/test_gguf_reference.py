@@ -153,7 +153,6 @@ def test_split_models_agree_by_any_part_or_the_folder(described, most, small_fir
         assert headrace.inspect(path).metadata["general.architecture"] == "test"
 
 
-@pytest.mark.filterwarnings("ignore:.*belong to no tensor")
 @pytest.mark.parametrize("alignment", [1, 8, 16, 64, 1024])
 def test_the_packages_split_files_with_a_custom_alignment_never_give_wrong_bytes(tmp_path, alignment):
     refusals = 0

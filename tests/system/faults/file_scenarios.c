@@ -63,6 +63,37 @@ static hr_status open_split_gguf(world *self) {
     return HR_OK;
 }
 
+static hr_status read_nothing(void *user, uint64_t offset, void *to, size_t size) {
+    (void)user, (void)offset, (void)to, (void)size;
+    return HR_IO_ERROR;
+}
+
+/* A failed opening has closed its source, so each try makes another. */
+static hr_status open_a_source(world *self, const char *path) {
+    hr_source *source;
+
+    TRY(CALL(hr_source_from_file(path, &source)));
+    return CALL(hr_checkpoint_open_sources(&source, 1, NULL, &self->checkpoint));
+}
+
+static hr_status open_sources(world *self) {
+    const hr_source_callbacks callbacks = {.struct_size = sizeof callbacks, .name = "nothing", .read = read_nothing};
+    test_path path = scratch_path(SNAPSHOT "/one.safetensors");
+    hr_source *source;
+    uint64_t size = 0;
+    char brace = 0;
+
+    STEP(hr_source_from_memory("nothing", NULL, 0, &source));
+    hr_source_close(source);
+    STEP(hr_source_from_callbacks(&callbacks, &source));
+    hr_source_close(source);
+    STEP(hr_parse_size("an offset", "8B", &size));
+    RETRY(open_a_source(self, path.text));
+    STEP(hr_checkpoint_read(self->checkpoint, 0, size, &brace, 1));
+    EXPECT(brace == '{');
+    return HR_OK;
+}
+
 /* ---- Loading ---- */
 
 static void open_model(world *self) {
@@ -222,6 +253,7 @@ static hr_status save_to_memory(world *self) {
 const scenario file_scenarios[] = {
     {"opening a cached repository", open_cached_repository, write_folders, .bare = true},
     {"opening a split GGUF model", open_split_gguf, write_folders, .bare = true},
+    {"opening sources", open_sources, write_folders, .bare = true},
     {"a load", load, open_model, .size = KIB, .blocks = true},
     {"a load with nothing pinned", load, open_model, {.no_pinned = HR_ON}, .blocks = true, .thorough = true},
     {"a load into spans", load_into, open_model, .blocks = true, .thorough = true},
