@@ -56,7 +56,7 @@ static PyObject *file_row(const hr_checkpoint *checkpoint, size_t number) {
     const hr_file_info *file = hr_checkpoint_file(checkpoint, number);
     PyObject *path = PyUnicode_DecodeFSDefault(file->path);
 
-    return Py_BuildValue("NKN", path, (unsigned long long)file->size, path ? metadata_of(file) : NULL);
+    return Py_BuildValue("NKNs", path, (unsigned long long)file->size, path ? metadata_of(file) : NULL, file->stamp);
 }
 
 static PyObject *list_rows(PyObject *capsule, size_t (*count_of)(const hr_checkpoint *),

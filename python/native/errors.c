@@ -1,12 +1,13 @@
 /* From the library's statuses and messages to Python's exceptions. */
 #include "native.h"
 
+#include <errno.h>
+
 PyObject *headrace_error;
 
 static PyObject *exception_for(hr_status status) {
     switch (status) {
     case HR_INVALID_ARGUMENT: return PyExc_ValueError;
-    case HR_NOT_FOUND: return PyExc_FileNotFoundError;
     case HR_IO_ERROR: return PyExc_OSError;
     case HR_OUT_OF_MEMORY: return PyExc_MemoryError;
     case HR_NO_DEVICE:
@@ -15,8 +16,28 @@ static PyObject *exception_for(hr_status status) {
     }
 }
 
+/* Of the class that Python gives the code, such as PermissionError. The message names the cause already, so the code is
+ * set afterwards, which keeps it out of the text. */
+static void raise_errno(int code, const char *message) {
+    PyObject *sample = PyObject_CallFunction(PyExc_OSError, "is", code, "");
+    PyObject *error = sample ? PyObject_CallFunction((PyObject *)Py_TYPE(sample), "s", message) : NULL;
+    PyObject *number = error ? PyLong_FromLong(code) : NULL;
+
+    if (number && PyObject_SetAttrString(error, "errno", number) == 0)
+        PyErr_SetObject((PyObject *)Py_TYPE(error), error);
+    Py_XDECREF(number);
+    Py_XDECREF(error);
+    Py_XDECREF(sample);
+}
+
 PyObject *raise_status(hr_status status) {
-    PyErr_SetString(exception_for(status), hr_last_error());
+    int code = status == HR_NOT_FOUND ? ENOENT : status == HR_IO_ERROR ? hr_last_errno() : 0;
+
+    if (code != 0) {
+        raise_errno(code, hr_last_error());
+    } else {
+        PyErr_SetString(exception_for(status), hr_last_error());
+    }
     return NULL;
 }
 

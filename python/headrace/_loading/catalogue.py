@@ -70,6 +70,8 @@ class File(NamedTuple):
     path: str
     size: int
     metadata: dict[str, str] | None
+    stamp: str
+    """On one machine, files with the same stamp are the same file, unchanged. Empty for bytes in memory."""
 
 
 class Framework(ABC, Generic[Tensor]):
