@@ -50,22 +50,25 @@ typedef hr_u16 hr_bf16;
  *  They and the macros built on them work in a kernel's own body, not in an HR_FUNCTION. */
 #if HR_ON_GPU
 #define HR_THREAD_INDEX(axis) ((hr_u64)threadIdx.axis)
-#define HR_BLOCK_INDEX(axis) ((hr_u64)blockIdx.axis)
+#define HR_BLOCK_AT_(axis) ((hr_u64)blockIdx.axis)
 #define HR_BLOCK_SIZE(axis) ((hr_u64)blockDim.axis)
 #define HR_GRID_SIZE(axis) ((hr_u64)gridDim.axis)
 #else
 #define HR_THREAD_INDEX(axis) ((hr_u64)hr_here_.thread.axis)
-#define HR_BLOCK_INDEX(axis) ((hr_u64)hr_here_.block.axis)
+#define HR_BLOCK_AT_(axis) ((hr_u64)hr_here_.block.axis)
 #define HR_BLOCK_SIZE(axis) ((hr_u64)hr_here_.block_size.axis)
 #define HR_GRID_SIZE(axis) ((hr_u64)hr_here_.grid_size.axis)
 #endif
+#define HR_BLOCK_INDEX(axis) (HR_BLOCK_AT_(axis) + HR_TALLY_INDEX_)
 #define HR_GLOBAL_INDEX(axis) (HR_BLOCK_INDEX(axis) * HR_BLOCK_SIZE(axis) + HR_THREAD_INDEX(axis))
 #define HR_GLOBAL_SIZE(axis) (HR_GRID_SIZE(axis) * HR_BLOCK_SIZE(axis))
 
-/** The grid-stride loop: whatever the grid, exactly one thread along x meets each `index` below `count`. */
+/** The grid-stride loop: whatever the grid, exactly one thread along x meets each `index` below `count`.
+ *  hr_launch() clamps the grid only of a kernel that has this loop and uses no block's or global index beside it. */
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define HR_FOR_EACH(index, count)                                                                                      \
-    for (hr_u64 index = HR_GLOBAL_INDEX(x); index < (hr_u64)(count); index += HR_GLOBAL_SIZE(x))
+    for (hr_u64 index = HR_BLOCK_AT_(x) * HR_BLOCK_SIZE(x) + HR_THREAD_INDEX(x) + HR_TALLY_LOOP_;                      \
+         index < (hr_u64)(count); index += HR_GLOBAL_SIZE(x))
 // NOLINTEND(bugprone-macro-parentheses)
 
 /** Starts a kernel with 1 to 16 parameters, each written as (type, name). It also records their sizes and which are
@@ -193,6 +196,50 @@ typedef struct hr_signature_ {
     hr_u16 parameters[17]; /* each one's size, with HR_POINTER_BIT_ for a pointer; then 0 */
 } hr_signature_;
 
+/* How a launch knows that a kernel strides: the image has tallies of its loops, and of its other uses of a block's
+ * index. */
+#define HR_COUNTER_MARK_ "headrace-count1"
+#define HR_USE_MARK_ "headrace-uses-1"
+#define HR_INDEX_WEIGHT_ 16
+
+typedef struct hr_tally_ {
+    char mark[16];
+    hr_u64 kernel; /* HR_USE_MARK_: the hash of its name */
+    hr_u64 value;
+    char name[128]; /* HR_COUNTER_MARK_: its name, or none after the last */
+} hr_tally_;
+
+#if HR_ON_CUDA
+__host__ __device__ constexpr hr_u64
+#else
+HR_FUNCTION hr_u64
+#endif
+hr_hash_(const char *name, hr_u64 sum) { /* NOLINT(misc-no-recursion): as C++11 wants it */
+    return *name ? hr_hash_(name + 1, (sum + (hr_u8)*name) * 0x100000001b3ULL) : sum;
+}
+
+#if HR_ON_CUDA
+/* NVRTC has no __COUNTER__, so there each kind of use in a kernel makes a tally of its own. */
+template <hr_u64 kernel, hr_u64 weight> __device__ hr_tally_ hr_use_ = {HR_USE_MARK_, kernel, weight, ""};
+#define HR_USE_(weight) ((void)&hr_use_<hr_hash_(__func__, 0), weight>, (hr_u64)0)
+#define HR_TALLY_LOOP_ HR_USE_(1)
+#define HR_TALLY_INDEX_ HR_USE_(HR_INDEX_WEIGHT_)
+#define HR_TALLY_(symbol, name)
+#else
+/* A use moves the preprocessor's counter by its weight. The counter is recorded before each kernel and at the end. */
+#define HR_TALLY_LOOP_ ((hr_u64)(0 & __COUNTER__))
+#define HR_TALLY_4_ (__COUNTER__ | __COUNTER__ | __COUNTER__ | __COUNTER__)
+#define HR_TALLY_INDEX_ ((hr_u64)(0 & (HR_TALLY_4_ | HR_TALLY_4_ | HR_TALLY_4_ | HR_TALLY_4_)))
+#if HR_ON_HIP
+#define HR_TALLY_(symbol, name)                                                                                        \
+    extern "C" {                                                                                                       \
+    __device__ __attribute__((used)) hr_tally_ symbol = {HR_COUNTER_MARK_, 0, __COUNTER__, name};                      \
+    }
+#else
+#define HR_TALLY_(symbol, name) const hr_tally_ symbol = {HR_COUNTER_MARK_, 0, __COUNTER__, name};
+#endif
+#endif
+
 /* f(0, first), f(1, second) and so on. */
 #define HR_EACH_(f, ...)                                                                                               \
     HR_JOIN_(HR_EACH_, HR_17TH_(__VA_ARGS__, 16, 15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0))                \
@@ -235,6 +282,7 @@ __device__ hr_u8 hr_classify_(...);
 #define HR_IS_POINTER_(type) (sizeof(hr_classify_(*(type *)0)) == sizeof(hr_u16))
 
 #define HR_KERNEL_(name, ...)                                                                                          \
+    HR_TALLY_(hr_tally_of_##name, #name)                                                                               \
     extern "C" {                                                                                                       \
     __device__ __attribute__((used)) hr_signature_ hr_signature_of_##name = HR_SIGNATURE_(name, __VA_ARGS__);          \
     }                                                                                                                  \
@@ -263,6 +311,7 @@ typedef struct hr_entry_ {
 #define HR_PASS_(at, pair) HR_NAME_OF_ pair
 
 #define HR_KERNEL_(name, ...)                                                                                          \
+    HR_TALLY_(hr_tally_of_##name, #name)                                                                               \
     HR_BODY_(name, __VA_ARGS__);                                                                                       \
     static void hr_row_of_##name(hr_place_ hr_here_, hr_u32 hr_threads_, HR_EACH_(HR_DECLARE_, __VA_ARGS__)) {         \
         for (; hr_threads_ > 0; hr_threads_--, hr_here_.thread.x++)                                                    \

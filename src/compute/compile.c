@@ -167,6 +167,18 @@ static hr_status obtain(const hr_target *target, const hr_compile_job *job, hr_b
     return HR_OK;
 }
 
+/* The last tally tells where the last kernel ends. NULL if there is no memory. */
+static char *with_last_tally(const char *source) {
+    static const char ending[] = "\n\n#ifdef HR_TALLY_\nHR_TALLY_(hr_last_tally, \"\")\n#endif\n";
+    size_t size = strlen(source) + 1;
+    char *whole = malloc(size + sizeof ending);
+
+    if (!whole) return NULL;
+    memcpy(whole, source, size);
+    memcpy(whole + size - 1, ending, sizeof ending);
+    return whole;
+}
+
 hr_status hr_compile(const hr_target *target, const char *source, const hr_compile_options *options, hr_bytes *image,
                      bool *from_cache) {
     hr_compile_options chosen;
@@ -177,9 +189,7 @@ hr_status hr_compile(const hr_target *target, const char *source, const hr_compi
     *image = (hr_bytes){0};
     HR_TRY(hr_sized_read(options, "hr_compile_options", &chosen, sizeof chosen));
     const file_name name = tame(chosen.name);
-    /* hipRTC takes an empty source for a missing one. */
-    hr_compile_job job = {.source = *source ? source : "\n",
-                          .name = name.text,
+    hr_compile_job job = {.name = name.text,
                           .header = hr_device_code_text,
                           .architecture = target->architecture,
                           .flags = chosen.flags,
@@ -189,8 +199,13 @@ hr_status hr_compile(const hr_target *target, const char *source, const hr_compi
             return hr_fail(HR_INVALID_ARGUMENT, "there are more than %d flags", HR_MOST_FLAGS);
     }
 
+    char *whole = with_last_tally(source);
+    if (!whole) return hr_fail_memory("a kernel's source");
+    job.source = whole;
+
     hr_message_save(&before);
     hr_status status = obtain(target, &job, &key, &compiled, from_cache);
+    free(whole);
     free(key.data);
     keep_log(compiled.log.data);
     if (status != HR_OK) {

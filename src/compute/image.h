@@ -11,4 +11,7 @@ hr_status hr_image_check(const hr_bytes *image);
 /* Finds what HR_KERNEL recorded. It is not there for other kernels, nor readable in PTX or compressed images. */
 bool hr_image_signature(const hr_bytes *image, const char *kernel, hr_signature_ *out);
 
+/* Whether the kernel is known to take its items from HR_FOR_EACH alone. */
+bool hr_image_strides(const hr_bytes *image, const char *kernel);
+
 #endif

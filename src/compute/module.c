@@ -122,6 +122,7 @@ static hr_status add(hr_module *module, const char *name, const hr_function_fact
     if (!kernel) return hr_fail_memory("a kernel");
     kernel->module = module;
     kernel->function = *function;
+    kernel->strides = !module->native || hr_image_strides(&module->image, name); /* all of the library's own do */
     memcpy(kernel->name, name, name_size);
     if (signature) read_signature(signature, kernel);
     while (!atomic_compare_exchange_weak(&module->kernels, &kernel->next, kernel)) continue;

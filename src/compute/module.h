@@ -20,6 +20,7 @@ struct hr_kernel {
     hr_kernel *next;
     hr_module *module;
     hr_function_facts function;
+    bool strides; /* it meets every item under any grid */
     bool knows_pointers;
     uint64_t pointers; /* a bit for each parameter that is one */
     char name[];

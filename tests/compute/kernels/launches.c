@@ -46,15 +46,43 @@ static void every_item_is_met_once_under_any_limits(void **state) {
     }
 }
 
-static void a_clamped_kernel_with_no_stride_loop_drops_work(void **state) {
+static void a_kernel_with_no_stride_loop_is_refused_where_the_grid_is_clamped(void **state) {
     rig on = rig_open(&(hr_settings){.struct_size = sizeof(hr_settings), .max_grid_x = 2});
-    const uint64_t count = 1000;
+    hr_kernel *kernel = kernel_of(on.probes, "visit_without_stride");
+    const uint64_t most = 512, count = most + 1;
     hr_span visits = rig_memory(&on, NULL, count * sizeof(uint32_t));
+    const hr_argument arguments[] = {hr_writes(visits), HR_VALUE(zero), HR_VALUE(count)};
 
     (void)state;
-    assert_ok(hr_launch(kernel_of(on.probes, "visit_without_stride"), count,
-                        ARGUMENTS(hr_writes(visits), HR_VALUE(zero), HR_VALUE(count)), on.stream));
-    expect_visits(&on, visits, 512, 1);
+    assert_fails(hr_launch(kernel, count, arguments, COUNT(arguments), on.stream), HR_INVALID_ARGUMENT, "HR_FOR_EACH");
+    assert_ok(hr_launch(kernel, most, arguments, COUNT(arguments), on.stream));
+    expect_visits(&on, visits, most, 1);
+    rig_close(&on);
+}
+
+static void each_kernel_of_a_module_is_judged_by_its_own_loop(void **state) {
+    static const char source[] = "#include <headrace/device_code.h>\n"
+                                 "#define KERNEL(name) HR_KERNEL(name, (hr_u32 *, out))\n"
+                                 "#define LOOP HR_FOR_EACH(i, 600) out[i]++;\n"
+                                 "KERNEL(first) { LOOP } KERNEL(bare) { *out = 0; }\n"
+                                 "KERNEL(mixed) { HR_FOR_EACH(i, 1) *out = 0; out[HR_GLOBAL_INDEX(x)]++; }\n"
+                                 "KERNEL(last) { LOOP LOOP } // with no end of line";
+    rig on = rig_open(&(hr_settings){.struct_size = sizeof(hr_settings), .max_grid_x = 2});
+    hr_span visits = rig_memory(&on, NULL, 600 * sizeof(uint32_t));
+    hr_module *compiled = NULL, *shipped = NULL;
+
+    (void)state;
+    assert_ok(compile_with(on.device, source, NULL, &compiled));
+    const hr_module_info *info = hr_module_describe(compiled);
+    assert_ok(hr_module_load(on.device, info->image, info->image_size, &shipped));
+    for (size_t i = 0; i < 2; i++) {
+        assert_fails(hr_launch(kernel_of(shipped, i ? "bare" : "mixed"), 600, ARGUMENTS(hr_writes(visits)), on.stream),
+                     HR_INVALID_ARGUMENT, "hr_launch_grid()");
+        assert_ok(hr_launch(kernel_of(shipped, i ? "first" : "last"), 600, ARGUMENTS(hr_writes(visits)), on.stream));
+    }
+    expect_visits(&on, visits, 600, 3);
+    hr_module_destroy(shipped);
+    hr_module_destroy(compiled);
     rig_close(&on);
 }
 
@@ -280,7 +308,8 @@ static void a_real_gpu_has_barriers_and_more_shared_memory_than_the_usual(void *
 int run_launch_tests(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_item_is_met_once_under_any_limits),
-        cmocka_unit_test(a_clamped_kernel_with_no_stride_loop_drops_work),
+        cmocka_unit_test(a_kernel_with_no_stride_loop_is_refused_where_the_grid_is_clamped),
+        cmocka_unit_test(each_kernel_of_a_module_is_judged_by_its_own_loop),
         cmocka_unit_test(every_thread_of_a_grid_in_three_dimensions_runs_once_and_knows_its_place),
         cmocka_unit_test(an_explicit_grid_that_is_too_large_is_refused_and_an_empty_one_does_nothing),
         cmocka_unit_test(values_of_every_size_arrive_as_they_were_at_the_launch),

@@ -34,6 +34,9 @@ static void headrace_meets_each_item_once(void **state) {
 
     (void)state;
     assert_true(items > (uint64_t)1 << 32);
+    assert_fails(hr_launch(kernel_of(on.probes, "visit_without_stride"), items,
+                           ARGUMENTS(hr_writes(visits), HR_VALUE(first), HR_VALUE(items)), on.stream),
+                 HR_INVALID_ARGUMENT, "HR_FOR_EACH");
     assert_ok(hr_launch(kernel_of(on.probes, "visit"), items,
                         ARGUMENTS(hr_writes(visits), HR_VALUE(first), HR_VALUE(items)), on.stream));
     expect_visited(&on, visits, WITHIN + BEYOND);
