@@ -72,16 +72,17 @@ HR_API hr_status hr_ring_receive(hr_ring *ring, uint64_t timeout, hr_ring_slot *
 /** Gives back a received slot, or an acquired one that you will not submit. Thread-safe. Does not block. */
 HR_API hr_status hr_ring_release(hr_ring_slot slot);
 
-/** Makes a step that runs as a graph. `work` is captured the first time that each set of slots is submitted and is not
- *  called for that set again, so all that differs between steps must be in the slots' memory or in device memory,
- *  and not in a slot's `size` or `tag`. Thread-safe. Does not block. */
+/** Makes a step that runs as a graph. `work` is captured the first time that a set of slots is submitted with given
+ *  sizes, and is not called for those again. So all else that differs between steps must be in the slots' memory or in
+ *  device memory, and not in a `tag`. A set of slots gets graphs for 32 combinations of sizes; with any further one,
+ *  `work` runs directly at every step. Thread-safe. Does not block. */
 HR_API hr_status hr_replay_create(hr_work work, void *user, hr_replay **out);
 
 /** Destroys the step's graphs once their launches have finished. Blocks. */
 HR_API void hr_replay_destroy(hr_replay *replay);
 
-/** hr_ring_submit() with the graph that `replay` has for these slots. Thread-safe. Blocks while it captures, and no
- * other thread may use `stream` meanwhile. */
+/** hr_ring_submit() with the graph that `replay` has for these slots. Thread-safe. Blocks while it captures, and
+ *  meanwhile our calls on `stream` from other threads are refused with HR_UNSUPPORTED. */
 HR_API hr_status hr_ring_replay(const hr_ring_slot *slots, size_t count, hr_stream *stream, hr_replay *replay);
 
 typedef enum hr_placement {

@@ -10,6 +10,7 @@ struct hr_capture {
     hr_device *device; /* a reference */
     void *origin;      /* the native stream on which it began */
     uint64_t id;
+    bool is_private;
     hr_attachment *attachments; /* owned; guarded by the state lock, as a stream that joined may be another thread's */
 };
 
@@ -57,6 +58,24 @@ static hr_capture *find(const hr_driver *driver, uint64_t id) {
     return capture;
 }
 
+/* Under the state lock, as another thread's capture may end at any moment. */
+static bool shuts_out(const hr_stream *stream, uint64_t id) {
+    const hr_capture *at = captures;
+
+    while (at && (at->id != id || at->device->driver != stream->device->driver)) at = at->next;
+    return at && at->is_private && at->origin == stream->native;
+}
+
+static hr_status admit_other_thread(const hr_stream *stream, uint64_t id) {
+    hr_lock(hr_state_lock());
+    bool refused = shuts_out(stream, id);
+    hr_unlock(hr_state_lock());
+    if (!refused) return HR_OK;
+    return hr_fail(HR_UNSUPPORTED,
+                   "another thread's hr_ring_replay() is capturing the stream, and its graph would take "
+                   "in this work; try again, or give each thread a stream");
+}
+
 bool hr_capture_is_open(const hr_device *device, uint64_t id) { return find(device->driver, id) != NULL; }
 
 hr_status hr_capture_state_of(const hr_stream *stream, hr_capture_state *out) {
@@ -71,7 +90,7 @@ hr_status hr_capture_state_of(const hr_stream *stream, hr_capture_state *out) {
     }
     HR_TRY(driver->capture_identify(stream->native, &out->id, &out->graph));
     out->ours = find(driver, out->id);
-    return HR_OK;
+    return out->ours == this_threads ? HR_OK : admit_other_thread(stream, out->id);
 }
 
 hr_status hr_capture_before_join(const hr_stream *stream, uint64_t id) {
@@ -102,6 +121,13 @@ hr_status hr_capture_attach(hr_capture *capture, const hr_attachment_kind *kind,
     if (known) free(added);
     if (!known && kind->retain) kind->retain(object);
     return HR_OK;
+}
+
+bool hr_capture_has(const hr_capture *capture, const void *object) {
+    const hr_attachment *at = capture->attachments;
+
+    while (at && at->object != object) at = at->next;
+    return at != NULL;
 }
 
 /* Takes the calling thread's capture off the books. Its device and attachments are then the caller's. */
@@ -164,7 +190,7 @@ static hr_status begin(const hr_stream *stream, uint64_t *id) {
     return status;
 }
 
-hr_status hr_capture_begin(hr_stream *stream) {
+static hr_status open_capture(hr_stream *stream, bool is_private) {
     hr_status status;
 
     if (!stream) return hr_fail_null("stream");
@@ -182,12 +208,16 @@ hr_status hr_capture_begin(hr_stream *stream) {
     }
     capture->device = hr_device_retain(stream->device);
     capture->origin = stream->native;
+    capture->is_private = is_private;
     hr_lock(hr_state_lock());
     capture->next = captures;
     this_threads = captures = capture;
     hr_unlock(hr_state_lock());
     return HR_OK;
 }
+
+hr_status hr_capture_begin(hr_stream *stream) { return open_capture(stream, false); }
+hr_status hr_capture_begin_private(hr_stream *stream) { return open_capture(stream, true); }
 
 static bool began_on(const hr_stream *stream) {
     return this_threads && this_threads->origin == stream->native &&

@@ -18,6 +18,10 @@ typedef struct hr_capture_state {
  * work there would spoil a capture. Between enter and leave. */
 hr_status hr_capture_state_of(const hr_stream *stream, hr_capture_state *out);
 
+/* hr_capture_begin() for a capture that the caller did not ask for. hr_capture_state_of() refuses its first stream to
+ * other threads. */
+hr_status hr_capture_begin_private(hr_stream *stream);
+
 /* Whether a capture of ours with this id has yet to end. */
 bool hr_capture_is_open(const hr_device *device, uint64_t id);
 
@@ -50,6 +54,10 @@ typedef struct hr_attachment_kind {
     hr_status (*before_launch)(void *object, hr_stream *stream);
     hr_status (*after_launch)(void *object, hr_stream *stream);
 
+    /* For an object whose `before_launch` gave HR_TIMED_OUT. It runs with no object's lock held, and then the launch
+     * starts again. */
+    hr_status (*await)(void *object);
+
     /* `retain` runs when the object is first attached. `release` runs once for it, with no lock held and the device not
      * entered: when the graph is destroyed and its launches have finished, or when the capture fails. */
     void (*retain)(void *object);
@@ -58,5 +66,8 @@ typedef struct hr_attachment_kind {
 
 /* Attaching an object again does nothing. `kind` is static. */
 hr_status hr_capture_attach(hr_capture *capture, const hr_attachment_kind *kind, void *object);
+
+/* Whether the object is attached. Under the state lock. */
+bool hr_capture_has(const hr_capture *capture, const void *object);
 
 #endif

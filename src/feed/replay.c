@@ -1,4 +1,4 @@
-/* A step as graphs: one for each set of slots, since a graph's addresses are fixed. */
+/* A step as graphs: one for each set of slots and their sizes, since a graph's addresses and shapes are fixed. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -6,6 +6,9 @@
 #include "feed/ring.h"
 #include "feed/stand_in.h"
 #include "headrace/graph.h"
+
+/* For one set of slots. A step of yet other sizes runs with no graph, so that their memory is bounded. */
+enum { MOST_SHAPES = 32 };
 
 /* All zero past the last slot. */
 typedef struct slot_set {
@@ -16,6 +19,7 @@ typedef struct slot_set {
 typedef struct recording {
     struct recording *next;
     slot_set slots;
+    size_t sizes[HR_MOST_SUBMITTED];
     hr_graph *graph; /* owned */
 } recording;
 
@@ -52,24 +56,24 @@ void hr_replay_destroy(hr_replay *replay) {
 
 static hr_status capture(const hr_replay *replay, hr_stream *stream, const hr_ring_slot *slots, hr_graph **out) {
     HR_TRY(hr_stream_to_capture(stream, &stream));
-    HR_TRY(hr_capture_begin(stream));
+    HR_TRY(hr_capture_begin_private(stream));
     hr_status status = replay->work(replay->user, stream, slots);
     if (status == HR_OK) return hr_capture_end(stream, out);
     hr_capture_abandon(stream);
     return status;
 }
 
-static hr_status record(hr_replay *replay, hr_stream *stream, const hr_ring_slot *slots, const slot_set *set,
+static hr_status record(hr_replay *replay, hr_stream *stream, const hr_ring_slot *slots, const recording *wanted,
                         recording **out) {
-    recording *made = calloc(1, sizeof *made);
+    recording *made = malloc(sizeof *made);
 
     if (!made) return hr_fail_memory("a replay");
+    *made = *wanted;
     hr_status status = capture(replay, stream, slots, &made->graph);
     if (status != HR_OK) {
         free(made);
         return status;
     }
-    made->slots = *set;
     while (!atomic_compare_exchange_weak(&replay->recordings, &made->next, made)) continue;
     *out = made;
     return HR_OK;
@@ -77,15 +81,22 @@ static hr_status record(hr_replay *replay, hr_stream *stream, const hr_ring_slot
 
 static hr_status launch(void *user, hr_stream *stream, const hr_ring_slot *slots) {
     const request *asked = user;
-    recording *found = asked->replay->recordings;
-    slot_set set = {0};
+    hr_replay *replay = asked->replay;
+    recording wanted = {0}, *found = replay->recordings;
+    size_t shapes = 0;
 
     for (size_t i = 0; i < asked->count; i++) {
-        set.rings[i] = slots[i].ring->serial;
-        set.indices[i] = slots[i].index;
+        wanted.slots.rings[i] = slots[i].ring->serial;
+        wanted.slots.indices[i] = slots[i].index;
+        wanted.sizes[i] = slots[i].size;
     }
-    while (found && memcmp(&found->slots, &set, sizeof set) != 0) found = found->next;
-    if (!found) HR_TRY(record(asked->replay, stream, slots, &set, &found));
+    for (; found; found = found->next) {
+        if (memcmp(&found->slots, &wanted.slots, sizeof wanted.slots) != 0) continue;
+        if (memcmp(found->sizes, wanted.sizes, sizeof wanted.sizes) == 0) break;
+        shapes++;
+    }
+    if (!found && shapes == MOST_SHAPES) return replay->work(replay->user, stream, slots);
+    if (!found) HR_TRY(record(replay, stream, slots, &wanted, &found));
     return hr_graph_launch(found->graph, stream);
 }
 

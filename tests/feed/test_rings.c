@@ -310,6 +310,64 @@ static void work_that_fails_gives_no_result_and_loses_no_slot(void **state) {
     close_rings();
 }
 
+static hr_status echo_size(void *user, hr_stream *on, const hr_ring_slot *slots) {
+    (void)user;
+    calls++;
+    hr_status status = hr_copy_on_device(scratch, slots[0].span, slots[0].size, on);
+    return status == HR_OK ? hr_copy_on_device(slots[1].span, scratch, slots[0].size, on) : status;
+}
+
+static void replay_size(hr_replay *replay, size_t size, uint64_t seed) {
+    hr_ring_slot slots[2];
+
+    prepare_step(seed, slots);
+    slots[0].size = slots[1].size = size;
+    assert_ok(hr_ring_replay(slots, 2, stream, replay));
+    assert_ok(hr_ring_receive(results, HR_FOREVER, slots));
+    assert_true(holds_pattern(slots[0].host, size, seed, 0));
+    assert_ok(hr_ring_release(slots[0]));
+}
+
+static void a_replay_has_a_graph_for_each_size_up_to_a_limit(void **state) {
+    enum { MOST = 32 };
+    hr_replay *replay = NULL;
+
+    (void)state;
+    open_rings(1, 1);
+    assert_ok(hr_replay_create(echo_size, NULL, &replay));
+    replay_size(replay, 8, 1);
+    replay_size(replay, 8, 2);
+    replay_size(replay, 32, 3);
+    assert_int_equal(calls, 2);
+    for (size_t size = 1; size <= MOST + 2; size++) replay_size(replay, size, 100 + size);
+    calls = 0;
+    for (size_t size = 1; size <= MOST + 2; size++) replay_size(replay, size, 200 + size);
+    assert_int_equal(calls, 2);
+    hr_replay_destroy(replay);
+    close_rings();
+}
+
+static hr_status intrude(void) { return hr_copy_on_device(word_of(scratch, 1), word_of(scratch, 0), WORD, stream); }
+
+static hr_status meet_an_intruder(void *intruders_status, hr_stream *on, const hr_ring_slot *slots) {
+    *(hr_status *)intruders_status = on_another_thread(intrude);
+    return echo(NULL, on, slots);
+}
+
+static void another_threads_work_is_not_taken_into_a_replay(void **state) {
+    hr_status intruders_status = HR_OK;
+    hr_replay *replay = NULL;
+
+    (void)state;
+    open_rings(1, 1);
+    assert_ok(hr_replay_create(meet_an_intruder, &intruders_status, &replay));
+    run_steps(1, stream, stream, NULL, NULL, replay);
+    assert_int_equal(intruders_status, HR_UNSUPPORTED);
+    assert_non_null(strstr(thread_message, "hr_ring_replay()"));
+    hr_replay_destroy(replay);
+    close_rings();
+}
+
 static hr_memory_usage usage(void) {
     hr_memory_usage now = {.struct_size = sizeof now};
 
@@ -422,6 +480,8 @@ int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         RIG_TEST(every_step_gets_its_own_input_and_result),
         RIG_TEST(a_replay_captures_once_for_each_slot),
+        RIG_TEST(a_replay_has_a_graph_for_each_size_up_to_a_limit),
+        RIG_TEST(another_threads_work_is_not_taken_into_a_replay),
         RIG_TEST(the_callers_own_streams_serve),
         RIG_TEST(the_callers_own_graphs_serve),
         RIG_TEST(more_threads_than_slots_share_a_ring),
