@@ -79,12 +79,14 @@ typedef struct hr_workspace_hold hr_workspace_hold;
  *  Ownership: free `*out` with hr_workspace_hold_destroy(). Thread-safe. Does not wait for work. */
 HR_API hr_status hr_workspace_hold_create(hr_stream *stream, hr_workspace_hold **out);
 
-/** Call it when its graphs will be launched no more. Thread-safe. May wait for their launches. */
+/** Call it when its graphs will be launched no more. A thread that is still inside leaves on the stream where it
+ * entered. Thread-safe. May wait for their launches. */
 HR_API void hr_workspace_hold_destroy(hr_workspace_hold *hold);
 
 /** Makes `stream`, any that is not capturing, wait for the last use of the held workspaces. They are then the calling
- *  thread's until it leaves, and other threads that need them block, so queue only your own work meanwhile, and enter
- *  several holds in one order. Thread-safe. Does not wait for work. */
+ *  thread's until it leaves: another thread that enters, multiplies or launches a graph with them blocks meanwhile.
+ *  Failure: where threads inside holds would block each other for ever, the last one's call, of whichever of those
+ *  kinds, gives HR_TIMED_OUT and queues nothing. Leave, and try again. Thread-safe. Does not wait for work. */
 HR_API hr_status hr_workspace_enter(hr_workspace_hold *hold, hr_stream *stream);
 
 /** Marks the work queued so far on `stream` as their last use. The thread has left even if this fails. */

@@ -3,21 +3,17 @@
 
 #include "base/error.h"
 
-static _Thread_local char this_thread;
-
-bool hr_lane_is_mine(const hr_lane *lane) {
-    return atomic_load_explicit(&lane->holder, memory_order_relaxed) == &this_thread;
-}
-
 void hr_lane_lock(hr_lane *lane) {
-    if (!hr_lane_is_mine(lane)) hr_lock(&lane->lock);
-    atomic_store_explicit(&lane->holder, &this_thread, memory_order_relaxed);
+    uint64_t thread = hr_lane_thread();
+
+    if (atomic_load_explicit(&lane->holder, memory_order_relaxed) != thread) hr_lock(&lane->lock);
+    atomic_store_explicit(&lane->holder, thread, memory_order_relaxed);
     lane->depth++;
 }
 
 void hr_lane_unlock(hr_lane *lane) {
     if (--lane->depth > 0) return;
-    atomic_store_explicit(&lane->holder, NULL, memory_order_relaxed);
+    atomic_store_explicit(&lane->holder, 0, memory_order_relaxed);
     hr_unlock(&lane->lock);
 }
 
@@ -52,7 +48,7 @@ void hr_lane_relay(hr_lane *lane) {
 /* No other thread can name such a stream to mark it later, and its lane passes to another when the thread ends. */
 static bool is_per_thread(const hr_stream *stream) { return (uintptr_t)stream->native == HR_PER_THREAD_STREAM; }
 
-static hr_status take_turn(hr_lane *lane, const hr_stream *stream, const hr_capture_state *capture) {
+static hr_status follow_last_use(hr_lane *lane, const hr_stream *stream, const hr_capture_state *capture) {
     if (capture->ours) return hr_capture_attach(capture->ours, &hr_lane_attachment, lane);
     if (capture->capturing || !(lane->must_wait || is_per_thread(stream))) return HR_OK;
     HR_TRY(lane->device->driver->stream_wait(stream->native, lane->last_use));
@@ -60,14 +56,38 @@ static hr_status take_turn(hr_lane *lane, const hr_stream *stream, const hr_capt
     return HR_OK;
 }
 
-hr_status hr_lane_begin(const hr_stream *stream, const hr_capture_state *capture, hr_lane **out) {
-    HR_TRY(hr_lane_find(stream, true, out));
-    hr_lane_lock(*out);
-    hr_status status = take_turn(*out, stream, capture);
+/* A use in a capture needs no turn, as it only runs with its graph's launch. */
+static hr_status lock_own(const hr_stream *stream, const hr_capture_state *capture, hr_lane **out) {
+    for (;; hr_lane_drop(*out)) {
+        HR_TRY(hr_lane_find(stream, true, out));
+        if (capture->capturing) hr_lane_lock(*out);
+        hr_status status = capture->capturing ? HR_OK : hr_lane_take_turn(*out);
+        if (status != HR_OK) hr_lane_drop(*out);
+        if (status != HR_OK || !(*out)->is_retired) return status;
+        hr_lane_unlock(*out);
+    }
+}
+
+static hr_status begin_locked(hr_lane *lane, const hr_stream *stream, const hr_capture_state *capture) {
+    hr_status status = follow_last_use(lane, stream, capture);
+
+    lane->is_parted = false;
     if (status == HR_OK) return HR_OK;
-    hr_lane_unlock(*out);
-    hr_lane_drop(*out);
+    hr_lane_unlock(lane);
+    hr_lane_drop(lane);
     return status;
+}
+
+hr_status hr_lane_begin(const hr_stream *stream, const hr_capture_state *capture, hr_lane **out) {
+    HR_TRY(lock_own(stream, capture, out));
+    return begin_locked(*out, stream, capture);
+}
+
+hr_status hr_lane_begin_product(const hr_stream *stream, const hr_capture_state *capture, hr_lane **out) {
+    *out = capture->ours ? hr_lane_borrow(stream, capture->ours) : NULL;
+    if (!*out) return hr_lane_begin(stream, capture, out);
+    hr_lane_lock(*out);
+    return begin_locked(*out, stream, capture);
 }
 
 hr_status hr_lane_end(hr_lane *lane, hr_stream *stream, const hr_capture_state *capture, hr_status status) {
@@ -86,8 +106,8 @@ hr_status hr_lane_end(hr_lane *lane, hr_stream *stream, const hr_capture_state *
 }
 
 hr_status hr_lane_begin_visit(hr_lane *lane, const hr_stream *stream) {
-    hr_lane_lock(lane);
     hr_status status = lane->device->driver->stream_wait(stream->native, lane->last_use);
+
     if (status != HR_OK) hr_lane_unlock(lane);
     return status;
 }
@@ -141,7 +161,11 @@ static hr_status after_capture(void *lane) {
     return status;
 }
 
-static hr_status before_launch(void *lane, hr_stream *stream) { return hr_lane_begin_visit(lane, stream); }
+static hr_status before_launch(void *lane, hr_stream *stream) {
+    return hr_lane_try_turn(lane) ? hr_lane_begin_visit(lane, stream) : HR_TIMED_OUT;
+}
+
+static hr_status await(void *lane) { return hr_lane_await_turn(lane); }
 static hr_status after_launch(void *lane, hr_stream *stream) { return hr_lane_end_visit(lane, stream); }
 static void retain(void *lane) { hr_lane_share(lane); }
 static void release(void *lane) { hr_lane_unshare(lane); }
@@ -149,5 +173,6 @@ static void release(void *lane) { hr_lane_unshare(lane); }
 const hr_attachment_kind hr_lane_attachment = {.after_capture = after_capture,
                                                .before_launch = before_launch,
                                                .after_launch = after_launch,
+                                               .await = await,
                                                .retain = retain,
                                                .release = release};

@@ -19,6 +19,8 @@ typedef struct hr_lanes {
 
 static hr_lanes *table_of(const hr_device *device) { return (hr_lanes *)device->watcher; }
 
+hr_lane *hr_lane_first(const hr_device *device) { return table_of(device) ? table_of(device)->first : NULL; }
+
 /* ---- Keys ---- */
 
 /* Its address stands for a thread's own stream. A later thread gets it again, and so the workspace too. */
@@ -51,8 +53,7 @@ static seat *take_seat(void) {
     return *link;
 }
 
-/* Under the state lock. 0 if there is no memory. */
-static uintptr_t key_of(const hr_stream *stream) {
+uintptr_t hr_lane_key_of(const hr_stream *stream) {
     if (hr_is_legacy_stream(stream->native)) return HR_LEGACY_STREAM;
     if ((uintptr_t)stream->native != HR_PER_THREAD_STREAM) return (uintptr_t)stream->native;
     if (!this_seat) this_seat = take_seat();
@@ -129,6 +130,7 @@ void hr_lane_drop(hr_lane *lane) {
     hr_workspace_set_free_spare(&lane->workspaces);
     hr_message_restore(&message);
     hr_device_leave(device, &entry);
+    hr_condition_destroy(&lane->left);
     hr_mutex_destroy(&lane->lock);
     free(lane);
     hr_device_release(device);
@@ -156,32 +158,9 @@ void hr_lane_drop_if_idle(hr_lane *lane) {
     hr_lane_drop(lane);
 }
 
-/* The vendor may give the stream's handle to a new one. */
-static void retire(hr_lane *lane) {
-    hr_lock(hr_state_lock());
-    lane->key = 0;
-    hr_unlock(hr_state_lock());
-    hr_workspace_set_release_all(&lane->workspaces);
-    hr_lane_collect(lane);
-}
-
-/* A wrapped stream lives on, or else dies unseen and leaves its handle to another, which must wait for its work. */
-static void part_from(hr_lane *lane, const hr_stream *stream) {
-    hr_lane_lock(lane);
-    if (lane->unmarked == stream || stream->owned) {
-        (void)hr_lane_catch_up(lane);
-        lane->unmarked = NULL;
-    }
-    lane->must_wait = true;
-    if (stream->owned) retire(lane);
-    hr_lane_unlock(lane);
-    hr_lane_drop_if_idle(lane);
-}
-
 static hr_lane *find_marked_on(const hr_stream *stream) {
     hr_lock(hr_state_lock());
-    const hr_lanes *table = table_of(stream->device);
-    hr_lane *lane = table ? table->first : NULL;
+    hr_lane *lane = hr_lane_first(stream->device);
     while (lane && (lane->marked_on != stream || lane->generation != hr_fork_generation())) lane = lane->next;
     if (lane) lane->references++;
     hr_unlock(hr_state_lock());
@@ -195,7 +174,7 @@ static void before_stream_ends(const hr_stream *stream) {
 
     if (!hr_device_enter_to_free(stream->device, &entry)) return;
     hr_message_save(&message);
-    if (hr_lane_find(stream, false, &lane) == HR_OK && lane) part_from(lane, stream);
+    hr_lane_bequeath(stream);
     while (!stream->owned && (lane = find_marked_on(stream))) {
         hr_lane_lock(lane);
         if (lane->marked_on == stream) hr_lane_relay(lane);
@@ -285,6 +264,7 @@ static hr_status add(hr_device *device, uintptr_t key, hr_lane **out) {
         return status;
     }
     hr_mutex_init(&lane->lock);
+    hr_condition_init(&lane->left);
     lane->device = hr_device_retain(device);
     lane->references = 1;
     lane->generation = hr_fork_generation();
@@ -307,7 +287,7 @@ hr_status hr_lane_find(const hr_stream *stream, bool create, hr_lane **out) {
     unsigned generation = hr_fork_generation();
 
     hr_lock(hr_state_lock());
-    uintptr_t key = key_of(stream);
+    uintptr_t key = hr_lane_key_of(stream);
     *out = key ? look_up(table_of(stream->device), key, generation) : NULL;
     hr_unlock(hr_state_lock());
     return *out || !create ? HR_OK : add(stream->device, key, out);

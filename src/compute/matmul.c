@@ -119,7 +119,7 @@ static hr_status use_lane(hr_stream *stream, const hr_capture_state *capture, hr
     void *session = NULL;
     hr_span workspace;
 
-    HR_TRY(hr_lane_begin(stream, capture, &lane));
+    HR_TRY((gemm ? hr_lane_begin_product : hr_lane_begin)(stream, capture, &lane));
     hr_status status = hr_lane_session(lane, capture, &session);
     if (status == HR_OK)
         status = hr_workspace_set_claim(&lane->workspaces, stream->device, NULL, HR_WORKSPACE_BLASLT, &workspace);
@@ -129,6 +129,7 @@ static hr_status use_lane(hr_stream *stream, const hr_capture_state *capture, hr
         gemm->stream = stream->native;
         status = hr_blas_of(stream->device->info.kind)->multiply(session, gemm);
     }
+    if (lane->is_retired) hr_workspace_set_release(&lane->workspaces, NULL); /* only its graphs keep it */
     return hr_lane_end(lane, stream, capture, status);
 }
 

@@ -6,7 +6,9 @@
 
 struct hr_workspace_hold {
     hr_lane *lane; /* shared */
-    bool entered;  /* guarded by the lane's lock */
+    /* Both are set under the lane's lock. */
+    _Atomic uint64_t insider;        /* the thread that has entered, or 0 */
+    _Atomic(hr_stream *) entered_on; /* held until it leaves */
 };
 
 static hr_status lend(hr_stream *stream, void *handle, hr_workspace_kind kind, bool binding, hr_span *out) {
@@ -107,10 +109,38 @@ hr_status hr_workspace_hold_create(hr_stream *stream, hr_workspace_hold **out) {
     return status;
 }
 
+static hr_status check_visitor(const hr_workspace_hold *hold, const hr_stream *stream) {
+    HR_TRY(hr_stream_check_device(stream, hold->lane->device));
+    return refuse_capturing(stream, "enter and leave round the graph's launch, not round its capture");
+}
+
+static hr_status mark_last_use(const hr_workspace_hold *hold, hr_stream *stream) {
+    if (!stream) return hr_fail_null("stream");
+    HR_TRY(check_visitor(hold, stream));
+    hr_lane_lock(hold->lane);
+    return hr_lane_end_visit(hold->lane, stream);
+}
+
+static hr_status leave(hr_workspace_hold *hold, hr_stream *stream) {
+    hr_status status;
+
+    HR_ON_DEVICE(status, hold->lane->device, mark_last_use(hold, stream));
+    hr_lane_lock(hold->lane);
+    hold->insider = 0;
+    hr_stream_hold(&hold->entered_on, NULL);
+    hr_lane_step_out(hold->lane);
+    hr_lane_unlock(hold->lane);
+    return status;
+}
+
 void hr_workspace_hold_destroy(hr_workspace_hold *hold) {
+    hr_message message;
+
     if (hold && hold->lane && hold->lane->generation == hr_fork_generation()) {
+        hr_message_save(&message);
+        if (hold->insider) (void)leave(hold, hold->entered_on);
+        hr_message_restore(&message);
         hr_lane_lock(hold->lane);
-        if (hold->entered) hr_lane_unlock(hold->lane);
         hold->lane->holds--;
         hr_lane_unlock(hold->lane);
         hr_lane_unshare(hold->lane);
@@ -118,17 +148,16 @@ void hr_workspace_hold_destroy(hr_workspace_hold *hold) {
     free(hold);
 }
 
-static bool is_inside(const hr_workspace_hold *hold) { return hr_lane_is_mine(hold->lane) && hold->entered; }
+static bool is_inside(const hr_workspace_hold *hold) { return hold->insider == hr_lane_thread(); }
 
-static hr_status check_visitor(const hr_workspace_hold *hold, const hr_stream *stream) {
-    HR_TRY(hr_stream_check_device(stream, hold->lane->device));
-    return refuse_capturing(stream, "enter and leave round the graph's launch, not round its capture");
-}
-
-static hr_status enter(hr_workspace_hold *hold, const hr_stream *stream) {
+static hr_status enter(hr_workspace_hold *hold, hr_stream *stream) {
     HR_TRY(check_visitor(hold, stream));
+    HR_TRY(hr_lane_take_turn(hold->lane));
     HR_TRY(hr_lane_begin_visit(hold->lane, stream));
-    hold->entered = true;
+    hold->insider = hr_lane_thread();
+    hr_stream_hold(&hold->entered_on, stream);
+    hr_lane_step_in(hold->lane);
+    hr_lane_unlock(hold->lane);
     return HR_OK;
 }
 
@@ -141,20 +170,8 @@ hr_status hr_workspace_enter(hr_workspace_hold *hold, hr_stream *stream) {
     return status;
 }
 
-static hr_status leave(const hr_workspace_hold *hold, hr_stream *stream) {
-    if (!stream) return hr_fail_null("stream");
-    HR_TRY(check_visitor(hold, stream));
-    hr_lane_lock(hold->lane);
-    return hr_lane_end_visit(hold->lane, stream);
-}
-
 hr_status hr_workspace_leave(hr_workspace_hold *hold, hr_stream *stream) {
-    hr_status status;
-
     if (!hold) return hr_fail_null("hold");
     if (!is_inside(hold)) return hr_fail(HR_INVALID_ARGUMENT, "this thread has not entered the hold");
-    HR_ON_DEVICE(status, hold->lane->device, leave(hold, stream));
-    hold->entered = false;
-    hr_lane_unlock(hold->lane);
-    return status;
+    return leave(hold, stream);
 }

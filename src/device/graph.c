@@ -79,7 +79,8 @@ static hr_status queue(hr_graph *graph, hr_stream *stream) {
     return status;
 }
 
-static hr_status queue_with_attachments(hr_graph *graph, hr_stream *stream) {
+/* `*busy` is set if an attachment must be awaited first. */
+static hr_status queue_with_attachments(hr_graph *graph, hr_stream *stream, const hr_attachment **busy) {
     const hr_attachment *end = graph->attachments;
     hr_status status = HR_OK;
 
@@ -87,8 +88,8 @@ static hr_status queue_with_attachments(hr_graph *graph, hr_stream *stream) {
         if (end->kind->before_launch) status = end->kind->before_launch(end->object, stream);
         if (status == HR_OK) end = end->next;
     }
+    *busy = end && status == HR_TIMED_OUT ? end : NULL;
     if (status == HR_OK) {
-        /* After the attachments' locks, which a thread inside a workspace's hold already has. */
         hr_lock(&graph->launching);
         status = queue(graph, stream);
         hr_unlock(&graph->launching);
@@ -108,7 +109,12 @@ static hr_status launch(hr_graph *graph, hr_stream *stream) {
     if (capture.capturing) {
         return hr_fail(HR_UNSUPPORTED, "a graph's launch cannot be captured; queue its work again in this capture");
     }
-    return queue_with_attachments(graph, stream);
+    for (const hr_attachment *busy = NULL;;) {
+        hr_status status = queue_with_attachments(graph, stream, &busy);
+
+        if (!busy) return status;
+        HR_TRY(busy->kind->await(busy->object));
+    }
 }
 
 hr_status hr_graph_launch(hr_graph *graph, hr_stream *stream) {

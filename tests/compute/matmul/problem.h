@@ -51,6 +51,7 @@ int problem_tear_down(void **state);
 /* Each file's tests. They give the number that failed. */
 int run_product_tests(void);
 int run_refusal_tests(void);
+int run_sharing_tests(void);
 int run_workspace_tests(void);
 
 #endif
