@@ -6,7 +6,22 @@
 
 static const char capsule_name[] = "headrace.checkpoint";
 
-static void close_capsule(PyObject *capsule) { hr_checkpoint_close(PyCapsule_GetPointer(capsule, capsule_name)); }
+static void close_capsule(PyObject *capsule) {
+    hr_checkpoint_close(PyCapsule_GetPointer(capsule, capsule_name));
+    Py_XDECREF(PyCapsule_GetContext(capsule));
+}
+
+/* The capsule keeps a reference to `memory`, which may be NULL. */
+static PyObject *wrap(hr_checkpoint *checkpoint, PyObject *memory) {
+    PyObject *capsule = PyCapsule_New(checkpoint, capsule_name, close_capsule);
+
+    if (capsule) {
+        (void)PyCapsule_SetContext(capsule, Py_XNewRef(memory));
+    } else {
+        hr_checkpoint_close(checkpoint);
+    }
+    return capsule;
+}
 
 const hr_checkpoint *checkpoint_of(PyObject *capsule) { return PyCapsule_GetPointer(capsule, capsule_name); }
 
@@ -22,11 +37,44 @@ PyObject *native_open_checkpoint(PyObject *Py_UNUSED(module), PyObject *args) {
     PyThreadState *thread = PyEval_SaveThread();
     hr_status status = hr_checkpoint_open(path, &options, &checkpoint);
     PyEval_RestoreThread(thread);
-    if (status != HR_OK) return raise_status(status);
+    return status == HR_OK ? wrap(checkpoint, NULL) : raise_status(status);
+}
 
-    PyObject *capsule = PyCapsule_New(checkpoint, capsule_name, close_capsule);
-    if (!capsule) hr_checkpoint_close(checkpoint);
+static PyObject *open_view(const char *name, PyObject *view) {
+    hr_checkpoint_options options = {.struct_size = sizeof options, .single_file = true};
+    hr_checkpoint *checkpoint = NULL;
+    hr_source *source = NULL;
+    Py_buffer bytes;
+
+    if (PyObject_GetBuffer(view, &bytes, PyBUF_SIMPLE) < 0) return NULL;
+    PyThreadState *thread = PyEval_SaveThread();
+    hr_status status = hr_source_from_memory(name, bytes.buf, (size_t)bytes.len, &source);
+    if (status == HR_OK) status = hr_checkpoint_open_sources(&source, 1, &options, &checkpoint);
+    PyEval_RestoreThread(thread);
+    PyBuffer_Release(&bytes);
+    return status == HR_OK ? wrap(checkpoint, view) : raise_status(status);
+}
+
+/* A view of our own keeps the bytes where they are: nobody else can release it, and a bytearray cannot be resized. */
+PyObject *native_open_memory(PyObject *Py_UNUSED(module), PyObject *args) {
+    const char *name = NULL;
+    PyObject *data = NULL;
+    if (!PyArg_ParseTuple(args, "sO", &name, &data)) return NULL;
+
+    PyObject *view = PyMemoryView_FromObject(data);
+    PyObject *capsule = view ? open_view(name, view) : NULL;
+    Py_XDECREF(view);
     return capsule;
+}
+
+PyObject *native_parse_size(PyObject *Py_UNUSED(module), PyObject *args) {
+    const char *name = NULL;
+    const char *text = NULL;
+    uint64_t size = 0;
+    if (!PyArg_ParseTuple(args, "ss", &name, &text)) return NULL;
+
+    hr_status status = hr_parse_size(name, text, &size);
+    return status == HR_OK ? PyLong_FromUnsignedLongLong(size) : raise_status(status);
 }
 
 PyObject *native_checkpoint_warnings(PyObject *Py_UNUSED(module), PyObject *capsule) {

@@ -3,6 +3,8 @@
 
 static PyMethodDef functions[] = {
     {"open_checkpoint", native_open_checkpoint, METH_VARARGS, NULL},
+    {"open_memory", native_open_memory, METH_VARARGS, NULL},
+    {"parse_size", native_parse_size, METH_VARARGS, NULL},
     {"checkpoint_warnings", native_checkpoint_warnings, METH_O, NULL},
     {"checkpoint_metadata", native_checkpoint_metadata, METH_O, NULL},
     {"list_tensors", native_list_tensors, METH_O, NULL},

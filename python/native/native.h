@@ -65,6 +65,8 @@ bool select_tensors(const hr_checkpoint *checkpoint, PyObject *names, bool inclu
 PyObject *describe_tensor(const hr_checkpoint *checkpoint, const hr_tensor_info *tensor);
 
 PyObject *native_open_checkpoint(PyObject *module, PyObject *args);
+PyObject *native_open_memory(PyObject *module, PyObject *args);
+PyObject *native_parse_size(PyObject *module, PyObject *args);
 PyObject *native_checkpoint_warnings(PyObject *module, PyObject *capsule);
 
 /* entries.c */

@@ -168,7 +168,7 @@ def check_progress(progress: Progress | None) -> None:
 
 
 class Catalogue:
-    """A checkpoint whose headers have been read. It holds no descriptor, never changes, and any thread may use it."""
+    """A checkpoint whose headers have been read. It holds its files, never changes, and any thread may use it."""
 
     def __init__(
         self,
@@ -177,18 +177,17 @@ class Catalogue:
         revision: str | None = None,
         stacklevel: int = 2,
         arrays: bool = False,
-        called: str | None = None,
+        handle: object = None,
     ) -> None:
-        """`stacklevel` places the checkpoint's warnings as if the caller gave them, and in those `called` stands
-        for the path. `arrays` keeps GGUF's arrays.
+        """`stacklevel` places the checkpoint's warnings as if the caller gave them. `arrays` keeps GGUF's arrays.
+        With `handle` the checkpoint is open already, and `path` is only its name.
         """
         if b"\0" in os.fsencode(path):
             raise FileNotFoundError(errno.ENOENT, "A path cannot hold a NUL", os.fspath(path))
-        self.path = _hub.resolve(path, revision, single_file)
-        self.handle = _native.open_checkpoint(os.fsencode(self.path), single_file, arrays)
+        self.path = os.fspath(path) if handle else _hub.resolve(path, revision, single_file)
+        self.handle = handle or _native.open_checkpoint(os.fsencode(self.path), single_file, arrays)
         for warning in _native.checkpoint_warnings(self.handle):
-            text = warning.replace(self.path, called, 1) if called else warning
-            warnings.warn(text, CheckpointWarning, stacklevel=stacklevel + 1)
+            warnings.warn(warning, CheckpointWarning, stacklevel=stacklevel + 1)
 
     @cached_property
     def tensors(self) -> dict[str, Entry]:

@@ -1,9 +1,7 @@
 """The steps of a save that all frameworks share."""
 
 import os
-import re
 from collections.abc import Mapping
-from fractions import Fraction
 from typing import NamedTuple, TypeAlias
 
 from headrace import _native
@@ -67,12 +65,8 @@ def to_file(sources: dict[str, Source], metadata: Metadata, filename: Path) -> N
 
 
 def _byte_count(size: int | str) -> int:
-    """Units count as they do in transformers, in thousands, unless they have an "i"."""
     if isinstance(size, str):
-        match = re.fullmatch(r"\s*(\d+\.?\d*)\s*([KMGT])(I?)B\s*", size.upper(), re.ASCII)
-        if not match:
-            raise ValueError(f'max_shard_size {size!r} is invalid: use a number of bytes, "5GB" or "512MiB"')
-        size = int(Fraction(match[1]) * (1024 if match[3] else 1000) ** ("KMGT".index(match[2]) + 1))
+        size = _native.parse_size("max_shard_size", size)
     if not isinstance(size, int) or isinstance(size, bool):
         raise TypeError(f"max_shard_size must be an int or a str, not {type(size).__name__}")
     if size < 1:

@@ -50,22 +50,39 @@ def append(path, content):
 
 
 @pytest.mark.parametrize("stray", [b"\n", bytes(5000)], ids=["newline", "zeros"])
-def test_stray_bytes_after_the_last_tensor_load_with_a_warning(load, tmp_path, stray):
-    assert_clean(load(append(write_single(tmp_path / "one"), stray)), f"{len(stray)} bytes after its last tensor")
-    assert_clean(load(append(write_gguf(tmp_path / "two"), stray)), f"{len(stray)} of its bytes belong to no tensor")
+def test_stray_bytes_are_refused_unless_the_setting_allows_them(load, tmp_path, stray, monkeypatch):
     write_shards(tmp_path)
-    append(tmp_path / "model-00001-of-00002.safetensors", stray)
-    assert_clean(load(tmp_path), f"00001-of-00002.safetensors: the {len(stray)} bytes after")
+    shard = append(tmp_path / "model-00001-of-00002.safetensors", stray)
+    one, two = append(write_single(tmp_path / "one"), stray), append(write_gguf(tmp_path / "two"), stray)
+    for path, culprit in [(one, one), (two, two), (tmp_path, shard)]:
+        monkeypatch.delenv("HEADRACE_IGNORE_TRAILING_BYTES", raising=False)
+        with pytest.raises(Refusal, match=f"{culprit.name}: it has {len(stray)} bytes .*_IGNORE_TRAILING_BYTES=1"):
+            load(path)
+        monkeypatch.setenv("HEADRACE_IGNORE_TRAILING_BYTES", "1")
+        assert_clean(load(path), f"{culprit.name}: {len(stray)} bytes that belong to no tensor are ignored")
 
 
-def test_the_stand_ins_for_safetensors_warn_of_stray_bytes_too(tmp_path):
+@pytest.mark.parametrize("write", [write_single, write_gguf])
+def test_a_download_that_was_restarted_onto_its_own_start_is_refused(load, tmp_path, write):
+    path = write(tmp_path / "model")
+    whole = path.read_bytes()
+    path.write_bytes(whole[:-200] + whole)
+    with pytest.raises(Refusal, match="its data may have shifted"):
+        load(path)
+
+
+def test_the_stand_ins_for_safetensors_treat_stray_bytes_alike(tmp_path, monkeypatch):
     path = append(write_single(tmp_path / "model.safetensors"), b"\n\n")
     for read, subject in [
         (lambda: headrace.numpy.load_file(path), "model.safetensors"),
         (lambda: headrace.safe_open(path, "np").get_tensors(), "model.safetensors"),
         (lambda: headrace.numpy.load(path.read_bytes()), "^the data"),
     ]:
-        with pytest.warns(headrace.CheckpointWarning, match=f"{subject}: the 2 bytes after") as caught:
+        monkeypatch.delenv("HEADRACE_IGNORE_TRAILING_BYTES", raising=False)
+        with pytest.raises(headrace.HeadraceError, match=f"{subject}: it has 2 bytes that belong to no tensor"):
+            read()
+        monkeypatch.setenv("HEADRACE_IGNORE_TRAILING_BYTES", "1")
+        with pytest.warns(headrace.CheckpointWarning, match=f"{subject}: 2 bytes that") as caught:
             assert {name: array.tobytes() for name, array in read().items()} == CLEAN
         assert caught[0].filename == __file__
 

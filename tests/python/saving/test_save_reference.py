@@ -184,7 +184,8 @@ def test_a_tensor_whose_storage_was_freed_is_refused():
 
 
 @pytest.mark.parametrize(
-    ("limit", "kind"), [(0, ValueError), ("5", ValueError), ("-1GB", ValueError), (1.5, TypeError), (True, TypeError)]
+    ("limit", "kind"),
+    [(0, ValueError), ("5 GBs", ValueError), ("-1GB", ValueError), (1.5, TypeError), (True, TypeError)],
 )
 def test_a_bad_shard_size_is_refused_before_the_folder_is_made(tmp_path, limit, kind):
     with pytest.raises(kind, match="max_shard_size"):
