@@ -53,8 +53,9 @@ def load(
     budget: int = 512 << 20,
     progress: _catalogue.Progress | None = None,
 ) -> dict[str, _pytorch.Tensor]:
-    """Gives every rank all the tensors, as `headrace.load` would. Each rank reads an equal share of their bytes.
+    """Gives every rank all the tensors, as `headrace.load` would give them to the group's first rank.
 
+    The ranks that have opened the very same files as the first share the reading, and the others receive.
     It is a collective: every rank of the group must call it. If one fails it raises its own exception, the others
     raise `RankError`, no tensor stays allocated, and the group can still be used.
 

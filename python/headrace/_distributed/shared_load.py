@@ -2,8 +2,10 @@
 
 import hashlib
 import math
-import os
+import uuid
 from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -11,10 +13,9 @@ from headrace import _native
 from headrace._distributed.schedule import Rounds
 from headrace._distributed.voting import Ranks
 from headrace._frameworks.torch import Torch
-from headrace._loading.catalogue import Catalogue, File, Progress
+from headrace._loading.catalogue import Catalogue, Progress
 from headrace._loading.parts import DTYPES, Entry, Part, can_cast, held_type
 from headrace._native import HeadraceError
-from headrace._text import printable
 
 _SAMPLES = 32
 _SAMPLE_SIZE = 64
@@ -27,7 +28,7 @@ def choose(catalogue: Catalogue, names: Iterable[str] | None, include_unlisted: 
 
 
 def describe(catalogue: Catalogue, chosen: dict[str, Entry]) -> list[str]:
-    """What the ranks must have in common. The samples tell apart two versions of a model, which headers do not."""
+    """What the ranks must have in common. The samples point out a rank that was given another version of the model."""
     lines = [f"tensor {name!r} as {entry.dtype} {list(entry.shape)}" for name, entry in sorted(chosen.items())]
     lines.append("no more tensors")
     lines += [f"tensor {name!r} next in its files" for name in chosen]
@@ -42,19 +43,21 @@ def describe(catalogue: Catalogue, chosen: dict[str, Entry]) -> list[str]:
     return lines
 
 
-def _check_current(catalogue: Catalogue) -> None:
-    """A save that came between two ranks' openings can have left the old shards in place, so that both could load.
-    Once all have opened, a rank that still finds the same files has the version that the others have."""
-    paths = [file.path for file in catalogue.files]
-    if paths == [os.path.abspath(catalogue.path)]:  # a load checks the file itself
-        return
-    again = _native.open_checkpoint(os.fsencode(catalogue.path), False, False)
-    if paths != [File._make(row).path for row in _native.list_files(again)]:
-        raise HeadraceError(f"{printable(catalogue.path)}: it was replaced while the ranks opened it; load it again")
+def _identity(catalogue: Catalogue) -> list[str]:
+    """Equal on two ranks only if they hold the very same files open. A file's numbers say that on one machine alone."""
+    stamps = [file.stamp for file in catalogue.files]
+    try:
+        machine = Path("/proc/sys/kernel/random/boot_id").read_text()
+    except OSError:
+        machine = ""
+    return [machine, *stamps] if machine and all(stamps) else [uuid.uuid4().hex]
 
 
 class SharedLoad:
-    """Two buffers take turns: while the group shares one, this rank empties the other and reads its next share."""
+    """Two buffers take turns: while the group shares one, this rank empties the other and reads its next share.
+
+    Only the ranks that hold the first rank's files read, so every rank gets that one copy.
+    """
 
     def __init__(
         self,
@@ -67,6 +70,7 @@ class SharedLoad:
     ) -> None:
         self._ranks, self._catalogue, self._target, self._cast = ranks, catalogue, target, cast
         self._progress = progress
+        self._identity = _identity(catalogue)
         self._names, self._entries = list(chosen), list(chosen.values())
         self._done, self._total = 0, sum(entry.size for entry in self._entries)
         self._stored_types: dict[str, torch.dtype] = {}
@@ -76,20 +80,23 @@ class SharedLoad:
     def run(self, wire: torch.device, budget: int) -> dict[str, torch.Tensor]:
         """Every rank calls it, once they have agreed. The buffers are on `wire`."""
         ranks = self._ranks
-        self._rounds = Rounds([entry.size for entry in self._entries], ranks.count, budget // 2)
+        self._readers = ranks.like_the_first(self._identity)
+        self._rounds = Rounds([entry.size for entry in self._entries], len(self._readers), budget // 2)
         try:
             ranks.attempt(self._prepare, wire)
-            work = None
+            works: list[Any] = []
             for number in range(self._rounds.count):
-                ranks.attempt(self._read, number)
-                if work is not None:
+                if ranks.rank in self._readers:
+                    ranks.attempt(self._read, number)
+                for work in works:
                     work.wait()
                 ranks.vote()
-                work = ranks.share(self._buffers[number % 2])
+                works = ranks.share(self._buffers[number % 2], self._readers)
                 if number > 0:
                     ranks.attempt(self._unpack, number - 1)
-            if work is not None:
+            for work in works:
                 work.wait()
+            if works:
                 ranks.attempt(self._unpack, self._rounds.count - 1)
             ranks.attempt(self._finish)
             ranks.vote()
@@ -123,7 +130,6 @@ class SharedLoad:
         self._tensors[self._names[tensor]] = self._target.allocator(self._held_type(entry))(entry.held_shape)
 
     def _prepare(self, wire: torch.device) -> None:
-        _check_current(self._catalogue)
         for tensor in range(len(self._entries)):
             self._explained(self._check, tensor)
         if self._target.device == "cpu":
@@ -136,7 +142,7 @@ class SharedLoad:
         buffer = self._buffers[number % 2]
         parts = {
             self._names[piece.tensor]: Part(piece.within_tensor, into=buffer[piece.within_round], as_bytes=True)
-            for piece in self._rounds.pieces(number, self._ranks.rank)
+            for piece in self._rounds.pieces(number, self._readers.index(self._ranks.rank))
         }
         self._catalogue.load(self._reader, parts, parts=parts)
 

@@ -67,9 +67,14 @@ class Ranks:
     def own_part(self, buffer: torch.Tensor) -> torch.Tensor:
         return buffer.view(self.count, -1)[self.rank]
 
-    def share(self, buffer: torch.Tensor) -> Any:
-        """Starts to fill every other rank's part of `buffer`, and returns the work to wait for."""
-        return dist.all_gather_into_tensor(buffer, self.own_part(buffer), self._group, async_op=True)
+    def share(self, buffer: torch.Tensor, senders: Sequence[int]) -> list[Any]:
+        """Starts to give every rank each sender's equal part of `buffer`, and returns the work to wait for."""
+        if len(senders) == self.count:
+            return [dist.all_gather_into_tensor(buffer, self.own_part(buffer), self._group, async_op=True)]
+        return [
+            dist.broadcast(part, self._global_ranks[sender], self._group, async_op=True)
+            for sender, part in zip(senders, buffer.view(len(senders), -1), strict=True)
+        ]
 
     def attempt(self, step: Callable[..., object], *arguments: object) -> None:
         """Does `step` unless an earlier one failed, and keeps its exception for the next vote."""
@@ -92,7 +97,7 @@ class Ranks:
         if failed:
             text = traceback.format_exception_only(self._failure)[0].strip()  # survives a broken __str__
         self.own_part(self._ballots).copy_(torch.frombuffer(_ballot(failed, text), dtype=torch.uint8))
-        self.share(self._ballots).wait()
+        self.share(self._ballots, range(self.count))[0].wait()
         received = bytearray(self.count * _BALLOT_SIZE)
         torch.frombuffer(received, dtype=torch.uint8).copy_(self._ballots)
 
@@ -128,8 +133,13 @@ class Ranks:
             f"rank {self._global_ranks[other]} has {texts[other]}"
         )
 
+    def like_the_first(self, lines: Sequence[str]) -> list[int]:
+        """A vote that gives the ranks whose `lines` are those of the first."""
+        digests = self.vote(_digest(lines))
+        return [rank for rank, digest in enumerate(digests) if digest == digests[0]]
+
     def _unanimous(self, lines: Sequence[str]) -> bool:
-        return len(set(self.vote(_digest(lines)))) == 1
+        return len(self.like_the_first(lines)) == self.count
 
     def _on_signal(self, number: int, frame: FrameType | None) -> None:
         if not self._interruptible:

@@ -8,7 +8,7 @@ import torch.distributed as dist
 from ranks_support import on_ranks
 from safetensors.torch import save_file
 
-from headrace import HeadraceError, distributed
+from headrace import distributed
 from headrace._distributed import shared_load
 
 
@@ -23,7 +23,7 @@ def put_version(folder, version):
 
 
 @pytest.mark.filterwarnings("ignore:.*other files in the folder")
-def test_a_save_between_two_ranks_openings_fails_the_load_and_the_next_gets_the_new_version(tmp_path):
+def test_a_save_between_two_ranks_openings_gives_all_the_first_ranks_version_and_the_next_load_the_new_one(tmp_path):
     put_version(tmp_path, 1)
 
     def body(rank):
@@ -38,9 +38,8 @@ def test_a_save_between_two_ranks_openings_fails_the_load_and_the_next_gets_the_
             shared_load.choose = save_after_opening
         else:
             dist.barrier()
-        with pytest.raises(HeadraceError, match="it was replaced while the ranks opened it"):
-            distributed.load(tmp_path, "cpu")
+        first = distributed.load(tmp_path, "cpu")["t"][[0, -1]].tolist()
         shared_load.choose = choose
-        return distributed.load(tmp_path, "cpu")["t"][[0, -1]].tolist()
+        return first, distributed.load(tmp_path, "cpu")["t"][[0, -1]].tolist()
 
-    assert on_ranks(2, body) == [[2, 2], [2, 2]]
+    assert on_ranks(2, body) == [([1, 1], [2, 2])] * 2

@@ -67,7 +67,6 @@ class Unprintable(Exception):
 @pytest.mark.parametrize(("count", "culprit"), [(2, 0), (4, 2)])
 def test_a_failure_at_any_stage_raises_everywhere_and_names_rank_and_cause(tmp_path, path, count, culprit):
     (tmp_path / "cut.safetensors").write_bytes(path.read_bytes()[:-1])
-    shrinking = shutil.copy(path, tmp_path / "shrinking.safetensors")
     cases = [
         ({"path": tmp_path / "absent.safetensors"}, FileNotFoundError, "absent.safetensors"),
         ({"path": tmp_path / "cut.safetensors"}, HeadraceError, "cut.safetensors"),
@@ -77,7 +76,6 @@ def test_a_failure_at_any_stage_raises_everywhere_and_names_rank_and_cause(tmp_p
         ({"dtype": torch.int8}, HeadraceError, "int8 is invalid"),
         ({"budget": 0}, ValueError, "budget must be"),
         ({"progress": 1}, TypeError, "progress must be"),
-        ({"path": shrinking, "progress": lambda *_: os.truncate(shrinking, 900)}, HeadraceError, "shrinking"),
         ({"progress": raiser(KeyError("early"))}, KeyError, "early"),
         ({"progress": raiser(SystemExit("last"), lambda done, total: done == total)}, SystemExit, "last"),
         ({"progress": raiser(OSError("head" + "é\udc80" * 3000 + "tail"))}, OSError, "head.*tail"),
@@ -96,6 +94,17 @@ def test_a_failure_at_any_stage_raises_everywhere_and_names_rank_and_cause(tmp_p
         assert_usable(path)
 
     on_ranks(count, body)
+
+
+def test_a_file_that_shrinks_under_its_reader_raises_everywhere(tmp_path, path):
+    shrinking = shutil.copy(path, tmp_path / "shrinking.safetensors")
+
+    def body(rank):
+        error = failure(path) if rank else failure(shrinking, progress=lambda *_: os.truncate(shrinking, 900))
+        assert_blames(error, rank, 0, HeadraceError, "shrinking")
+        assert_usable(path)
+
+    on_ranks(2, body)
 
 
 def test_ranks_that_fail_together_each_raise_their_own_cause(tmp_path, path):
@@ -164,7 +173,9 @@ def test_a_signal_between_any_two_collectives_strands_no_rank(path, number):
             return real(*arguments, **options)
 
         dist.all_gather_into_tensor = gather
-        while len(outcomes) < 13:  # the agreement, five rounds of two, the last vote, and one load left in peace
+        while (
+            len(outcomes) < 14
+        ):  # the agreement, the choice of readers, five rounds of two, the last vote, and one load left in peace
             calls.clear()
             try:
                 outcomes.append(type(distributed.load(path, "cpu", budget=BUDGET)))
@@ -175,7 +186,7 @@ def test_a_signal_between_any_two_collectives_strands_no_rank(path, number):
 
     raised = KeyboardInterrupt if number == signal.SIGINT else SystemExit
     # During the last vote the load is over, and the signal is the caller's as if it had come just after the return.
-    assert on_ranks(2, body) == [[RankError] * 11 + [dict, dict], [raised] * 12 + [dict]]
+    assert on_ranks(2, body) == [[RankError] * 12 + [dict, dict], [raised] * 13 + [dict]]
 
 
 def test_no_memory_stays_allocated_while_the_exception_is_held(path):

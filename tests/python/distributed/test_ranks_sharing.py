@@ -1,6 +1,7 @@
 """What the ranks get, and what it costs them."""
 
 import json
+import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -75,6 +76,40 @@ def test_the_ranks_read_each_byte_once_and_in_equal_shares(tmp_path, count, size
     assert reads == pytest.approx([sum(sizes) / count] * count, abs=32 << 10)  # the header and the samples
 
 
+@pytest.mark.parametrize("copies", ["ab", "abb", "aba", "abac"])
+def test_copies_that_differ_where_no_sample_looks_give_the_first_ranks_copy_whole(tmp_path, copies):
+    for number, name in enumerate("abc"):
+        tensors = {f"t{i}": torch.zeros(MIB // 8, dtype=torch.uint8) for i in range(40)}
+        for tensor in tensors.values():
+            tensor[:1000] = tensor[-1000:] = number
+        safetensors.torch.save_file(tensors, tmp_path / f"{name}.safetensors")
+        os.utime(tmp_path / f"{name}.safetensors", (1, 1))
+    (tmp_path / "link").symlink_to(tmp_path)
+
+    def body(rank):
+        path = tmp_path / ("link" if rank else "") / f"{copies[rank]}.safetensors"
+        distributed.load(path, "cpu", names=[])
+        before = counter("io", "rchar")
+        tensors = distributed.load(path, "cpu", budget=MIB)
+        read = counter("io", "rchar") - before
+        assert_same(tensors, safetensors.torch.load_file(tmp_path / "a.safetensors"))
+        return read
+
+    shares = [5 * MIB / copies.count("a") if name == "a" else 0 for name in copies]
+    assert on_ranks(len(copies), body) == pytest.approx(shares, abs=64 << 10)
+
+
+def test_a_subgroup_with_several_copies_names_its_senders_by_their_global_ranks(tmp_path):
+    paths = [write_many(tmp_path / f"{rank}.safetensors", 3, 5000) for rank in range(3)]
+
+    def body(rank):
+        group = dist.new_group([1, 2])
+        if rank:
+            assert_same(distributed.load(paths[rank], "cpu", group=group), safetensors.torch.load_file(paths[1]))
+
+    on_ranks(3, body)
+
+
 def test_memory_beside_the_tensors_follows_the_budget_and_not_the_largest_tensor(tmp_path):
     path = write_many(tmp_path / "model.safetensors", 1, 128 * MIB, sparse=True)
 
@@ -96,7 +131,7 @@ def test_thousands_of_small_tensors_travel_in_one_collective(tmp_path):
         assert_same(distributed.load(path, "cpu"), safetensors.torch.load_file(path))
         return events
 
-    assert on_ranks(2, body) == [["vote", "vote", "share", "wait", "vote"]] * 2
+    assert on_ranks(2, body) == [["vote", "vote", "vote", "share", "wait", "vote"]] * 2
 
 
 def test_the_next_round_is_read_while_one_is_being_shared(tmp_path):
