@@ -51,6 +51,7 @@ class Filling:
         self._waiting = {name: Part() for name in self._stored if name not in self._state}
         self._writes = Writes(catalogue)
         self._plan(indexer(catalogue, slices))
+        self._writes.check_room()
 
     def _missing(self) -> list[str]:
         absent = [name for name in self._state if name not in self._stored]

@@ -1,18 +1,32 @@
 """Moving a checkpoint's tensors into memory that exists."""
 
+import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import torch
 
+from headrace import _native
 from headrace._frameworks.torch import Torch
 from headrace._loading.catalogue import Catalogue, Framework, Progress
 from headrace._loading.parts import CAST_TARGETS, DTYPES, Index, Part, can_cast, held_type
 from headrace._loading.spread import load_groups
 from headrace._models.targets import Target
 from headrace._native import HeadraceError
+from headrace._text import printable
 
 _BATCH_BYTES = 256 << 20
+
+
+def _bytes_held(otherwise: int) -> int:
+    """This process's private memory, in RAM and in swap."""
+    with suppress(OSError):
+        if sizes := re.findall(rb"^(?:RssAnon|VmSwap):\s*(\d+)", Path("/proc/self/status").read_bytes(), re.MULTILINE):
+            return 1024 * sum(map(int, sizes))
+    return otherwise
 
 
 class Tally:
@@ -78,6 +92,20 @@ class Writes:
     def size(self) -> int:
         groups = (*self._direct.values(), *self._copied.values())
         return sum(self._catalogue.size_of(name, part) for parts in groups for name, part in parts.items())
+
+    def check_room(self) -> None:
+        """A tensor that was never written has no pages yet. Filling takes at least what the process does not hold."""
+        storages: Counter[torch.UntypedStorage] = Counter()
+        for tensor in self._tensors.values():
+            if tensor.is_cpu:
+                storages[tensor.untyped_storage()] += tensor.nbytes
+        # Any other kind of storage may be a file's or another process's.
+        private = (storage for storage in storages if storage.resizable() and not storage.is_shared())
+        if size := sum(min(storages[storage], storage.nbytes()) for storage in private):
+            try:
+                _native.check_host_room(max(size - _bytes_held(size), 0))
+            except MemoryError as error:
+                raise MemoryError(f"{printable(self._catalogue.path)} cannot fill the model: {error}") from None
 
     def run(self, tally: Tally) -> None:
         load_groups(self._catalogue, self._direct, tally)

@@ -11,7 +11,7 @@ from torch import nn
 
 import headrace
 from headrace._models import writes
-from python_support import MIB, bytes_of
+from python_support import MIB, bytes_of, write_many
 
 
 def assert_same(actual, expected):
@@ -142,6 +142,13 @@ def test_autograd_notices_that_a_saved_parameter_has_changed(saved):
     headrace.load_into(model, saved[0])
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         loss.backward()
+
+
+def test_an_untouched_model_that_memory_could_not_hold_is_refused_before_anything_is_written(tmp_path, monkeypatch):
+    monkeypatch.setattr(writes.Writes, "run", lambda *_: pytest.fail("the kernel would have ended the load"))
+    model = {f"t{i}": torch.empty(1 << 30, dtype=torch.uint8) for i in range(4096)}
+    with pytest.raises(MemoryError, match=r"cannot fill the model: .* bytes of host memory"):
+        headrace.load_into(model, write_many(tmp_path / "model.safetensors", 4096, 1 << 30, sparse=True))
 
 
 def calls_to_fill(folder, count):
