@@ -18,6 +18,7 @@ from headrace._loading.inspect import CheckpointInfo, FileInfo, TensorInfo, insp
 from headrace._loading.iterate import iterate
 from headrace._loading.safe_open import safe_open
 from headrace._native import HeadraceError
+from headrace._raw import TensorSpec, deserialize, serialize, serialize_file
 
 if _typing.TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Mapping
@@ -48,12 +49,16 @@ __all__ = [
     "HeadraceError",
     "SafetensorError",
     "TensorInfo",
+    "TensorSpec",
+    "deserialize",
     "inspect",
     "iterate",
     "load",
     "load_into",
     "memory_usage",
     "safe_open",
+    "serialize",
+    "serialize_file",
     "trim",
 ]
 __version__: str = _native.version

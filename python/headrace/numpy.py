@@ -3,10 +3,22 @@
 from headrace._frameworks import numpy as _numpy
 from headrace._loading import catalogue as _catalogue
 from headrace._loading import from_bytes as _from_bytes
+from headrace._loading.safe_open import safe_open
+from headrace._raw import TensorSpec, deserialize, serialize, serialize_file
 from headrace._saving import from_numpy as _from_numpy
 from headrace._saving import steps as _steps
 
-__all__ = ["load", "load_file", "save", "save_file"]
+__all__ = [
+    "TensorSpec",
+    "deserialize",
+    "load",
+    "load_file",
+    "safe_open",
+    "save",
+    "save_file",
+    "serialize",
+    "serialize_file",
+]
 
 
 def load_file(filename: _catalogue.Path, *, backend: str = "mmap") -> dict[str, _numpy.Array]:

@@ -7,12 +7,30 @@ import torch
 from headrace._frameworks import torch as _torch
 from headrace._loading import catalogue as _catalogue
 from headrace._loading import from_bytes as _from_bytes
+from headrace._loading.safe_open import safe_open
 from headrace._models import load_model as _load_model
 from headrace._models import moving as _moving
+from headrace._raw import TensorSpec, deserialize, serialize, serialize_file
 from headrace._saving import from_torch as _from_torch
 from headrace._saving import steps as _steps
 
-__all__ = ["load", "load_file", "load_model", "save", "save_file", "save_model", "save_sharded", "to"]
+__all__ = [
+    "TensorSpec",
+    "deserialize",
+    "load",
+    "load_file",
+    "load_model",
+    "safe_open",
+    "save",
+    "save_file",
+    "save_model",
+    "save_sharded",
+    "serialize",
+    "serialize_file",
+    "storage_ptr",
+    "storage_size",
+    "to",
+]
 
 _Thing = _typing.TypeVar("_Thing")
 
@@ -139,3 +157,16 @@ def to(thing: _Thing, device: str | int | torch.device) -> _Thing:
     """
     moved: _Thing = _moving.move(thing, torch.device(device))
     return moved
+
+
+def storage_ptr(tensor: torch.Tensor) -> int:
+    """The address of a tensor's storage, or 0 if it has no memory."""
+    try:
+        return tensor.untyped_storage().data_ptr()
+    except NotImplementedError:
+        return 0
+
+
+def storage_size(tensor: torch.Tensor) -> int:
+    """The bytes of a tensor's storage, which may hold more than the tensor."""
+    return tensor.untyped_storage().nbytes()
