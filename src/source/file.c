@@ -9,7 +9,7 @@
 #include "base/error.h"
 #include "source/source.h"
 
-enum { MOST_HELD = 512 };
+enum { MOST_HELD = 512, FOR_READERS = 64 };
 
 /* What a file was at one moment. */
 typedef struct sighting {
@@ -31,8 +31,8 @@ static atomic_size_t held_count;
 static bool start_holding(int descriptor) {
     size_t limit = hr_descriptor_limit();
 
-    if ((size_t)descriptor >= limit / 2) return false;
-    if (held_count++ < hr_min(limit / 4, MOST_HELD)) return true;
+    if (limit < FOR_READERS || (size_t)descriptor >= limit / 2) return false;
+    if (held_count++ < hr_min((limit - FOR_READERS) / 4, MOST_HELD)) return true;
     held_count--;
     return false;
 }
