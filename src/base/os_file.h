@@ -57,6 +57,9 @@ uint64_t hr_file_place(int descriptor);
 /* Whether its file system may give a file another `node` once nobody has it open, as FUSE does. */
 bool hr_file_may_be_renumbered(int descriptor);
 
+/* Whether the file can still be replaced and removed while it is open. */
+bool hr_file_may_be_held(int descriptor);
+
 /* How many descriptors the process may have. */
 size_t hr_descriptor_limit(void);
 

@@ -37,8 +37,5 @@ hr_status hr_format_read_model(hr_checkpoint *checkpoint, hr_header *header) {
     hr_header_close(header);
     if (status != HR_OK || !checkpoint->format->add_other_parts) return status;
     HR_TRY(checkpoint->format->add_other_parts(checkpoint, path));
-    /* A link to the folder may have been turned to another version between two parts. */
-    if (checkpoint->files.count > 1)
-        HR_TRY(hr_source_is_replaced(hr_checkpoint_source(checkpoint, 0), &checkpoint->overtaken));
     return hr_format_join(checkpoint);
 }

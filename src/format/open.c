@@ -8,26 +8,28 @@
 
 enum { MOST_ATTEMPTS = 8 };
 
+/* Passes on the `status` of a reading, which a change to `source` meanwhile would void. */
+static hr_status note_if_overtaken(hr_checkpoint *checkpoint, hr_source *source, hr_status status) {
+    hr_message message;
+
+    if (checkpoint->overtaken || (status != HR_OK && status != HR_NOT_FOUND && status != HR_BAD_FILE)) return status;
+    hr_message_save(&message);
+    HR_TRY(hr_source_is_replaced(source, &checkpoint->overtaken));
+    hr_message_restore(&message);
+    return status;
+}
+
 /* A save replaces the index before it touches a shard that the index names. So if the index is still in place after
  * the last shard has been read, all of them are of its version. Closes the header before the shards are opened. */
 static hr_status read_index(hr_checkpoint *checkpoint, hr_header *header) {
     hr_source *source = hr_header_take_source(header);
-    hr_message message;
     hr_index index = {0};
     hr_status status = hr_index_read(header, &index);
 
     hr_header_close(header);
     if (status == HR_OK) status = hr_index_read_shards(&index, checkpoint);
     hr_index_free(&index);
-    if (status == HR_OK || status == HR_NOT_FOUND || status == HR_BAD_FILE) {
-        hr_message_save(&message);
-        hr_status looked = hr_source_is_replaced(source, &checkpoint->overtaken);
-        if (looked == HR_OK) {
-            hr_message_restore(&message);
-        } else {
-            status = looked;
-        }
-    }
+    status = note_if_overtaken(checkpoint, source, status);
     hr_source_close(source);
     return status;
 }
@@ -40,7 +42,9 @@ static hr_status read_file(hr_checkpoint *checkpoint, const char *path, bool may
         status = (may_be_index && hr_header_is_json(&header) ? read_index : hr_format_read_model)(checkpoint, &header);
     }
     hr_header_close(&header);
-    return status;
+    /* A link to the folder may have been turned to another version between two files. */
+    return checkpoint->files.count > 1 ? note_if_overtaken(checkpoint, hr_checkpoint_source(checkpoint, 0), status)
+                                       : status;
 }
 
 static hr_status read_folder(hr_checkpoint *checkpoint, const char *path) {

@@ -31,7 +31,7 @@ static atomic_size_t held_count;
 static bool start_holding(int descriptor) {
     size_t limit = hr_descriptor_limit();
 
-    if (limit < FOR_READERS || (size_t)descriptor >= limit / 2) return false;
+    if (limit < FOR_READERS || (size_t)descriptor >= limit / 2 || !hr_file_may_be_held(descriptor)) return false;
     if (held_count++ < hr_min((limit - FOR_READERS) / 4, MOST_HELD)) return true;
     held_count--;
     return false;

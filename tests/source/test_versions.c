@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/os_file.h"
 #include "base/os_thread.h"
 #include "format/fixtures.h"
 
@@ -64,8 +65,17 @@ static hr_status read_version_1(void) {
     return status;
 }
 
+static void need_holding(void) {
+    int descriptor = open_file(path.text, O_RDONLY);
+    bool holds = hr_file_may_be_held(descriptor);
+
+    close(descriptor);
+    if (!holds) skip_because("the file system of TMPDIR cannot replace a file that is open");
+}
+
 static void a_file_that_is_renamed_or_removed_stays_readable(void **state) {
     (void)state;
+    need_holding();
     assert_int_equal(rename(path.text, scratch_path("second").text), 0);
     assert_ok(read_version_1());
     hr_sleep(20);
@@ -125,6 +135,7 @@ static void the_process_holds_a_bounded_number_of_files(void **state) {
     size_t before = open_file_count();
 
     (void)state;
+    need_holding();
     for (size_t i = 0; i < COUNT(many); i++) many[i] = open_scratch("model");
     assert_in_range(open_file_count() - before, 1, 511);
     for (size_t i = 0; i < COUNT(many); i++) hr_checkpoint_close(many[i]);

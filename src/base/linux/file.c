@@ -114,7 +114,11 @@ hr_status hr_file_identify(int descriptor, const char *path, hr_file_identity *i
     struct stat facts;
 
     if (fstat(descriptor, &facts) != 0) return fail_errno(path, "examine it");
-    if (S_ISDIR(facts.st_mode)) return hr_fail(HR_IO_ERROR, "%s: it is a folder, not a file", path);
+    if (S_ISDIR(facts.st_mode)) {
+        hr_message_set("%s: it is a folder, not a file", path);
+        hr_message_set_errno(EISDIR);
+        return HR_IO_ERROR;
+    }
     if (!S_ISREG(facts.st_mode)) return hr_fail(HR_IO_ERROR, "%s: it is a pipe, socket or device, not a file", path);
     *identity =
         (hr_file_identity){.volume = facts.st_dev,
@@ -163,6 +167,11 @@ bool hr_file_may_be_renumbered(int descriptor) {
     case V9FS_MAGIC: return true;
     default: return false;
     }
+}
+
+bool hr_file_may_be_held(int descriptor) {
+    (void)descriptor;
+    return true;
 }
 
 size_t hr_descriptor_limit(void) {

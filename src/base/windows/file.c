@@ -1,6 +1,7 @@
 /* Files on Windows. Ours are opened for overlapped calls, as the system runs other calls on one file one at a time. */
 #include "base/os_file.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <io.h>
 #include <stdio.h>
@@ -95,8 +96,11 @@ hr_status hr_file_identify(int descriptor, const char *path, hr_file_identity *i
     if (file && GetFileType(file) != FILE_TYPE_DISK)
         return hr_fail(HR_IO_ERROR, "%s: it is a pipe, socket or device, not a file", path);
     if (!GetFileInformationByHandle(file, &facts)) return hr_fail_system(path, "examine it");
-    if (facts.dwFileAttributes & FILE_ATTRIBUTE_DIRECTORY)
-        return hr_fail(HR_IO_ERROR, "%s: it is a folder, not a file", path);
+    if (facts.dwFileAttributes & FILE_ATTRIBUTE_DIRECTORY) {
+        hr_message_set("%s: it is a folder, not a file", path);
+        hr_message_set_errno(EISDIR);
+        return HR_IO_ERROR;
+    }
 
     (void)GetFileInformationByHandleEx(file, FileBasicInfo, &times, sizeof times);
     int64_t ticks = (int64_t)joined(facts.ftLastWriteTime.dwHighDateTime, facts.ftLastWriteTime.dwLowDateTime);
@@ -118,12 +122,19 @@ uint64_t hr_file_place(int descriptor) {
     return length > 0 && length < HR_COUNT(path) ? hr_fingerprint(path, length * sizeof *path) : 0;
 }
 
-/* FAT and many shares number a file only while it is open. */
-bool hr_file_may_be_renumbered(int descriptor) {
+static DWORD volume_flags(int descriptor) {
     DWORD flags = 0;
 
-    return GetVolumeInformationByHandleW(hr_win_handle(descriptor), NULL, 0, NULL, NULL, &flags, NULL, 0) &&
-           !(flags & FILE_SUPPORTS_OPEN_BY_FILE_ID);
+    return GetVolumeInformationByHandleW(hr_win_handle(descriptor), NULL, 0, NULL, NULL, &flags, NULL, 0) ? flags : 0;
+}
+
+/* FAT and many shares number a file only while it is open. */
+bool hr_file_may_be_renumbered(int descriptor) { return !(volume_flags(descriptor) & FILE_SUPPORTS_OPEN_BY_FILE_ID); }
+
+bool hr_file_may_be_held(int descriptor) {
+    const DWORD posix_unlink_and_rename = 0x400; /* which older headers do not name */
+
+    return volume_flags(descriptor) & posix_unlink_and_rename;
 }
 
 /* The least that a C runtime allows. */

@@ -1,5 +1,6 @@
 /* A save that lands between any two files of an opening or a load never gives a mix of versions. */
 #include <stdio.h>
+#include <unistd.h>
 
 #include "base/os_file.h"
 #include "format/fixtures.h"
@@ -12,6 +13,9 @@ static struct {
     size_t shards;
     char version;
 } rival;
+
+/* A link that is turned to the folder "2" when a path with this in it is opened. */
+static const char *turn_before;
 
 /* On the thread whose opening a save is to interrupt, while none does. */
 static _Thread_local bool watched;
@@ -40,6 +44,11 @@ hr_status __wrap_hr_file_open(const char *path, int *descriptor, hr_file_identit
         watched = false;
         save(rival.shards);
         watched = true;
+    }
+    if (turn_before && strstr(path, turn_before)) {
+        turn_before = NULL;
+        assert_int_equal(unlink(scratch_path("latest").text), 0);
+        write_link("latest", "2");
     }
     return __real_hr_file_open(path, descriptor, identity);
 }
@@ -85,6 +94,24 @@ static void an_opening_that_is_always_overtaken_says_so(void **state) {
     assert_refused("model", HR_BAD_FILE, "it was replaced each of the 8 times that it was being read");
     watched = false;
     rival.save_before = NULL;
+}
+
+/* The versions share their index, as those in a hub's cache do. */
+static void a_link_that_is_turned_between_two_shards_gives_one_version(void **state) {
+    (void)state;
+#ifdef _WIN32
+    skip_because("a link to a folder is of another kind on Windows");
+#endif
+    write_json("index", "{'weight_map':{'a':'first','b':'second'}}");
+    write_letters("1/first", "ax");
+    write_letters("1/second", "b");
+    write_letters("2/first", "ay");
+    write_letters("2/second", "bz");
+    write_link("1/index", "../index");
+    write_link("2/index", "../index");
+    write_link("latest", "1");
+    turn_before = "latest/second";
+    assert_opens("latest/index", "a@0 y@0? b@1 z@1?", "does not list");
 }
 
 typedef struct loading {
@@ -133,6 +160,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_opening_that_a_save_overtakes_gives_the_new_version_whole),
         cmocka_unit_test(an_opening_that_is_always_overtaken_says_so),
+        cmocka_unit_test(a_link_that_is_turned_between_two_shards_gives_one_version),
         cmocka_unit_test(a_load_that_a_save_overtakes_takes_no_byte_of_the_new_version),
     };
 
