@@ -5,6 +5,7 @@ Each turn has a fresh process. Its imports and the GPU's context come before the
 
 import argparse
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -43,7 +44,7 @@ def large_copies() -> Times:
     }
     times: Times = defaultdict(list)
     for name, copy in copies.items():
-        for _ in range(2 if name.endswith(".cpu()") else 6):
+        for _ in range(2 if name.endswith(".cpu()") else 5):
             seconds, result = timed(copy)
             times[name].append(seconds)
         del times[name][0]
@@ -72,6 +73,11 @@ def take_turn(job: str, folder: Path) -> None:
     print("ready", flush=True)
     input()
     print(json.dumps(work()), flush=True)
+    sys.stdin.read()  # an exit now would disturb the next turn
+
+
+def hear(process: subprocess.Popen[str]) -> str:
+    return process.stdout.readline() or sys.exit("a turn failed")
 
 
 def show(name: str, alone: list[float], under_run: list[float]) -> None:
@@ -104,23 +110,26 @@ def main() -> None:
         return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
     order = [False, True, True, False] * options.rounds
-    turns = [(under_run, start(job, under_run)) for job in options.job or jobs for under_run in order]
+    turns = {job: [(under_run, start(job, under_run)) for under_run in order] for job in options.job or jobs}
+    processes = [process for job in turns.values() for _, process in job]
     if options.job != ["copies"] and not checkpoints.is_made(options.folder):
         checkpoints.make(options.folder, "7", DEVICE)
+        os.sync()
     print(torch.cuda.get_device_name(DEVICE), machine.describe())
-    for _, process in turns:
-        if process.stdout.readline() != "ready\n":
-            sys.exit("a process failed to start")
+    for process in processes:
+        hear(process)
 
-    times: dict[str, tuple[list[float], list[float]]] = defaultdict(lambda: ([], []))
-    for under_run, process in turns:
-        output, _ = process.communicate("\n")
-        if process.returncode != 0:
-            sys.exit("a turn failed")
-        for name, seconds in json.loads(output).items():
-            times[name][under_run].extend(seconds)
-    for name, (alone, under_run) in times.items():
-        show(name, alone, under_run)
+    for job in turns.values():
+        times: dict[str, tuple[list[float], list[float]]] = defaultdict(lambda: ([], []))
+        for under_run, process in job:
+            print(file=process.stdin, flush=True)
+            for name, seconds in json.loads(hear(process)).items():
+                times[name][under_run].extend(seconds)
+        for name, (alone, under_run) in times.items():
+            show(name, alone, under_run)
+    for process in processes:
+        process.stdin.close()
+    sys.exit(any(process.wait() != 0 for process in processes))
 
 
 if __name__ == "__main__":

@@ -28,9 +28,11 @@ function(hr_add_interposer mode)
   add_library(${preloaded} SHARED ${arg_SOURCES})
   set_target_properties(${preloaded} PROPERTIES OUTPUT_NAME headrace-${mode})
   target_link_libraries(${preloaded} PRIVATE hr_interpose hr_transfer)
-  # The library inside exports nothing, as the program may have a headrace of its own, and opens the real drivers.
-  target_link_options(${preloaded} PRIVATE LINKER:--exclude-libs,ALL LINKER:--wrap=dlopen LINKER:-Bsymbolic
-                                           LINKER:-z,nodelete LINKER:-z,defs)
+  set(map ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/exports.map)
+  # Nothing names an entry of the table of hooks, so lld would collect them.
+  target_link_options(${preloaded} PRIVATE LINKER:--version-script=${map} LINKER:-Bsymbolic LINKER:-z,nodelete
+                                           LINKER:--no-gc-sections)
+  set_target_properties(${preloaded} PROPERTIES LINK_DEPENDS ${map})
 
   foreach(soname libcuda.so.1 libamdhip64.so.7 libamdhip64.so.6 libamdhip64.so ${arg_SONAMES})
     # An empty library gives the linker the vendor's name. It is not installed.

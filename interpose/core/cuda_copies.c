@@ -78,6 +78,15 @@ HR_HOOK(hr_cuda_library, cuGraphAddMemcpyNode,
     HR_FORWARD_COPY(hr_in_graph(box(copy)), cuGraphAddMemcpyNode, (node, graph, after, count, copy, context));
 }
 
+HR_HOOK(hr_cuda_library, cuGraphMemcpyNodeSetParams, (hr_cu_graph_node node, const hr_cu_copy_3d *copy)) {
+    HR_FORWARD_COPY(hr_in_graph(box(copy)), cuGraphMemcpyNodeSetParams, (node, copy));
+}
+
+HR_HOOK(hr_cuda_library, cuGraphExecMemcpyNodeSetParams,
+        (hr_cu_executable executable, hr_cu_graph_node node, const hr_cu_copy_3d *copy, hr_cu_context context)) {
+    HR_FORWARD_COPY(hr_in_graph(box(copy)), cuGraphExecMemcpyNodeSetParams, (executable, node, copy, context));
+}
+
 static void show_batch(hr_copy_call batch, const hr_cu_address *to, const hr_cu_address *from, const size_t *sizes,
                        size_t count) {
     for (size_t i = 0; i < count; i++) {

@@ -14,14 +14,11 @@ static opener *next_dlopen(void) {
     return next;
 }
 
-/* The linker sends here every dlopen() in the rest of this library. */
-void *own_dlopen(const char *path, int flags) __asm__("__wrap_dlopen");
-void *own_dlopen(const char *path, int flags) { return next_dlopen()(path, flags); }
-
 __attribute__((visibility("default"))) void *dlopen(const char *file, int mode) {
     const hr_vendor_library *library = file ? hr_hooked_library(file) : NULL;
+    const void *caller = __builtin_return_address(0);
 
-    if (library) return hr_open_stand_in(library, file, mode, __builtin_return_address(0));
+    if (library && hr_gets_stand_in(file, caller)) return hr_open_stand_in(library, file, mode, caller);
     return next_dlopen()(file, mode);
 }
 

@@ -1,13 +1,13 @@
 /* The hooks of HIP's copies. */
 #include "core/box.h"
 #include "driver/vendor/copy_3d.h"
-#include "driver/vendor/hip.h"
+#include "driver/vendor/hip_program.h"
 
 static hr_stated_direction direction_of(hr_hip_copy_kind kind) {
     switch (kind) {
     case HR_hipMemcpyHostToDevice: return HR_STATED_UPLOAD;
     case HR_hipMemcpyDeviceToHost: return HR_STATED_DOWNLOAD;
-    case HR_HIP_COPY_IS_INFERRED: return HR_STATED_INFERRED;
+    case HR_hipMemcpyDefault: return HR_STATED_INFERRED;
     default: return HR_STATED_NEITHER;
     }
 }
@@ -103,6 +103,11 @@ ALL_VARIANTS(hipMemcpy2DFromArray,
               hr_hip_copy_kind kind),
              (to, pitch, from, x, y, width, height, kind), rows(to, pitch, NULL, 0, width, height, kind))
 /* clang-format on */
+
+HR_HOOK(hr_hip_library, hipDrvMemcpy2DUnaligned, (const hr_cu_copy_2d *copy)) {
+    HR_FORWARD_COPY(hr_synchronous(HR_LEGACY_DEFAULT, hr_rectangle(&hr_hip_library, copy, kind_of)),
+                    hipDrvMemcpy2DUnaligned, (copy));
+}
 
 HR_HOOK(hr_hip_library, hipMemcpyWithStream,
         (void *to, const void *from, size_t size, hr_hip_copy_kind kind, hr_hip_stream stream)) {

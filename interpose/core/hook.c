@@ -32,6 +32,8 @@ hr_function hr_real_function(const hr_vendor_library *library, const char *name)
 hr_function hr_hook_resolve(hr_hook *hook) {
     hr_function real = hr_real_function(hook->library, hook->name);
 
+    /* The program may yet load the library from a folder of its own. */
+    if (!real && !hr_library_find_loaded(hook->library->prefix)) return (hr_function)not_supported;
     if (!real) real = (hr_function)not_supported;
     atomic_store_explicit(&hook->real, real, memory_order_release);
     return real;

@@ -19,6 +19,10 @@ static void *object_at(const void *address) {
     return dladdr1(address, &info, &map, RTLD_DL_LINKMAP) ? map : NULL;
 }
 
+bool hr_gets_stand_in(const char *path, const void *caller) {
+    return object_at(caller) != object_at(hr_mode_name) && !strstr(path, "$ORIGIN") && !strstr(path, "${ORIGIN}");
+}
+
 /* The folders in which the loader looks for `object`, or NULL. Free it. */
 static Dl_serinfo *search_path_of(void *object) {
     Dl_serinfo size;

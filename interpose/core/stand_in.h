@@ -4,6 +4,9 @@
 
 #include "core/hook.h"
 
+/* We ourselves get the real library, and so does a path with $ORIGIN in it, which only the caller's call can expand. */
+bool hr_gets_stand_in(const char *path, const void *caller);
+
 /* dlopen(path, flags) for the code at `caller`, but gives the library's stand-in. */
 void *hr_open_stand_in(const hr_vendor_library *library, const char *path, int flags, const void *caller);
 

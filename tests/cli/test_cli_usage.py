@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from cli_support import COMMAND, REPO, environment, run, run_json, write_model, write_shards
 
-SUBCOMMANDS = ["load", "inspect", "doctor", "bench", "simulate"]
+SUBCOMMANDS = ["load", "inspect", "doctor", "bench", "run", "simulate"]
 MANUAL = (REPO / "docs/command.md").read_text()
 
 

@@ -124,6 +124,13 @@ def test_the_simulator_cannot_pass_for_a_real_driver(libdir):
     assert [path.name for path in libdir.glob("*.so*") if not path.name.startswith("libheadrace")] == []
 
 
+def test_the_command_finds_the_installed_stand_ins(prefix, libdir):
+    command = prefix / "bin/headrace"
+    doctor = [command, "doctor", "--json", "--device", "cuda:0"]
+    report = json.loads(run(command, "simulate", "gb10", "--", command, "run", "--", *doctor))
+    assert Path(report["drivers"]["cuda"]["library"]).samefile(libdir / "headrace/interpose/run-libcuda.so.1")
+
+
 def test_the_command_finds_the_installed_simulator(prefix):
     command = prefix / "bin/headrace"
     report = json.loads(run(command, "simulate", "h100", "--", command, "doctor", "--json", "--device", "cuda:0"))
