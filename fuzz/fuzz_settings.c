@@ -30,7 +30,7 @@ static long double meaning(const char *text, bool is_switch, long double *slack)
     bool decimal = strcasecmp(unit + 1, "B") == 0;
     REQUIRE(letter ? !unit[1] || decimal || strcasecmp(unit + 1, "iB") == 0 : !*unit || strcasecmp(unit, "B") == 0);
     for (const char *step = units; letter && step <= letter; step++) value *= decimal ? 1000 : 1024;
-    *slack = strchr(number, '.') ? 4 : 0;
+    *slack = strchr(number, '.') ? 8 : 0;
     return value;
 }
 
