@@ -23,6 +23,7 @@ int run_inspect(int argc, char **argv);
 int run_doctor(int argc, char **argv);
 int run_bench(int argc, char **argv);
 int run_run(int argc, char **argv);
+int run_check(int argc, char **argv);
 int run_simulate(int argc, char **argv);
 
 /* Whether --json stands anywhere before "--". Stdout then gets exactly one JSON object, whatever happens. */

@@ -16,6 +16,8 @@ static const char help[] = "usage: headrace COMMAND [--json] ...\n"
                            "  bench           measure the link and each route by size\n"
                            "  run -- COMMAND...\n"
                            "                  run any CUDA or HIP program with its copies on headrace's routes\n"
+                           "  check -- COMMAND...\n"
+                           "                  run such a program, and report what would break on other GPUs\n"
                            "  simulate PROFILE -- COMMAND...\n"
                            "                  run a program on a simulated GPU\n"
                            "\n"
@@ -50,9 +52,9 @@ static const struct {
     const char *name;
     int (*run)(int argc, char **argv);
 } subcommands[] = {
-    {"load", run_load},   {"inspect", run_inspect}, {"doctor", run_doctor},
-    {"bench", run_bench}, {"run", run_run},         {"simulate", run_simulate},
-    {"--help", run_help}, {"-h", run_help},         {"--version", run_version},
+    {"load", run_load}, {"inspect", run_inspect},   {"doctor", run_doctor},     {"bench", run_bench},
+    {"run", run_run},   {"check", run_check},       {"simulate", run_simulate}, {"--help", run_help},
+    {"-h", run_help},   {"--version", run_version},
 };
 
 static int dispatch(int argc, char **argv) {
@@ -61,7 +63,7 @@ static int dispatch(int argc, char **argv) {
     }
     int first = 1;
     while (first < argc && strcmp(argv[first], "--json") == 0) first++;
-    if (first >= argc) return fail_usage("name a command: load, inspect, doctor, bench, run or simulate");
+    if (first >= argc) return fail_usage("name a command: load, inspect, doctor, bench, run, check or simulate");
     for (size_t i = 0; i < COUNT(subcommands); i++) {
         if (strcmp(argv[first], subcommands[i].name) == 0) return subcommands[i].run(argc - first, argv + first);
     }

@@ -25,4 +25,7 @@ bool stderr_is_terminal(void);
 int terminal_columns(void);
 size_t usable_cpus(void);
 
+/* A C++ symbol as its source has it, to be freed. NULL for another, or if the system cannot tell. */
+char *demangle(const char *symbol);
+
 #endif

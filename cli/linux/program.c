@@ -43,7 +43,7 @@ bool put_first_on_library_path(const char *folder) {
 }
 
 FILE *open_shared_file(full_path *path) {
-    int descriptor = memfd_create("headrace-sim-reports", MFD_CLOEXEC);
+    int descriptor = memfd_create("headrace-reports", MFD_CLOEXEC);
 
     if (descriptor < 0) return NULL;
     snprintf(path->text, sizeof path->text, "/proc/%d/fd/%d", (int)getpid(), descriptor);

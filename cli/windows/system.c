@@ -71,3 +71,8 @@ int terminal_columns(void) {
 }
 
 size_t usable_cpus(void) { return hr_usable_cpus(""); }
+
+char *demangle(const char *symbol) {
+    (void)symbol;
+    return NULL;
+}
