@@ -130,18 +130,25 @@ static void the_stamp_tells_versions_apart(void **state) {
     hr_checkpoint_close(other);
 }
 
+static size_t lowest_free_descriptor(void) {
+    int descriptor = open_file(path.text, O_RDONLY);
+
+    close(descriptor);
+    return (size_t)descriptor;
+}
+
 static void the_process_holds_a_bounded_number_of_files(void **state) {
     static hr_checkpoint *many[600];
-    size_t before = open_file_count();
+    size_t before = lowest_free_descriptor();
 
     (void)state;
     need_holding();
     for (size_t i = 0; i < COUNT(many); i++) many[i] = open_scratch("model");
-    assert_in_range(open_file_count() - before, 1, 511);
+    assert_in_range(lowest_free_descriptor() - before, 1, 511);
     for (size_t i = 0; i < COUNT(many); i++) hr_checkpoint_close(many[i]);
-    assert_int_equal(open_file_count(), before);
+    assert_int_equal(lowest_free_descriptor(), before);
     many[0] = open_scratch("model");
-    assert_int_equal(open_file_count(), before + 1);
+    assert_int_equal(lowest_free_descriptor(), before + 1);
     hr_checkpoint_close(many[0]);
 }
 
