@@ -54,6 +54,7 @@ bool hr_before_copy(hr_copy_call *call) {
 
     hr_totals()->calls++;
     hr_totals()->copies++;
+    if (call->in_graph) hr_graph_edited(call->executable);
     call->kept[WAITS] = call->synchronous;
     if (call->synchronous) hr_begin_wait(NULL);
     if (queue.driver && hr_copy_resolve(call, queue.driver, &copy)) examine(call, &queue, &copy);

@@ -33,6 +33,7 @@ typedef struct hr_copy_call {
      * end or gaps between its planes, or is one of a batch or a graph's node. */
     bool opaque;
     bool in_graph;    /* it is added to a graph, and has no stream */
+    void *executable; /* the one whose node it changes, if any */
     int code;         /* the vendor's */
     uint64_t kept[4]; /* the mode's own, from before to after; zero at first */
 } hr_copy_call;

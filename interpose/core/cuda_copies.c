@@ -84,7 +84,10 @@ HR_HOOK(hr_cuda_library, cuGraphMemcpyNodeSetParams, (hr_cu_graph_node node, con
 
 HR_HOOK(hr_cuda_library, cuGraphExecMemcpyNodeSetParams,
         (hr_cu_executable executable, hr_cu_graph_node node, const hr_cu_copy_3d *copy, hr_cu_context context)) {
-    HR_FORWARD_COPY(hr_in_graph(box(copy)), cuGraphExecMemcpyNodeSetParams, (executable, node, copy, context));
+    hr_copy_call changed = hr_in_graph(box(copy));
+
+    changed.executable = executable;
+    HR_FORWARD_COPY(changed, cuGraphExecMemcpyNodeSetParams, (executable, node, copy, context));
 }
 
 static void show_batch(hr_copy_call batch, const hr_cu_address *to, const hr_cu_address *from, const size_t *sizes,
