@@ -17,8 +17,13 @@
 
 static inline hr_blas_status status_of(int result) {
     if (result == SIM_OK) return 0;
+#ifdef SIM_FOR_ROCBLAS
+    if (result == SIM_OUT_OF_MEMORY) return HR_rocblas_status_memory_error;
+    return result == SIM_INVALID_VALUE ? HR_rocblas_status_invalid_value : HR_rocblas_status_internal_error;
+#else
     if (result == SIM_OUT_OF_MEMORY) return BLAS_CONSTANT(STATUS_ALLOC_FAILED);
     return result == SIM_INVALID_VALUE ? BLAS_CONSTANT(STATUS_INVALID_VALUE) : BLAS_CONSTANT(STATUS_EXECUTION_FAILED);
+#endif
 }
 
 #define CALL(kind, work) status_of(SIM_CALL(EITHER(SIM_CUDA, SIM_HIP), SIM_STARTS_DRIVER, kind, work))

@@ -1,5 +1,6 @@
 /* The stand-ins for cuBLASLt and hipBLASLt. */
 #include "blas_front.h"
+#include "control.h"
 
 #ifdef SIM_FOR_HIP
 HR_BLASLT_FUNCTIONS(SIM_EXPORT, hipblasLt)
@@ -56,16 +57,28 @@ static sim_result create(hr_lt_handle *out) {
     return make(out, &made, sizeof made);
 }
 
-/* Both wait for the whole device. */
+/* It is a call of HIP's own, so that a test can make it fail as a faulted device does. The real one exits like this. */
+static void free_scratch(void *scratch) {
+    bool admitted = sim_begin(SIM_HIP, SIM_STARTS_DRIVER, SIM_UNDO, "hipFree", __builtin_return_address(0));
+
+    if (sim_end(admitted ? (int)sim_free(SIM_MEMORY_DEVICE, scratch) : 0) == SIM_OK) return;
+    (void)fputs("hipblasLtDestroy: the handle's scratch could not be freed, so the process ends\n", stderr);
+    _Exit(1);
+}
+
 static sim_result destroy(handle *gone) {
     if (!gone) return SIM_INVALID_VALUE;
-    sim_result freed = ON_HIP ? sim_free(SIM_MEMORY_DEVICE, gone->scratch) : sim_device_synchronize();
     free(gone);
-    return freed;
+    return ON_HIP ? SIM_OK : sim_device_synchronize();
 }
 
 hr_blas_status LT(Create)(hr_lt_handle *out) { return CALL(SIM_CREATE, create(out)); }
-hr_blas_status LT(Destroy)(hr_lt_handle gone) { return CALL(SIM_UNDO, destroy(gone)); }
+
+/* Both wait for the whole device. */
+hr_blas_status LT(Destroy)(hr_lt_handle gone) {
+    if (ON_HIP && gone) free_scratch(((handle *)gone)->scratch);
+    return CALL(SIM_UNDO, destroy(gone));
+}
 
 /* ---- Descriptors ---- */
 
@@ -179,13 +192,16 @@ static sim_result choose(const description *how, const layout *const layouts[MAT
     return SIM_OK;
 }
 
+/* hipBLASLt has been released with no f32 kernels for AMD's gfx11 GPUs. */
+static bool has_kernel(const layout *of) { return of->type != SIM_F32 || strcmp(sim_profile_name(), "strix-halo") != 0; }
+
 hr_blas_status LT(MatmulAlgoGetHeuristic)(hr_lt_handle on, hr_lt_description how, hr_lt_layout a, hr_lt_layout b,
                                           hr_lt_layout c, hr_lt_layout d, hr_lt_preference wanted, int most,
                                           hr_lt_result *results, int *found) {
     const layout *const layouts[MATRICES] = {a, b, c, d};
     hr_blas_status status = CALL(SIM_OTHER, on && most > 0 ? choose(how, layouts, wanted, results) : SIM_INVALID_VALUE);
 
-    if (found) *found = status == 0;
+    if (found) *found = status == 0 && has_kernel(a);
     return status;
 }
 
@@ -219,7 +235,7 @@ hr_blas_status LT(Matmul)(hr_lt_handle on, hr_lt_description how, const void *al
     const layout *const layouts[MATRICES] = {a_layout, b_layout, c_layout, d_layout};
     sim_product product = {.workspace = workspace};
 
-    if (!on || !alpha || !beta || !choice || !assemble(how, layouts, &product))
+    if (!on || !alpha || !beta || !choice || !assemble(how, layouts, &product) || !has_kernel(a_layout))
         return CALL(SIM_OTHER, SIM_INVALID_VALUE);
     product.a.address = (char *)a;
     product.b.address = (char *)b;

@@ -16,7 +16,8 @@ enum {
 
 typedef struct session {
     const hr_blaslt *lt;
-    hr_lt_handle handle;
+    hr_lt_handle handle; /* NULL if the library is absent */
+    hr_blas_reserve reserve;
     hr_lt_plan *plans[1 << SET_BITS][WAYS]; /* owned; in each set the latest used comes first */
 } session;
 
@@ -24,13 +25,16 @@ typedef struct session {
 static atomic_bool library_has_ended;
 static void note_end(void) { library_has_ended = true; }
 
-hr_status hr_blaslt_open(const hr_blaslt *lt, void **out) {
+bool hr_blaslt_has_ended(void) { return library_has_ended; }
+
+hr_status hr_blaslt_open(const hr_blaslt *lt, bool is_open, hr_blas_reserve reserve, void **out) {
     static atomic_flag watching = ATOMIC_FLAG_INIT;
     session *opened = calloc(1, sizeof *opened);
 
     if (!opened) return hr_fail_memory("a BLAS handle");
     opened->lt = lt;
-    hr_status status = HR_LT_CALL(lt, Create, &opened->handle);
+    opened->reserve = reserve;
+    hr_status status = is_open ? HR_LT_CALL(lt, Create, &opened->handle) : HR_OK;
     if (status == HR_OK) {
         if (!atomic_flag_test_and_set(&watching)) (void)atexit(note_end);
         *out = opened;
@@ -47,8 +51,13 @@ void hr_blaslt_close(void *opened) {
     for (size_t set = 0; set < HR_COUNT(closing->plans); set++) {
         for (size_t way = 0; way < WAYS; way++) hr_lt_plan_destroy(closing->lt, closing->plans[set][way]);
     }
-    (void)closing->lt->call->ltDestroy(closing->handle);
+    if (closing->handle) (void)closing->lt->call->ltDestroy(closing->handle);
     free(closing);
+}
+
+void hr_blaslt_abandon(void *opened) {
+    ((session *)opened)->handle = NULL;
+    hr_blaslt_close(opened);
 }
 
 static size_t set_of(const hr_lt_key *key) {
@@ -60,7 +69,7 @@ static size_t set_of(const hr_lt_key *key) {
     return hash >> (64 - SET_BITS);
 }
 
-static hr_status run(session *on, const hr_gemm *gemm) {
+static hr_status find_plan(session *on, const hr_gemm *gemm, hr_lt_plan **out) {
     hr_lt_key key = hr_lt_key_of(gemm);
     hr_lt_plan **set = on->plans[set_of(&key)];
     size_t way = 0;
@@ -72,8 +81,22 @@ static hr_status run(session *on, const hr_gemm *gemm) {
         hr_lt_plan_destroy(on->lt, set[--way]);
     }
     for (; way > 0; way--) set[way] = set[way - 1];
-    set[0] = plan;
-    return hr_lt_plan_run(on->lt, on->handle, plan, gemm);
+    *out = set[0] = plan;
+    return HR_OK;
+}
+
+static hr_status run(session *on, const hr_gemm *gemm) {
+    hr_lt_plan *plan = NULL;
+
+    if (on->handle) HR_TRY(find_plan(on, gemm, &plan));
+    if (plan && plan->has_kernel) {
+        hr_status status = hr_lt_plan_run(on->lt, on->handle, plan, gemm);
+
+        if (status != HR_UNSUPPORTED) return status;
+        plan->has_kernel = false;
+    }
+    if (on->reserve.handle) return on->reserve.multiply(on->reserve.handle, gemm);
+    return hr_fail(HR_UNSUPPORTED, "%s has no algorithm for it%s", on->lt->prefix, on->lt->advice_on_kernels);
 }
 
 static hr_status run_batch(session *on, hr_gemm gemm) {
@@ -92,15 +115,16 @@ static hr_status run_batch(session *on, hr_gemm gemm) {
 /* Neither library promises beta and the bias where k is 0, so zeros in the workspace stand in for both inputs. */
 static hr_status run_without_inputs(session *on, const hr_gemm *gemm) {
     size_t element = hr_gemm_element_size(gemm->dtype);
-    size_t side = hr_min(gemm->workspace_size / (ZEROS_DEPTH * element), hr_max(gemm->m, gemm->n));
+    size_t zeros_size = hr_round_down(gemm->workspace_size / 2, HR_ALIGNMENT);
+    size_t side = hr_min(zeros_size / (ZEROS_DEPTH * element), hr_max(gemm->m, gemm->n));
     hr_gemm tile = *gemm;
 
     tile.k = ZEROS_DEPTH;
     tile.alpha = 1;
     tile.a = (hr_operand){.address = gemm->workspace, .leading = ZEROS_DEPTH};
     tile.b = (hr_operand){.address = gemm->workspace, .leading = ZEROS_DEPTH, .transposed = true};
-    tile.workspace = NULL;
-    tile.workspace_size = 0;
+    tile.workspace += zeros_size;
+    tile.workspace_size -= zeros_size;
     HR_TRY(on->lt->clear(gemm->workspace, side * ZEROS_DEPTH * element, hr_portable_stream(gemm->stream)));
     for (size_t row = 0; row < gemm->m; row += side) {
         for (size_t column = 0; column < gemm->n; column += side) {

@@ -21,14 +21,28 @@ typedef struct hr_blaslt_numbers {
 
 typedef struct hr_blaslt {
     const char *prefix; /* of its functions' names */
+    const char *advice_on_kernels; /* ends the message that it has none */
     const hr_blaslt_functions *call;
     hr_blaslt_numbers numbers;
     hr_status (*clear)(void *address, size_t size, void *stream); /* queues a fill with zeros */
 } hr_blaslt;
 
-/* The entries of hr_blas. The library is open. */
-hr_status hr_blaslt_open(const hr_blaslt *lt, void **out);
+/* Another library's handle, for the products that BLASLt has no kernel for. It gets a `k` above 0, and at least 32 KiB
+ * of workspace. All zero for none. */
+typedef struct hr_blas_reserve {
+    void *handle; /* borrowed */
+    hr_status (*multiply)(void *handle, const hr_gemm *gemm);
+} hr_blas_reserve;
+
+/* The entries of hr_blas. If the library is not open, the reserve gets every product. */
+hr_status hr_blaslt_open(const hr_blaslt *lt, bool is_open, hr_blas_reserve reserve, void **out);
 void hr_blaslt_close(void *opened);
 hr_status hr_blaslt_multiply(void *opened, const hr_gemm *gemm);
+
+/* Closes all but the library's handle, which is left. */
+void hr_blaslt_abandon(void *opened);
+
+/* True during exit, once no BLAS library that was loaded before the first open may be called. */
+bool hr_blaslt_has_ended(void);
 
 #endif

@@ -34,7 +34,8 @@
 #define HR_HIPBLASLT_LOADED "hipblaslt"
 #define HR_HIPBLASLT_NAMES "hipblaslt.dll"
 #define HR_ROCBLAS_LOADED "rocblas"
-#define HR_ROCBLAS_NAMES "rocblas.dll"
+#define HR_ROCBLAS_NEWEST "rocblas.dll"
+#define HR_ROCBLAS_NAMES HR_ROCBLAS_NEWEST
 
 #define HR_OPENBLAS_LOADED "openblas.dll"
 #define HR_OPENBLAS_NAMES "openblas.dll"
@@ -68,7 +69,8 @@
 #define HR_HIPBLASLT_LOADED "libhipblaslt.so"
 #define HR_HIPBLASLT_NAMES "libhipblaslt.so.1", "libhipblaslt.so.0"
 #define HR_ROCBLAS_LOADED "librocblas.so"
-#define HR_ROCBLAS_NAMES "librocblas.so.5"
+#define HR_ROCBLAS_NEWEST "librocblas.so.5"
+#define HR_ROCBLAS_NAMES HR_ROCBLAS_NEWEST, "librocblas.so.4"
 
 #define HR_OPENBLAS_LOADED "libopenblas.so"
 #define HR_OPENBLAS_NAMES "libopenblas.so.0", "libopenblas.so"

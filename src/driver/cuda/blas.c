@@ -16,6 +16,7 @@ static hr_status clear(void *address, size_t size, void *stream) {
 
 static const hr_blaslt cublaslt = {
     .prefix = "cublasLt",
+    .advice_on_kernels = "",
     .call = &functions,
     .clear = clear,
     .numbers = {.f32 = HR_CUDA_R_32F,
@@ -71,7 +72,7 @@ static hr_status open_session(void **session) {
 
     HR_TRY(open_library());
     HR_TRY(hr_gpu_look_up(&late));
-    return hr_blaslt_open(&cublaslt, session);
+    return hr_blaslt_open(&cublaslt, true, (hr_blas_reserve){0}, session);
 }
 
 static hr_classic_functions classic_functions;

@@ -1,15 +1,27 @@
-/* hipBLASLt and rocBLAS: their files, names and numbers, and the care that making a handle needs. */
+/* hipBLASLt and rocBLAS: their files, names and numbers, and the care that making and destroying a handle need. */
+#include <stdlib.h>
+
 #include "base/checked.h"
 #include "base/error.h"
 #include "driver/blaslt.h"
 #include "driver/gpu_launch.h"
+#include "driver/hip/rocblas.h"
 #include "driver/vendor/hip.h"
 
 #define OBJECTION                                                                                                      \
     "hipBLASLt would end the process if its handle were made while a stream is capturing; call hr_matmul_prepare() "   \
     "on each stream before any capture begins"
 
-static struct { HR_HIP_FILL_FUNCTIONS(HR_FUNCTION_MEMBER) } hip;
+typedef struct session {
+    void *lt;
+    hr_blas_reserve rocblas;
+    void *canary; /* device memory, there only to be freed */
+} session;
+
+static struct {
+    HR_HIP_FILL_FUNCTIONS(HR_FUNCTION_MEMBER)
+    hr_hip_result (*hipFree)(void *address);
+} hip;
 static hr_blaslt_functions functions;
 
 static hr_status clear(void *address, size_t size, void *stream) {
@@ -18,6 +30,7 @@ static hr_status clear(void *address, size_t size, void *stream) {
 
 static const hr_blaslt hipblaslt = {
     .prefix = "hipblasLt",
+    .advice_on_kernels = ", and rocBLAS cannot be loaded; install ROCm's package rocblas",
     .call = &functions,
     .clear = clear,
     .numbers = {.f32 = HR_HIP_R_32F,
@@ -53,9 +66,9 @@ static hr_status rehearse_create(void) {
     return code == HR_hipErrorStreamCaptureImplicit ? hr_fail(HR_UNSUPPORTED, OBJECTION) : status;
 }
 
-static hr_status open_session(void **session) {
+static hr_status find_libraries(bool *has_lt, bool *has_rocblas) {
 #define SYMBOL(need, result, name, parameters) HR_SYMBOL(hip, need, name)
-    static const hr_symbol symbols[] = {HR_HIP_FILL_FUNCTIONS(SYMBOL)};
+    static const hr_symbol symbols[] = {HR_HIP_FILL_FUNCTIONS(SYMBOL) HR_SYMBOL(hip, REQUIRED, hipFree)};
     static hr_late_symbols late = {HR_DEVICE_HIP, "HIP", symbols, HR_COUNT(symbols), HR_MUTEX_INIT, false};
     static const hr_library_search search = {.title = "hipBLASLt",
                                              .loaded_prefix = HR_HIPBLASLT_LOADED,
@@ -69,11 +82,57 @@ static hr_status open_session(void **session) {
         .names = {HR_BLASLT_FUNCTIONS(HR_FUNCTION_NAME, hipblasLt)},
     };
 
-    HR_TRY(hr_blas_library_open(&library, &search));
-    HR_TRY(hr_gpu_look_up(&late));
-    HR_TRY(rehearse_create());
-    return hr_blaslt_open(&hipblaslt, session);
+    hr_message before;
+
+    hr_message_save(&before);
+    *has_rocblas = hr_rocblas_find() == HR_OK;
+    hr_status status = hr_blas_library_open(&library, &search);
+    *has_lt = status == HR_OK;
+    if (!*has_lt && !*has_rocblas) return status;
+    hr_message_restore(&before);
+    return hr_gpu_look_up(&late);
 }
+
+/* After a kernel's fault every hipFree fails, and both libraries end the process when theirs does. The first free here
+ * waits for the device, and the second reports a fault that came during that wait. */
+static bool frees_work(void *canary) {
+    hr_hip_result code = hip.hipFree(canary);
+
+    if (code == HR_hipSuccess) code = hip.hipFree(NULL);
+    hr_gpu_tolerate(hr_hip_calls, code);
+    return code == HR_hipSuccess;
+}
+
+static void close_session(void *opened) {
+    session *closing = opened;
+
+    if (hr_blaslt_has_ended()) return;
+    bool healthy = frees_work(closing->canary);
+    if (closing->lt) (healthy ? hr_blaslt_close : hr_blaslt_abandon)(closing->lt);
+    if (healthy) hr_rocblas_close(closing->rocblas);
+    free(closing);
+}
+
+/* rocBLAS's handle is made now, as the product that needs it may come inside a capture. */
+static hr_status open_session(void **out) {
+    bool has_lt = false, has_rocblas = false;
+
+    HR_TRY(find_libraries(&has_lt, &has_rocblas));
+    session *opened = calloc(1, sizeof *opened);
+    if (!opened) return hr_fail_memory("a BLAS handle");
+    hr_status status = hr_hip_driver.allocate(1, false, &opened->canary);
+    if (status == HR_OK) status = rehearse_create();
+    if (status == HR_OK && has_rocblas) status = hr_rocblas_open(&opened->rocblas);
+    if (status == HR_OK) status = hr_blaslt_open(&hipblaslt, has_lt, opened->rocblas, &opened->lt);
+    if (status == HR_OK) {
+        *out = opened;
+    } else {
+        close_session(opened);
+    }
+    return status;
+}
+
+static hr_status multiply(void *opened, const hr_gemm *gemm) { return hr_blaslt_multiply(((session *)opened)->lt, gemm); }
 
 static hr_classic_functions classic_functions;
 static hr_blas_library classic = {
@@ -89,13 +148,14 @@ static hr_status find_classic(void) {
     return hr_classic_find(&classic, &search);
 }
 
+/* A hipblasHandle_t is a rocblas_handle under another name. */
 static hr_status bind_handle(void *handle, void *stream, hr_span workspace) {
     return hr_classic_bind(&classic, handle, stream, workspace);
 }
 
 const hr_blas hr_hip_blas = {.objection_to_captures = OBJECTION,
                              .open = open_session,
-                             .close = hr_blaslt_close,
-                             .multiply = hr_blaslt_multiply,
+                             .close = close_session,
+                             .multiply = multiply,
                              .find_classic = find_classic,
                              .bind = bind_handle};

@@ -3,7 +3,9 @@ hr_add_test_program(matmul SOURCES main.c problem.c products.c refusals.c sharin
 hr_add_test_program(matmul_simulated SOURCES simulated.c problem.c LIBRARIES hr_test_graph_rig headrace_sim)
 hr_add_test_program(matmul_handle_in_capture SOURCES handle_in_capture.c LIBRARIES headrace_static)
 add_dependencies(test_matmul_handle_in_capture headrace_sim_hip)
-foreach(target test_matmul test_matmul_simulated test_matmul_handle_in_capture)
+hr_add_test_program(matmul_faulted_device SOURCES faulted_device.c LIBRARIES headrace_static headrace_sim)
+add_dependencies(test_matmul_faulted_device headrace_sim_hip)
+foreach(target test_matmul test_matmul_simulated test_matmul_handle_in_capture test_matmul_faulted_device)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/src)
 endforeach()
 
@@ -13,11 +15,18 @@ hr_add_test(matmul.cpu ${small} COMMAND test_matmul cpu)
 hr_add_test(matmul.h100 PROFILE h100 ${small} COMMAND test_matmul cuda:0)
 hr_add_test(matmul.gb10 PROFILE gb10 ${small} COMMAND test_matmul cuda:0)
 hr_add_test(matmul.mi300 PROFILE mi300 ${small} COMMAND test_matmul hip:0)
+hr_add_test(matmul.strix-halo PROFILE strix-halo ${small} COMMAND test_matmul hip:0) # f32 goes to rocBLAS
 hr_add_test(matmul.simulated.h100 PROFILE h100 ${small} COMMAND test_matmul_simulated cuda:0)
 hr_add_test(matmul.simulated.mi300 PROFILE mi300 ${small} COMMAND test_matmul_simulated hip:0)
 hr_add_test(matmul.handle_in_capture PROFILE mi300 ${small} COMMAND test_matmul_handle_in_capture)
 set_tests_properties(matmul.handle_in_capture PROPERTIES PASS_REGULAR_EXPRESSION "hipblasLtCreate: .* the process ends"
                                                          FAIL_REGULAR_EXPRESSION survived)
+
+hr_add_test(matmul.faulted.headrace PROFILE mi300 ${small} HEADRACE_SIM_LEAKS=ignore ASAN_OPTIONS=detect_leaks=0
+            COMMAND test_matmul_faulted_device)
+hr_add_test(matmul.faulted.naive PROFILE mi300 ${small} COMMAND test_matmul_faulted_device naive)
+set_tests_properties(matmul.faulted.naive PROPERTIES PASS_REGULAR_EXPRESSION "hipblasLtDestroy: .* the process ends"
+                                                     FAIL_REGULAR_EXPRESSION survived)
 
 if(NOT CMAKE_CROSSCOMPILING)
   find_package(CUDAToolkit 12 QUIET)

@@ -92,12 +92,6 @@ TEST(null_and_unknown_arguments_are_refused) {
     hr_workspace_hold_destroy(NULL);
 }
 
-TEST(binding_needs_the_library_that_made_the_handle) {
-    assert_fails(hr_workspace_bind(stream, &sound), HR_UNSUPPORTED,
-                 traits()->host_addressable ? "no BLAS handles" : "has not loaded");
-    assert_int_equal(workspace_bytes(), 0);
-}
-
 TEST(what_cannot_be_captured_leaves_the_capture_good) {
     problem task = start();
     hr_workspace_hold *hold = NULL, *late = NULL;
@@ -142,7 +136,6 @@ int run_refusal_tests(void) {
         CASE(an_output_may_overlap_nothing),
         CASE(memory_that_the_device_cannot_use_is_refused),
         CASE(null_and_unknown_arguments_are_refused),
-        CASE(binding_needs_the_library_that_made_the_handle),
         CASE(what_cannot_be_captured_leaves_the_capture_good),
         CASE(entering_and_leaving_must_pair_up_on_one_thread),
     };

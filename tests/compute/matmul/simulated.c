@@ -79,6 +79,25 @@ TEST(the_cache_of_algorithms_is_bounded_and_keeps_what_is_in_use) {
     assert_in_range(LT_CALLS("MatmulDescCreate") - LT_CALLS("MatmulDescDestroy"), 400, 512);
 }
 
+static uint64_t rocblas_products(void) { return sim_count_function("rocblas_gemm_strided_batched_ex"); }
+
+TEST(a_product_that_blaslt_turns_down_goes_to_rocblas_and_is_not_offered_again) {
+    const char *heuristic = EITHER("cublasLtMatmulAlgoGetHeuristic", "hipblasLtMatmulAlgoGetHeuristic");
+
+    for (size_t i = 0; i < 3; i++) {
+        const hr_dtype types[] = {HR_DTYPE_F32, HR_DTYPE_F16, HR_DTYPE_BF16};
+        const problem *task = new_problem((recipe){.product = {.dtype = types[i], .m = 9000, .n = 2, .k = 3}, .with_bias = true});
+
+        sim_reset();
+        sim_fail_function(heuristic, 1, SIM_ONCE, 1); /* an invalid value */
+        for (size_t again = 0; again < 2; again++) assert_int_equal(solve(task, stream), EITHER(HR_UNSUPPORTED, HR_OK));
+        finish();
+        assert_true(on_hip() ? is_solved(task) && rocblas_products() > 0 : is_untouched(task));
+        assert_int_equal(LT_CALLS("MatmulAlgoGetHeuristic"), 1);
+        assert_int_equal(LT_CALLS("Matmul"), 0);
+    }
+}
+
 TEST(a_new_stream_takes_over_a_destroyed_ones_handle) {
     sim_reset();
     for (size_t i = 0; i < 5; i++) {
@@ -189,7 +208,7 @@ TEST(a_bound_handle_works_on_its_stream_and_in_its_workspace) {
     hr_function found[3];
     hr_entry entry;
 
-    assert_ok(hr_library_open(EITHER(HR_CUBLAS_13, HR_ROCBLAS_NAMES), &library));
+    assert_ok(hr_library_open(EITHER(HR_CUBLAS_13, HR_ROCBLAS_NEWEST), &library));
     for (size_t i = 0; i < COUNT(found); i++) found[i] = hr_library_function(library, names[on_hip()][i]);
     memcpy(&classic, (const void *)found, sizeof classic);
     assert_ok(hr_device_enter(device, &entry));
@@ -289,6 +308,7 @@ int main(int argc, char **argv) {
         CASE(a_product_runs_only_when_it_is_waited_for),
         CASE(a_repeated_product_costs_one_blas_call_and_no_event),
         CASE(the_cache_of_algorithms_is_bounded_and_keeps_what_is_in_use),
+        CASE(a_product_that_blaslt_turns_down_goes_to_rocblas_and_is_not_offered_again),
         CASE(a_new_stream_takes_over_a_destroyed_ones_handle),
         CASE(a_stream_that_is_wrapped_anew_waits_for_the_earlier_work),
         CASE(a_graph_outlives_the_callers_stream_and_follows_its_work),

@@ -23,7 +23,14 @@ static char *eager_result(const problem *task) {
     return result;
 }
 
-/* It runs first, so the library is opened inside the capture too. */
+/* It runs before any product, which on HIP loads rocBLAS. */
+TEST(binding_needs_the_library_that_made_the_handle) {
+    assert_fails(hr_workspace_bind(stream, handles), HR_UNSUPPORTED,
+                 traits()->host_addressable ? "no BLAS handles" : "has not loaded");
+    assert_int_equal(workspace_bytes(), 0);
+}
+
+/* It runs next, so the library is opened inside the capture too. */
 TEST(a_first_matmul_inside_a_capture_works) {
     const problem *task = new_deep_problem(1);
     hr_graph *graph = NULL;
@@ -444,6 +451,7 @@ TEST(a_workspace_belongs_to_the_vendors_stream_however_it_is_named) {
 
 int run_workspace_tests(void) {
     const struct CMUnitTest tests[] = {
+        CASE(binding_needs_the_library_that_made_the_handle),
         CASE(a_first_matmul_inside_a_capture_works),
         CASE(the_deep_product_writes_to_its_workspace),
         CASE(our_graphs_allocate_no_workspace_after_the_first),
