@@ -11,6 +11,7 @@
 #ifndef HEADRACE_HEADRACE_H
 #define HEADRACE_HEADRACE_H
 
+#include "headrace/allocator.h"
 #include "headrace/checkpoint.h"
 #include "headrace/copy.h"
 #include "headrace/device.h"

@@ -1,4 +1,4 @@
-/* Matrix products on cuBLASLt, hipBLASLt and OpenBLAS, and the workspaces that they and your own BLAS calls use. */
+/* Matrix products on cuBLASLt, hipBLASLt, rocBLAS and OpenBLAS, and the workspaces that they and your own BLAS calls use. */
 #ifndef HEADRACE_MATMUL_H
 #define HEADRACE_MATMUL_H
 
@@ -37,6 +37,7 @@ typedef struct hr_product {
 } hr_product;
 
 /** Queues the product on `stream`. `out` may not overlap an input. The same call gives the same bits in every run.
+ *  Where hipBLASLt has no kernel for it, rocBLAS computes it, and a bias with a `beta` is then rounded once more.
  *  It can be captured; on HIP, call hr_matmul_prepare() before the capture begins.
  *  Failure: HR_UNSUPPORTED if the BLAS library is absent. A refused call writes nothing.
  *  Thread-safe, also on one stream. Does not wait for work, but a stream's first call blocks as hr_matmul_prepare(). */
@@ -49,8 +50,11 @@ HR_API hr_status hr_matmul_prepare(hr_stream *stream);
 
 typedef enum hr_workspace_kind {
     HR_WORKSPACE_BLASLT = 0, /**< For cuBLASLt or hipBLASLt. */
-    HR_WORKSPACE_BLAS = 1,   /**< For classic cuBLAS or rocBLAS. */
+    HR_WORKSPACE_BLAS = 1,   /**< For classic cuBLAS, hipBLAS or rocBLAS. */
 } hr_workspace_kind;
+
+/** The bytes in each of the device's workspaces; 0 for NULL. It allocates nothing. Thread-safe. Does not block. */
+HR_API size_t hr_workspace_size(const hr_device *device);
 
 /** The address and size of the workspace of your `handle` on `stream`, which is allocated on first need, in a capture
  *  too. The handle is only a name here; NULL with HR_WORKSPACE_BLASLT names that of hr_matmul().
@@ -60,7 +64,7 @@ typedef enum hr_workspace_kind {
  *  Thread-safe. May block in the driver. */
 HR_API hr_status hr_workspace_get(hr_stream *stream, void *handle, hr_workspace_kind kind, hr_span *out);
 
-/** Sets the stream of your cublasHandle_t or rocblas_handle to `stream`, and its workspace to the pair's.
+/** Sets the stream of your cublasHandle_t, hipblasHandle_t or rocblas_handle to `stream`, and its workspace to the pair's.
  *  Call it in place of cublasSetStream(), which drops the workspace. Thread-safe. May block in the driver. */
 HR_API hr_status hr_workspace_bind(hr_stream *stream, void *handle);
 

@@ -24,6 +24,8 @@ static hr_status lend(hr_stream *stream, void *handle, hr_workspace_kind kind, b
     return hr_lane_end(lane, stream, &capture, status);
 }
 
+size_t hr_workspace_size(const hr_device *device) { return device ? device->policy.workspace_size : 0; }
+
 hr_status hr_workspace_get(hr_stream *stream, void *handle, hr_workspace_kind kind, hr_span *out) {
     hr_status status;
 

@@ -3,11 +3,11 @@
 #include <stdlib.h>
 
 #include "base/error.h"
-#include "device/memory.h"
+#include "compute/store.h"
 
 typedef struct hr_workspace {
     struct hr_workspace *next;
-    hr_buffer *buffer; /* owned */
+    hr_store store;
     size_t claims;
     bool is_common; /* the one that unified handles share with hr_matmul() */
 } hr_workspace;
@@ -19,7 +19,10 @@ typedef struct hr_claim {
     hr_workspace *workspace;
 } hr_claim;
 
-static void account(hr_span span, bool adding) {
+static void account(const hr_store *store, bool adding) {
+    hr_span span = store->span;
+
+    if (!store->buffer) return;
     hr_lock(hr_state_lock());
     if (adding) {
         span.device->usage.workspaces += span.size;
@@ -37,21 +40,21 @@ static hr_workspace *find_spare(const hr_workspace_set *set) {
 }
 
 static hr_status spare_or_new(hr_workspace_set *set, hr_device *device, hr_workspace **out) {
-    hr_buffer *buffer = NULL;
+    hr_store store;
 
     *out = find_spare(set);
     if (*out) return HR_OK;
-    hr_status status = hr_buffer_create_internal(device, device->policy.workspace_size, &buffer);
+    hr_status status = hr_store_create(device, device->policy.workspace_size, &store);
     if (status != HR_OK)
-        return hr_fail(status, "no room for a workspace (HEADRACE_WORKSPACE_SIZE sets its size): %s", hr_last_error());
+        return hr_fail(status, "cannot get a workspace (HEADRACE_WORKSPACE_SIZE sets its size): %s", hr_last_error());
     *out = malloc(sizeof **out);
     if (!*out) {
-        hr_buffer_destroy(buffer);
+        hr_store_destroy(&store);
         return hr_fail_memory("a workspace");
     }
-    **out = (hr_workspace){.next = set->first, .buffer = buffer};
+    **out = (hr_workspace){.next = set->first, .store = store};
     set->first = *out;
-    account(hr_buffer_span(buffer), true);
+    account(&store, true);
     hr_device_log(device, "%s: allocated a workspace of %zu bytes", device->name, device->policy.workspace_size);
     return HR_OK;
 }
@@ -92,7 +95,7 @@ hr_status hr_workspace_set_claim(hr_workspace_set *set, hr_device *device, const
 
     while (claim && (claim->handle != handle || claim->kind != kind)) claim = claim->next;
     if (!claim) HR_TRY(add_claim(set, device, (hr_claim){.handle = handle, .kind = kind}, &claim));
-    *out = hr_buffer_span(claim->workspace->buffer);
+    *out = claim->workspace->store.span;
     return HR_OK;
 }
 
@@ -129,8 +132,8 @@ void hr_workspace_set_free_spare(hr_workspace_set *set) {
             continue;
         }
         *link = workspace->next;
-        account(hr_buffer_span(workspace->buffer), false);
-        hr_buffer_destroy(workspace->buffer);
+        account(&workspace->store, false);
+        hr_store_destroy(&workspace->store);
         free(workspace);
     }
 }

@@ -5,6 +5,7 @@
 #include "base/settings.h"
 #include "base/workers.h"
 #include "driver/driver.h"
+#include "headrace/allocator.h"
 #include "policy/policy.h"
 
 /* How a layer above has its state freed when the device closes. Hooks run newest first, while workers still exist. */
@@ -33,6 +34,7 @@ struct hr_device {
     /* Guarded by the state lock. */
     hr_workers workers;
     hr_close_hook *hooks;
+    hr_allocator allocator;
     hr_memory_usage usage;
 };
 

@@ -15,13 +15,13 @@ static hr_status create_memory(hr_ring *ring, bool in_place) {
     size_t bytes = ring->count * ring->pitch;
 
     if (device->policy.traits.can_pin) {
-        HR_TRY(hr_pinned_block_create(device, bytes, &ring->pinned));
+        HR_TRY(hr_store_create_pinned(device, bytes, in_place, &ring->pinned));
     } else {
         ring->pageable = hr_pages_allocate(bytes);
         if (!ring->pageable) return hr_fail_memory("a ring");
     }
     if (in_place) return HR_OK;
-    HR_TRY(hr_buffer_create(device, bytes, &ring->buffer));
+    HR_TRY(hr_store_create(device, bytes, &ring->copies));
     return hr_stream_create(device, &ring->side);
 }
 
@@ -30,8 +30,8 @@ static hr_status create_parts(hr_ring *ring) {
     bool in_place = hr_placement_ring_in_place(&device->policy.traits, device->policy.ring_copy);
 
     HR_TRY(create_memory(ring, in_place));
-    char *host = ring->pageable ? ring->pageable : ring->pinned.host;
-    char *seen = in_place ? host : hr_buffer_span(ring->buffer).address;
+    char *host = ring->pageable ? ring->pageable : ring->pinned.span.address;
+    char *seen = in_place ? host : ring->copies.span.address;
     for (size_t i = 0; i < ring->count; i++) {
         hr_seat *seat = &ring->seats[i];
 
@@ -122,8 +122,8 @@ void hr_ring_destroy(hr_ring *ring) {
     drain(ring);
     for (size_t i = 0; i < ring->count; i++) hr_stream_hold(&ring->seats[i].stream, NULL);
     hr_stream_destroy(ring->side);
-    hr_buffer_destroy(ring->buffer);
-    hr_pinned_block_destroy(ring->device, &ring->pinned);
+    hr_store_destroy(&ring->copies);
+    hr_store_destroy(&ring->pinned);
     if (ring->pageable) hr_pages_free(ring->pageable, ring->count * ring->pitch);
     hr_condition_destroy(&ring->changed);
     hr_mutex_destroy(&ring->lock);

@@ -2,7 +2,7 @@
 #ifndef HR_FEED_RING_H
 #define HR_FEED_RING_H
 
-#include "device/memory.h"
+#include "compute/store.h"
 #include "device/placement.h"
 #include "headrace/ring.h"
 
@@ -34,9 +34,9 @@ struct hr_ring {
     atomic_size_t references; /* the handle, and each graph that captured a slot; they keep no slot's memory alive */
     size_t count, size, pitch;
 
-    hr_pinned_block pinned;
+    hr_store pinned;
     char *pageable;    /* in place of `pinned` where pinning is forbidden */
-    hr_buffer *buffer; /* this and `side` are NULL if the ring is in place */
+    hr_store copies; /* empty, and `side` NULL, if the ring is in place */
     hr_stream *side;
 
     /* Guards the queues, each oldest first, and every change of a seat. It is never held across a wait for work. */

@@ -1,4 +1,4 @@
-hr_add_test_program(matmul SOURCES main.c problem.c products.c refusals.c sharing.c workspaces.c
+hr_add_test_program(matmul SOURCES main.c allocator.c problem.c products.c refusals.c sharing.c workspaces.c
                     LIBRARIES hr_test_graph_rig)
 hr_add_test_program(matmul_simulated SOURCES simulated.c problem.c LIBRARIES hr_test_graph_rig headrace_sim)
 hr_add_test_program(matmul_handle_in_capture SOURCES handle_in_capture.c LIBRARIES headrace_static)

@@ -49,6 +49,7 @@ int problem_tear_down(void **state);
 #define CASE(name) cmocka_unit_test_setup_teardown(name, rig_set_up, problem_tear_down)
 
 /* Each file's tests. They give the number that failed. */
+int run_allocator_tests(void);
 int run_product_tests(void);
 int run_refusal_tests(void);
 int run_sharing_tests(void);
