@@ -1,4 +1,5 @@
-/* Matrix products on cuBLASLt, hipBLASLt, rocBLAS and OpenBLAS, and the workspaces that they and your own BLAS calls use. */
+/* Matrix products on cuBLASLt, hipBLASLt, rocBLAS and OpenBLAS, and the workspaces that they and your own BLAS calls
+ * use. */
 #ifndef HEADRACE_MATMUL_H
 #define HEADRACE_MATMUL_H
 
@@ -43,7 +44,8 @@ typedef struct hr_product {
  *  Thread-safe, also on one stream. Does not wait for work, but a stream's first call blocks as hr_matmul_prepare(). */
 HR_API hr_status hr_matmul(hr_span out, hr_span a, hr_span b, const hr_product *product, hr_stream *stream);
 
-/** Opens the BLAS library and gives the stream its handle and workspace, if it has none yet.
+/** Opens the BLAS library and gives the stream its handle and workspace, if it has none yet. A wrapped stream may lose
+ *  them when its wrapper is destroyed.
  *  Failure: HR_UNSUPPORTED on HIP while any stream of the process is capturing, as hipBLASLt would then exit.
  *  Thread-safe. Blocks. */
 HR_API hr_status hr_matmul_prepare(hr_stream *stream);
@@ -64,8 +66,8 @@ HR_API size_t hr_workspace_size(const hr_device *device);
  *  Thread-safe. May block in the driver. */
 HR_API hr_status hr_workspace_get(hr_stream *stream, void *handle, hr_workspace_kind kind, hr_span *out);
 
-/** Sets the stream of your cublasHandle_t, hipblasHandle_t or rocblas_handle to `stream`, and its workspace to the pair's.
- *  Call it in place of cublasSetStream(), which drops the workspace. Thread-safe. May block in the driver. */
+/** Sets the stream of your cublasHandle_t, hipblasHandle_t or rocblas_handle to `stream`, and its workspace to the
+ * pair's. Call it in place of cublasSetStream(), which drops the workspace. Thread-safe. May block in the driver. */
 HR_API hr_status hr_workspace_bind(hr_stream *stream, void *handle);
 
 /** Gives up the workspaces of `handle` on `stream`, if it has any. Bind the handle again before you use it again.
@@ -73,7 +75,11 @@ HR_API hr_status hr_workspace_bind(hr_stream *stream, void *handle);
  *  Thread-safe. Blocks until the stream's work has finished, so a capturing stream is refused. */
 HR_API hr_status hr_workspace_release(hr_stream *stream, void *handle);
 
-/* Graphs of hr_capture_end() keep and order their workspaces by themselves. For a graph that you capture and launch
+/* Graphs of hr_capture_end() keep and order their workspaces by themselves. One that is launched on another stream than
+ * that of a workspace which you were given is ordered against all work on that stream, unless you have a hold on it:
+ * then put your own eager BLAS calls between hr_workspace_enter() and hr_workspace_leave().
+ *
+ * For a graph that you capture and launch
  * with the vendor's calls, take a hold on its stream before the capture, and put each launch between
  * hr_workspace_enter() and hr_workspace_leave(). With no hold, launch it only on the stream where it was captured;
  * workspaces that were asked for in the capture then stay until the device closes. */

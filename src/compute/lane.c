@@ -161,12 +161,48 @@ static hr_status after_capture(void *lane) {
     return status;
 }
 
+/* The caller may queue BLAS calls of its own on the lane's stream at any time. So a graph that is launched elsewhere
+ * follows all of that stream's work, and is followed by it, unless a hold tells us of those calls. */
+static hr_status find_unseen_user(const hr_lane *lane, const hr_stream *visitor, hr_stream **out) {
+    bool capturing = false;
+
+    *out = NULL;
+    if (!lane->lent_on || lane->holds > 0 || lane->lent_on->native == visitor->native) return HR_OK;
+    HR_TRY(lane->device->driver->stream_is_capturing(lane->lent_on->native, &capturing));
+    if (!capturing) *out = lane->lent_on;
+    return HR_OK;
+}
+
+static hr_status follow_unseen_uses(hr_lane *lane, const hr_stream *visitor) {
+    hr_stream *user = NULL;
+
+    HR_TRY(find_unseen_user(lane, visitor, &user));
+    if (!user) return HR_OK;
+    HR_TRY(lane->device->driver->stream_wait(user->native, lane->last_use));
+    return mark(lane, user);
+}
+
 static hr_status before_launch(void *lane, hr_stream *stream) {
-    return hr_lane_try_turn(lane) ? hr_lane_begin_visit(lane, stream) : HR_TIMED_OUT;
+    if (!hr_lane_try_turn(lane)) return HR_TIMED_OUT;
+    hr_status status = follow_unseen_uses(lane, stream);
+    if (status == HR_OK) return hr_lane_begin_visit(lane, stream);
+    hr_lane_unlock(lane);
+    return status;
+}
+
+static hr_status after_launch(void *object, hr_stream *stream) {
+    hr_lane *lane = object;
+    hr_stream *user = NULL;
+
+    hr_lane_lock(lane);
+    hr_status status = hr_lane_end_visit(lane, stream);
+    if (status == HR_OK) status = find_unseen_user(lane, stream, &user);
+    if (user) status = lane->device->driver->stream_wait(user->native, lane->last_use);
+    hr_lane_unlock(lane);
+    return status;
 }
 
 static hr_status await(void *lane) { return hr_lane_await_turn(lane); }
-static hr_status after_launch(void *lane, hr_stream *stream) { return hr_lane_end_visit(lane, stream); }
 static void retain(void *lane) { hr_lane_share(lane); }
 static void release(void *lane) { hr_lane_unshare(lane); }
 

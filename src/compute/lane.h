@@ -42,6 +42,7 @@ typedef struct hr_lane {
     size_t holds;
     bool is_lent;         /* the caller has had an address, for calls that we do not see */
     bool in_unseen_graph; /* the caller captured a use, with no hold */
+    hr_stream *lent_on;   /* the live stream through which it was last lent, unless that is a thread's default one */
     bool is_retired;
     atomic_bool is_parted; /* unused since a wrapper of its stream ended, so the stream may be gone */
 } hr_lane;

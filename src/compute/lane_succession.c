@@ -104,6 +104,7 @@ static void part_from(hr_lane *lane, const hr_stream *stream, bool ending, bool 
         (void)hr_lane_catch_up(lane);
         lane->unmarked = NULL;
     }
+    if (lane->lent_on == stream || needless) lane->lent_on = NULL;
     lane->must_wait = true;
     lane->is_parted = needless;
     if (stream->owned || (needless && (borrowed || lane->sharers > 0))) retire(lane);

@@ -204,7 +204,7 @@ static void close_lanes(hr_device *device, const hr_lanes *table) {
         if (lane->generation != hr_fork_generation()) continue;
         hr_lane_lock(lane);
         (void)hr_lane_catch_up(lane);
-        lane->unmarked = NULL;
+        lane->unmarked = lane->lent_on = NULL;
         hr_lane_unlock(lane);
         hr_lane_drop(lane);
     }

@@ -1,4 +1,5 @@
-/* An engine whose device has faulted, so that every hipFree fails. With `naive` it destroys a hipBLASLt handle itself. */
+/* An engine whose device has faulted, so that every hipFree fails. With `naive` it destroys a hipBLASLt handle itself.
+ */
 #include <stdio.h>
 
 #include "driver/library.h"
@@ -9,7 +10,8 @@
 int main(int argc, char **argv) {
     hr_blas_status (*create)(hr_lt_handle * handle) = NULL;
     hr_blas_status (*destroy)(hr_lt_handle handle) = NULL;
-    const hr_symbol symbols[] = {{"hipblasLtCreate", (void *)&create, true}, {"hipblasLtDestroy", (void *)&destroy, true}};
+    const hr_symbol symbols[] = {{"hipblasLtCreate", (void *)&create, true},
+                                 {"hipblasLtDestroy", (void *)&destroy, true}};
     const hr_library_search search = {.title = "hipBLASLt", .names = {HR_HIPBLASLT_NAMES}};
     const char *path = NULL;
     hr_device *device = NULL;

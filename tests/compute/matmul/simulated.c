@@ -86,7 +86,8 @@ TEST(a_product_that_blaslt_turns_down_goes_to_rocblas_and_is_not_offered_again) 
 
     for (size_t i = 0; i < 3; i++) {
         const hr_dtype types[] = {HR_DTYPE_F32, HR_DTYPE_F16, HR_DTYPE_BF16};
-        const problem *task = new_problem((recipe){.product = {.dtype = types[i], .m = 9000, .n = 2, .k = 3}, .with_bias = true});
+        const problem *task =
+            new_problem((recipe){.product = {.dtype = types[i], .m = 9000, .n = 2, .k = 3}, .with_bias = true});
 
         sim_reset();
         sim_fail_function(heuristic, 1, SIM_ONCE, 1); /* an invalid value */
@@ -195,35 +196,67 @@ TEST(a_workspace_in_the_callers_graph_stays_with_no_hold) {
     destroy_native(device->driver->graph_destroy, graph);
 }
 
-TEST(a_bound_handle_works_on_its_stream_and_in_its_workspace) {
-    struct {
-        HR_BLAS_HOST_FUNCTIONS(HR_FUNCTION_MEMBER, create, destroy, sgemm)
-    } classic;
+static struct { HR_BLAS_HOST_FUNCTIONS(HR_FUNCTION_MEMBER, create, destroy, sgemm) } classic;
+
+static void *new_bound_handle(void) {
     const char *const names[2][3] = {{HR_CUBLAS_HOST_FUNCTIONS(HR_FUNCTION_NAME)},
                                      {HR_ROCBLAS_HOST_FUNCTIONS(HR_FUNCTION_NAME)}};
-    const problem *task = new_problem((recipe){.product = {.dtype = HR_DTYPE_F32, .m = 2, .n = 3, .k = 64}});
-    const float one = 1, zero = 0;
-    int plain = EITHER(HR_CUBLAS_OP_N, HR_HIPBLAS_OP_N);
     void *library = NULL, *handle = NULL;
     hr_function found[3];
-    hr_entry entry;
 
     assert_ok(hr_library_open(EITHER(HR_CUBLAS_13, HR_ROCBLAS_NEWEST), &library));
     for (size_t i = 0; i < COUNT(found); i++) found[i] = hr_library_function(library, names[on_hip()][i]);
     memcpy(&classic, (const void *)found, sizeof classic);
-    assert_ok(hr_device_enter(device, &entry));
     assert_int_equal(classic.create(&handle), 0);
     assert_ok(hr_workspace_bind(stream, handle));
-    hr_span workspace = word_of(workspace_of(stream, handle, HR_WORKSPACE_BLAS), 0);
-    write_word(workspace, 0);
+    return handle;
+}
+
+static const problem *new_classic_problem(void) {
+    return new_problem((recipe){.product = {.dtype = HR_DTYPE_F32, .m = 2, .n = 3, .k = 64}});
+}
+
+static void solve_by_caller(void *handle, const problem *task) {
+    const float one = 1, zero = 0;
+    int plain = EITHER(HR_CUBLAS_OP_N, HR_HIPBLAS_OP_N);
+    hr_entry entry;
+
+    assert_ok(hr_device_enter(device, &entry));
     assert_int_equal(classic.sgemm(handle, plain, plain, 3, 2, 64, &one, task->spans[B].address, 3,
                                    task->spans[A].address, 64, &zero, task->spans[OUT].address, 3),
                      0);
-    assert_int_equal(classic.destroy(handle), 0);
     hr_device_leave(device, &entry);
+}
+
+TEST(a_bound_handle_works_on_its_stream_and_in_its_workspace) {
+    const problem *task = new_classic_problem();
+    void *handle = new_bound_handle();
+    hr_span workspace = word_of(workspace_of(stream, handle, HR_WORKSPACE_BLAS), 0);
+
+    write_word(workspace, 0);
+    solve_by_caller(handle, task);
+    assert_int_equal(classic.destroy(handle), 0);
     assert_ok(hr_stream_synchronize(stream));
     assert_true(is_solved(task));
     assert_int_not_equal(read_word(workspace), 0);
+}
+
+TEST(a_graph_on_another_stream_keeps_apart_from_the_callers_eager_calls) {
+    const problem *eager = new_classic_problem(), *captured = new_classic_problem();
+    void *handle = new_bound_handle();
+    hr_graph *graph = NULL;
+
+    assert_ok(hr_capture_begin(stream));
+    solve_by_caller(handle, captured);
+    assert_ok(hr_capture_end(stream, &graph));
+    solve_by_caller(handle, eager);
+    assert_ok(hr_graph_launch(graph, other_stream));
+    solve_by_caller(handle, eager);
+    assert_int_equal(sim_take_misuses(), 0);
+    finish();
+    hr_graph_destroy(graph);
+    assert_int_equal(classic.destroy(handle), 0);
+    assert_true(is_solved(eager) && is_solved(captured));
 }
 
 TEST(an_absent_library_says_what_to_install) {
@@ -316,6 +349,7 @@ int main(int argc, char **argv) {
         CASE(a_hold_orders_the_callers_graphs_and_keeps_their_workspace),
         CASE(a_workspace_in_the_callers_graph_stays_with_no_hold),
         CASE(a_bound_handle_works_on_its_stream_and_in_its_workspace),
+        CASE(a_graph_on_another_stream_keeps_apart_from_the_callers_eager_calls),
         CASE(an_absent_library_says_what_to_install),
         CASE(preparing_beside_our_capture_never_spoils_it),
         CASE(preparing_in_or_beside_the_callers_capture_never_ends_the_process),
