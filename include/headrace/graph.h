@@ -30,7 +30,9 @@ HR_API hr_status hr_capture_end(hr_stream *stream, hr_graph **out);
 HR_API void hr_capture_abandon(hr_stream *stream);
 
 /** Queues the graph on any stream of its device that is not capturing. Launches of one graph run one after another,
- *  even on different streams. Thread-safe. Does not wait for work, but on the CPU device it runs the graph. */
+ *  even on different streams.
+ *  Failure: HR_INVALID_ARGUMENT once a buffer, pinned memory or weights that our calls captured have been destroyed.
+ *  Thread-safe. Does not wait for work, but on the CPU device it runs the graph. */
 HR_API hr_status hr_graph_launch(hr_graph *graph, hr_stream *stream);
 
 /** Destroys the graph once its launches have finished. Thread-safe. Blocks. */

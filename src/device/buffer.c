@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/sized.h"
 #include "device/capture.h"
+#include "device/footprint.h"
 #include "device/memory.h"
 
 struct hr_buffer {
@@ -53,6 +54,7 @@ void hr_buffer_destroy(hr_buffer *buffer) {
 
     if (!buffer) return;
     hr_device *device = buffer->span.device;
+    hr_footprints_forget(buffer->span.address, buffer->span.size);
     if (buffer->span.size > 0 && hr_device_enter_to_free(device, &entry)) {
         device->driver->free(buffer->span.address, buffer->span.size);
         hr_device_leave(device, &entry);

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "device/attachments.h"
+#include "device/footprint.h"
 #include "driver/registry.h"
 
 struct hr_capture {
@@ -11,6 +12,7 @@ struct hr_capture {
     void *origin;      /* the native stream on which it began */
     uint64_t id;
     bool is_private;
+    hr_footprint *footprint;    /* one of the attachments */
     hr_attachment *attachments; /* owned; guarded by the state lock, as a stream that joined may be another thread's */
 };
 
@@ -123,6 +125,10 @@ hr_status hr_capture_attach(hr_capture *capture, const hr_attachment_kind *kind,
     return HR_OK;
 }
 
+hr_status hr_capture_note(const hr_capture_state *state, const void *address) {
+    return state->ours ? hr_footprint_add(state->ours->footprint, address) : HR_OK;
+}
+
 bool hr_capture_has(const hr_capture *capture, const void *object) {
     const hr_attachment *at = capture->attachments;
 
@@ -201,8 +207,10 @@ static hr_status open_capture(hr_stream *stream, bool is_private) {
     }
     hr_capture *capture = abandon_at_thread_end() ? calloc(1, sizeof *capture) : NULL;
     if (!capture) return hr_fail_memory("a capture");
-    HR_ON_DEVICE(status, stream->device, begin(stream, &capture->id));
+    status = hr_footprint_create(capture, &capture->footprint);
+    if (status == HR_OK) HR_ON_DEVICE(status, stream->device, begin(stream, &capture->id));
     if (status != HR_OK) {
+        hr_attachments_release(capture->attachments);
         free(capture);
         return status;
     }

@@ -67,6 +67,9 @@ typedef struct hr_attachment_kind {
 /* Attaching an object again does nothing. `kind` is static. */
 hr_status hr_capture_attach(hr_capture *capture, const hr_attachment_kind *kind, void *object);
 
+/* Records that the work about to be queued uses `address`, if the capture is ours. */
+hr_status hr_capture_note(const hr_capture_state *state, const void *address);
+
 /* Whether the object is attached. Under the state lock. */
 bool hr_capture_has(const hr_capture *capture, const void *object);
 

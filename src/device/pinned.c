@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/os_memory.h"
 #include "device/capture.h"
+#include "device/footprint.h"
 #include "device/memory.h"
 
 struct hr_pinned {
@@ -114,6 +115,7 @@ void hr_pinned_destroy(hr_pinned *pinned) {
     if (pinned->adopted) {
         pinned->device->driver->disown(pinned->block.host);
     } else {
+        hr_footprints_forget(pinned->block.host, pinned->block.size);
         hr_pinned_block_destroy(pinned->device, &pinned->block);
     }
     hr_device_release(pinned->device);

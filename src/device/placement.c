@@ -63,6 +63,7 @@ static hr_status admit(const hr_stream *stream, const hr_capture_state *capture,
     if (span.size == 0) return HR_OK;
     hr_guarded_range *range = guard_of(span.address);
     if (range) return range->admit(range, capture, span);
+    HR_TRY(hr_capture_note(capture, span.address));
     if (device->policy.traits.host_addressable) return HR_OK;
 
     hr_memory_kind kind = device->driver->classify(span.address, span.size);

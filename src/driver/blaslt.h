@@ -20,7 +20,7 @@ typedef struct hr_blaslt_numbers {
 } hr_blaslt_numbers;
 
 typedef struct hr_blaslt {
-    const char *prefix; /* of its functions' names */
+    const char *prefix;            /* of its functions' names */
     const char *advice_on_kernels; /* ends the message that it has none */
     const hr_blaslt_functions *call;
     hr_blaslt_numbers numbers;

@@ -124,8 +124,9 @@ static hr_status choose(const hr_blaslt *lt, hr_lt_handle handle, hr_lt_plan *pl
     HR_TRY(prefer(lt, preference, numbers->reduction_mask, (uint32_t)numbers->reduction_in_f32));
     for (size_t i = 0; i < HR_COUNT(numbers->alignments); i++)
         HR_TRY(prefer(lt, preference, numbers->alignments[i], plan->key.matrices[hr_min(i, HR_LT_OUT)].alignment));
-    int code = lt->call->ltMatmulAlgoGetHeuristic(handle, plan->description, layouts[HR_LT_FIRST], layouts[HR_LT_SECOND],
-                                                  layouts[HR_LT_OUT], layouts[HR_LT_OUT], preference, 1, &plan->choice, &found);
+    int code = lt->call->ltMatmulAlgoGetHeuristic(handle, plan->description, layouts[HR_LT_FIRST],
+                                                  layouts[HR_LT_SECOND], layouts[HR_LT_OUT], layouts[HR_LT_OUT],
+                                                  preference, 1, &plan->choice, &found);
 
     /* hipBLASLt calls a sound product invalid on a GPU for which it has no kernels at all. */
     plan->has_kernel = code == 0 && found > 0;

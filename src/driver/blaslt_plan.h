@@ -24,7 +24,7 @@ typedef struct hr_lt_plan {
     hr_lt_key key;
     hr_lt_description description;
     hr_lt_layout layouts[HR_LT_MATRICES];
-    bool has_kernel; /* or else the plan only remembers that there is none */
+    bool has_kernel;  /* or else the plan only remembers that there is none */
     const void *bias; /* as the description has it now */
     union {
         hr_cublaslt_result cuda;

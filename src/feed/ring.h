@@ -35,7 +35,7 @@ struct hr_ring {
     size_t count, size, pitch;
 
     hr_store pinned;
-    char *pageable;    /* in place of `pinned` where pinning is forbidden */
+    char *pageable;  /* in place of `pinned` where pinning is forbidden */
     hr_store copies; /* empty, and `side` NULL, if the ring is in place */
     hr_stream *side;
 

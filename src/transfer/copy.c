@@ -87,7 +87,10 @@ static hr_status route_copy(const hr_copy *copy, hr_copy_facts *facts, hr_route 
     HR_TRY(hr_host_is_pinned(device, copy->direction, copy->whole.host, facts->host_extent, capture.capturing,
                              &facts->host_is_pinned));
     HR_TRY(choose(&device->policy, facts, asked, choice));
-    return capture.capturing ? check_capture(copy, facts, choice->route) : HR_OK;
+    if (!capture.capturing) return HR_OK;
+    HR_TRY(check_capture(copy, facts, choice->route));
+    HR_TRY(hr_capture_note(&capture, copy->whole.host));
+    return hr_capture_note(&capture, copy->whole.device);
 }
 
 static hr_status carry(const hr_copy *copy, const hr_copy_facts *facts, hr_choice *choice) {

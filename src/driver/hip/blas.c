@@ -132,7 +132,9 @@ static hr_status open_session(void **out) {
     return status;
 }
 
-static hr_status multiply(void *opened, const hr_gemm *gemm) { return hr_blaslt_multiply(((session *)opened)->lt, gemm); }
+static hr_status multiply(void *opened, const hr_gemm *gemm) {
+    return hr_blaslt_multiply(((session *)opened)->lt, gemm);
+}
 
 static hr_classic_functions classic_functions;
 static hr_blas_library classic = {

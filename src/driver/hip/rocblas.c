@@ -9,9 +9,7 @@
 enum { ONES_SIZE = 16 * 1024 };
 
 static struct { HR_ROCBLAS_PRODUCT_FUNCTIONS(HR_FUNCTION_MEMBER) } roc;
-static struct {
-    hr_hip_result (*hipMemsetD32Async)(void *to, int value, size_t count, hr_hip_stream stream);
-} hip;
+static struct { hr_hip_result (*hipMemsetD32Async)(void *to, int value, size_t count, hr_hip_stream stream); } hip;
 
 static hr_status check(const char *name, int code) {
     if (code == 0 || code == HR_rocblas_status_perf_degraded) return HR_OK;
@@ -54,11 +52,11 @@ static hr_status add_product(hr_blas_handle handle, const hr_gemm *gemm) {
                : gemm->dtype == HR_DTYPE_F16 ? HR_rocblas_datatype_f16_r
                                              : HR_rocblas_datatype_bf16_r;
 
-    return CHECKED(rocblas_gemm_strided_batched_ex, handle, operation_on(b), operation_on(a), (int)gemm->n, (int)gemm->m,
-                   (int)gemm->k, &gemm->alpha, b->address, type, (int)b->leading, stride_of(gemm, b), a->address, type,
-                   (int)a->leading, stride_of(gemm, a), &gemm->beta, out->address, type, (int)out->leading,
-                   stride_of(gemm, out), out->address, type, (int)out->leading, stride_of(gemm, out), (int)gemm->batch,
-                   HR_rocblas_datatype_f32_r, HR_rocblas_gemm_algo_standard, 0, 0);
+    return CHECKED(rocblas_gemm_strided_batched_ex, handle, operation_on(b), operation_on(a), (int)gemm->n,
+                   (int)gemm->m, (int)gemm->k, &gemm->alpha, b->address, type, (int)b->leading, stride_of(gemm, b),
+                   a->address, type, (int)a->leading, stride_of(gemm, a), &gemm->beta, out->address, type,
+                   (int)out->leading, stride_of(gemm, out), out->address, type, (int)out->leading, stride_of(gemm, out),
+                   (int)gemm->batch, HR_rocblas_datatype_f32_r, HR_rocblas_gemm_algo_standard, 0, 0);
 }
 
 /* out = beta * out + bias */

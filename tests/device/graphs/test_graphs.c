@@ -386,6 +386,34 @@ static void the_end_of_a_thread_abandons_its_capture(void **state) {
     assert_stream_works();
 }
 
+static void a_graph_whose_memory_was_destroyed_is_refused(void **state) {
+    enum { WORD_SIZE = sizeof(uint64_t), SIZE = 4 * WORD_SIZE };
+    hr_span kept = new_span(WORD_SIZE);
+
+    (void)state;
+    for (int victim = 0; victim < 3; victim++) {
+        hr_buffer *buffers[3] = {0};
+        hr_pinned *pinned = NULL;
+        hr_graph *made = NULL;
+
+        for (size_t i = 0; i < COUNT(buffers); i++) assert_ok(hr_buffer_create(device, SIZE, &buffers[i]));
+        assert_ok(hr_pinned_create(device, SIZE, &pinned));
+        assert_ok(hr_capture_begin(stream));
+        assert_ok(hr_copy_on_device(kept, word_of(hr_buffer_span(buffers[0]), 3), WORD_SIZE, stream));
+        assert_ok(hr_upload_async(hr_buffer_span(buffers[1]), hr_pinned_data(pinned), WORD_SIZE, stream));
+        assert_ok(hr_capture_end(stream, &made));
+        hr_buffer_destroy(buffers[2]);
+        assert_ok(hr_graph_launch(made, stream));
+        assert_ok(hr_stream_synchronize(stream));
+
+        victim < 2 ? hr_buffer_destroy(buffers[victim]) : hr_pinned_destroy(pinned);
+        assert_fails(hr_graph_launch(made, stream), HR_INVALID_ARGUMENT, "has been destroyed");
+        hr_graph_destroy(made);
+        for (int i = 0; i < 2; i++) hr_buffer_destroy(i == victim ? NULL : buffers[i]);
+        hr_pinned_destroy(victim == 2 ? NULL : pinned);
+    }
+}
+
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         RIG_TEST(each_launch_reads_memory_as_it_is_then),
@@ -407,6 +435,7 @@ int main(int argc, char **argv) {
         RIG_TEST(an_abandoned_capture_runs_nothing_and_keeps_the_message),
         RIG_TEST(destroying_the_stream_abandons_its_capture),
         RIG_TEST(a_graph_outlives_its_device_only_to_be_destroyed),
+        RIG_TEST(a_graph_whose_memory_was_destroyed_is_refused),
         RIG_TEST(bad_arguments_are_refused),
         RIG_TEST(the_end_of_a_thread_abandons_its_capture),
     };

@@ -1,6 +1,7 @@
 /* What only the simulator can show of graphs: when they run, failures of the driver, and attachments. */
 #include "device/capture.h"
 #include "device/conformance/engine.h"
+#include "device/device.h"
 #include "rig.h"
 #include "sim/control.h"
 
@@ -76,16 +77,18 @@ static void receiving_during_a_capture_of_its_stream_loses_no_result(void **stat
     hr_ring_destroy(ring);
 }
 
+/* The caller's own memory, whose end we cannot see. */
 static void launching_over_freed_memory_is_a_misuse(void **state) {
-    hr_buffer *buffer = NULL;
     hr_graph *graph = NULL;
+    hr_status status;
 
     (void)state;
     make_spans();
-    assert_ok(hr_buffer_create(device, 8, &buffer));
-    to = hr_buffer_span(buffer);
+    HR_ON_DEVICE(status, device, device->driver->allocate(to.size, false, &to.address));
+    assert_ok(status);
     assert_ok(capture_copy(&graph));
-    hr_buffer_destroy(buffer);
+    HR_ON_DEVICE(status, device, (device->driver->free(to.address, to.size), HR_OK));
+    assert_ok(status);
     assert_fails(hr_graph_launch(graph, stream), HR_INVALID_ARGUMENT, "GraphLaunch");
     assert_int_equal(sim_take_misuses(), 1);
     hr_graph_destroy(graph);
