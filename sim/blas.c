@@ -93,19 +93,23 @@ static bool find_element(hr_blas_type type, sim_element *out) {
 }
 
 hr_blas_status rocblas_gemm_strided_batched_ex(hr_blas_handle on, hr_blas_operation on_a, hr_blas_operation on_b, int m,
-    int n, int k, const void *alpha, const void *a, hr_blas_type a_type, int leading_a, int64_t stride_a, const void *b,
-    hr_blas_type b_type, int leading_b, int64_t stride_b, const void *beta, const void *c, hr_blas_type c_type,
-    int leading_c, int64_t stride_c, void *d, hr_blas_type d_type, int leading_d, int64_t stride_d, int batch,
-    hr_blas_type compute, int algorithm, int32_t solution, uint32_t flags) {
+                                               int n, int k, const void *alpha, const void *a, hr_blas_type a_type,
+                                               int leading_a, int64_t stride_a, const void *b, hr_blas_type b_type,
+                                               int leading_b, int64_t stride_b, const void *beta, const void *c,
+                                               hr_blas_type c_type, int leading_c, int64_t stride_c, void *d,
+                                               hr_blas_type d_type, int leading_d, int64_t stride_d, int batch,
+                                               hr_blas_type compute, int algorithm, int32_t solution, uint32_t flags) {
     sim_product product = {.a = matrix_of(a, on_a, m, k, leading_a),
                            .b = matrix_of(b, on_b, k, n, leading_b),
                            .c = matrix_of(c, HR_rocblas_operation_none, m, n, leading_c),
                            .d = matrix_of(d, HR_rocblas_operation_none, m, n, leading_d),
                            .batch = (size_t)batch};
     bool known = find_element(a_type, &product.element) && b_type == a_type && c_type == a_type && d_type == a_type &&
-                 compute == HR_rocblas_datatype_f32_r && algorithm == HR_rocblas_gemm_algo_standard && !solution && !flags;
+                 compute == HR_rocblas_datatype_f32_r && algorithm == HR_rocblas_gemm_algo_standard && !solution &&
+                 !flags;
 
-    if (!on || !alpha || !beta || !known || batch < 1 || (m | n | k | leading_a | leading_b | leading_c | leading_d) < 0)
+    if (!on || !alpha || !beta || !known || batch < 1 ||
+        (m | n | k | leading_a | leading_b | leading_c | leading_d) < 0)
         return CALL(SIM_OTHER, SIM_INVALID_VALUE);
     product.a.stride = (size_t)stride_a;
     product.b.stride = (size_t)stride_b;

@@ -193,7 +193,9 @@ static sim_result choose(const description *how, const layout *const layouts[MAT
 }
 
 /* hipBLASLt has been released with no f32 kernels for AMD's gfx11 GPUs. */
-static bool has_kernel(const layout *of) { return of->type != SIM_F32 || strcmp(sim_profile_name(), "strix-halo") != 0; }
+static bool has_kernel(const layout *of) {
+    return of->type != SIM_F32 || strcmp(sim_profile_name(), "strix-halo") != 0;
+}
 
 hr_blas_status LT(MatmulAlgoGetHeuristic)(hr_lt_handle on, hr_lt_description how, hr_lt_layout a, hr_lt_layout b,
                                           hr_lt_layout c, hr_lt_layout d, hr_lt_preference wanted, int most,

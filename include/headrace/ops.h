@@ -61,7 +61,8 @@ typedef struct hr_upsampling {
 } hr_upsampling;
 
 /** Resizes images bit for bit as torch.nn.functional.interpolate() does on a GPU. `out` has the layout of `in`, and
- *  may not overlap it. */
+ *  may not overlap it. Positions are computed in f32, with a step of 1 / scale or else input size / output size, and an
+ *  axis that keeps its size is copied. */
 HR_API hr_status hr_op_upsample(hr_span out, hr_span in, const hr_upsampling *upsampling, hr_stream *stream);
 
 /** Checks `upsampling` and gives the output's height, width and size in bytes. Any of the three may be NULL.
