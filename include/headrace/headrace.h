@@ -17,6 +17,7 @@
 #include "headrace/device.h"
 #include "headrace/graph.h"
 #include "headrace/kernel.h"
+#include "headrace/listing.h"
 #include "headrace/load.h"
 #include "headrace/matmul.h"
 #include "headrace/memory.h"

@@ -1,19 +1,11 @@
-/* A model folder: which of its files is the checkpoint. */
+/* A model folder on this machine: which of its files is the checkpoint. */
 #ifndef HR_FORMAT_FOLDER_H
 #define HR_FORMAT_FOLDER_H
 
-#include "format/builder.h"
+#include "format/choice.h"
 
-typedef struct hr_folder {
-    const char *path;   /* for a hub cache's repository, that of the snapshot */
-    const char *choice; /* the path of the tensor file or index */
-    hr_arena arena;     /* owns every string */
-    hr_list entries;    /* the files that look like weights, sorted by name */
-} hr_folder;
-
-/* Free `folder` whatever this returns. */
+/* For a hub cache's repository, the folder is its snapshot. Free `folder` whatever this returns. */
 hr_status hr_folder_choose(const char *path, hr_checkpoint *checkpoint, hr_folder *folder);
-void hr_folder_free(hr_folder *folder);
 
 /* Once the choice has been read, warns of the folder's tensor files and indexes that played no part. */
 hr_status hr_folder_warn_of_strays(hr_folder *folder, hr_checkpoint *checkpoint);
@@ -24,8 +16,8 @@ hr_status hr_folder_point_to_others(hr_folder *folder, hr_status status);
 /* Whether the folder would now give another choice. It may set a message. */
 bool hr_folder_has_moved_on(const hr_folder *folder, hr_checkpoint *checkpoint);
 
-/* The file that `transformers_weights` names in a config.json, in the arena; NULL if it names none. */
-hr_status hr_config_weights(const char *path, hr_checkpoint *checkpoint, hr_arena *arena, const char **name);
+/* If there is no file at `path`, but one whose name differs only in case, gives `path` that name. */
+hr_status hr_folder_match_case(char *path);
 
 /* If `*path` is a repository in a Hugging Face cache, makes it that of the snapshot to use, in the arena. */
 hr_status hr_hub_snapshot(hr_arena *arena, const char **path);

@@ -152,6 +152,16 @@ hr_status hr_index_read(hr_header *header, hr_index *index) {
     return status;
 }
 
+hr_status hr_index_open(const char *path, hr_index *index) {
+    hr_header header;
+    hr_status status = hr_header_open(path, &header);
+
+    *index = (hr_index){0};
+    if (status == HR_OK) status = hr_index_read(&header, index);
+    hr_header_close(&header);
+    return status;
+}
+
 void hr_index_free(hr_index *index) {
     hr_list_free(&index->shards);
     hr_names_free(&index->names);

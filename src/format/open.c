@@ -101,7 +101,7 @@ hr_status hr_checkpoint_open(const char *path, const hr_checkpoint_options *opti
             return HR_OK;
         }
         hr_checkpoint_close(checkpoint);
-        if (!overtaken) return status;
+        if (!overtaken) return status == HR_BAD_FILE && kind == HR_PATH_FILE ? hr_advise_by_name(path, status) : status;
     }
     return hr_fail(HR_BAD_FILE, "%s: it was replaced each of the %d times that it was being read; open it again", path,
                    MOST_ATTEMPTS);

@@ -1,4 +1,4 @@
-foreach(topic json safetensors index folder limits)
+foreach(topic json safetensors index folder listing limits)
   hr_add_test_program(format_${topic} SOURCES test_${topic}.c fixtures.c LIBRARIES hr_format)
   hr_add_test(format_${topic} LABELS format COMMAND test_format_${topic})
 endforeach()

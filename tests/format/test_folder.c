@@ -1,4 +1,5 @@
 /* Which file a model folder or a hub cache leads to. */
+#include <stdio.h>
 #include <unistd.h>
 
 #include "fixtures.h"
@@ -58,8 +59,13 @@ static void several_checkpoints_are_listed_and_none_is_taken(void **state) {
     write_letters("several/b.safetensors", "b");
     write_letters("several/a.safetensors", "a");
     assert_refused("several", HR_BAD_FILE, "name one of them: a.safetensors, b.safetensors");
-    for (char name[] = "several/0.safetensors.index.json"; name[8] < '8'; name[8]++) write_json(name, "{}");
-    assert_refused("several", HR_BAD_FILE, "5.safetensors.index.json and 2 more");
+    for (int i = 10; i < 42; i++) {
+        char name[64];
+
+        (void)snprintf(name, sizeof name, "several/%d.safetensors.index.json", i);
+        write_json(name, "{}");
+    }
+    assert_refused("several", HR_BAD_FILE, "41.safetensors.index.json and 2 more");
 }
 
 static void part_of_a_model_is_never_taken(void **state) {

@@ -23,12 +23,6 @@ hr_status hr_gguf_part_of(const hr_file_info *file, const char *path, hr_gguf_pa
 /* Refuses a metadata entry that gives the whole model more parts or tensors than the limits allow. */
 hr_status hr_gguf_check_claim(const char *path, hr_text key, const hr_metadata_value *value);
 
-/* Where a file's name has the last "-00002-of-00003" or the like; NULL if it has none. */
-const char *hr_gguf_numbering(const char *name);
-
-/* Whether two file names differ in the number of the part alone. */
-bool hr_gguf_same_model(const char *a, const char *b);
-
 /* metadata.c */
 
 /* Reads `count` entries as the keys and typed values of the newest file. */

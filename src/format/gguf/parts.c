@@ -6,6 +6,7 @@
 
 #include "base/checked.h"
 #include "format/bounds.h"
+#include "format/folder.h"
 #include "format/gguf/gguf.h"
 #include "format/metadata_text.h"
 #include "format/path.h"
@@ -22,19 +23,12 @@ static bool is_numbering(const char *text) {
     return true;
 }
 
-const char *hr_gguf_numbering(const char *name) {
+/* The last "-00001-of-00003" in a file's name, or NULL. */
+static const char *find_numbering(const char *name) {
     for (size_t end = strlen(name); end >= NUMBERING_SIZE; end--) {
         if (is_numbering(name + end - NUMBERING_SIZE)) return name + end - NUMBERING_SIZE;
     }
     return NULL;
-}
-
-bool hr_gguf_same_model(const char *a, const char *b) {
-    const char *in_a = hr_gguf_numbering(a);
-    const char *in_b = hr_gguf_numbering(b);
-
-    return in_a && in_b && hr_text_equal((hr_text){a, (size_t)(in_a - a)}, (hr_text){b, (size_t)(in_b - b)}) &&
-           strcmp(in_a + NUMBER_SIZE, in_b + NUMBER_SIZE) == 0;
 }
 
 /* Leaves `out` alone if the key is absent. */
@@ -93,7 +87,7 @@ static void write_numbering(char *to, hr_gguf_part which, size_t size) {
 }
 
 static hr_status start_paths(hr_checkpoint *checkpoint, const char *path, hr_gguf_part named, part_path *out) {
-    const char *numbering = hr_gguf_numbering(path + hr_path_folder(path).size);
+    const char *numbering = find_numbering(path + hr_path_folder(path).size);
     char expected[NUMBERING_SIZE + 1] = {0};
 
     write_numbering(expected, named, NUMBERING_SIZE);
@@ -150,6 +144,7 @@ hr_status hr_gguf_add_other_parts(hr_checkpoint *checkpoint, const char *path) {
     if (named.number > 0) hr_catalogue_forget_files(checkpoint);
     for (hr_gguf_part next = {checkpoint->files.count, named.count}; next.number < next.count; next.number++) {
         write_numbering(paths.numbering, next, NUMBER_SIZE);
+        HR_TRY(hr_folder_match_case(paths.path));
         HR_TRY(add_part(checkpoint, paths.path, next));
     }
     return HR_OK;

@@ -124,7 +124,9 @@ static void a_folder_gives_its_one_model_or_the_choices_and_prefers_safetensors(
     assert_refused("repo", HR_BAD_FILE,
                    "name one of them: m-Q4_K.gguf, m-Q8_0-00001-of-00002.gguf, m-Q8_0-00001-of-00003.gguf, n.gguf");
     write_letters("repo/adapter_model.safetensors", "s");
-    assert_opens("repo", "s@0", "");
+    assert_refused("repo", HR_BAD_FILE, "name one of them: adapter_model.safetensors, m-Q4_K.gguf");
+    write_letters("repo/model.safetensors", "s");
+    assert_opens("repo", "s@0", "ignored: adapter_model.safetensors");
 }
 
 static void twenty_quantizations_are_all_listed(void **state) {

@@ -150,7 +150,8 @@ def test_paths_may_have_spaces_and_any_letters(load, tmp_path, name):
 def test_a_folder_that_is_not_named_in_utf8_loads(load, tmp_path):
     folder = tmp_path / os.fsdecode(b"mod\xe8le")
     folder.mkdir()
-    append(write_single(folder / os.fsdecode(b"\xff.safetensors")), b"\n")
+    write_single(folder / os.fsdecode(b"\xff.safetensors"))
+    write_single(folder / "optimizer.safetensors")
     assert_clean(load(folder), r"mod\xe8le/\xff.safetensors")
 
 
@@ -170,27 +171,26 @@ def test_an_index_without_its_shards_points_to_the_consolidated_copy(load, tmp_p
     assert refusal(load, tmp_path).endswith("incomplete; the folder also holds consolidated.safetensors")
 
 
-def test_the_only_index_wins_over_the_name_that_diffusers_uses(load, tmp_path):
+def test_an_index_does_not_win_over_the_name_that_diffusers_uses(load, tmp_path):
     write_shards(tmp_path, "ema", "ema.safetensors.index.json")
     write_single(tmp_path / "diffusion_pytorch_model.safetensors", seed=1)
-    assert_clean(load(tmp_path), "ignored: diffusion_pytorch_model.safetensors")
+    assert refusal(load, tmp_path).endswith("diffusion_pytorch_model.safetensors, ema.safetensors.index.json")
 
 
-@pytest.mark.parametrize("other", ["VAE.SafeTensors", "X.SAFETENSORS.INDEX.JSON", "X-00001-OF-00002.SAFETENSORS"])
-@pytest.mark.parametrize("kind", ["single", "shards", "gguf"])
-def test_an_upper_case_suffix_does_not_displace_the_only_checkpoint_in_lower_case(load, tmp_path, kind, other):
-    if kind == "shards":
-        write_shards(tmp_path, "ema", "ema.safetensors.index.json")
-    elif kind == "gguf":
-        write_gguf(tmp_path / "q4.gguf")
-    else:
-        write_single(tmp_path / "ema.safetensors")
-    write_single(tmp_path / other, seed=1)
-    assert_clean(load(tmp_path), f"ignored: {other}")
+def test_a_variant_loads_by_an_index_with_the_tag_before_index(load, tmp_path):
+    write_shards(tmp_path, "model", "model.safetensors.fp16.index.json", ".fp16.safetensors")
+    assert_clean(load(tmp_path))
+
+
+def test_the_parts_of_a_gguf_model_may_differ_in_the_case_of_their_suffixes(load, tmp_path):
+    write_gguf(tmp_path / "model.gguf", split_max_tensors=2)
+    first, second = sorted(tmp_path.iterdir())
+    for path in [second.rename(second.with_suffix(".GGUF")), first, tmp_path]:
+        assert_clean(load(path))
 
 
 @pytest.mark.parametrize("sharded", [False, True])
-def test_but_a_variant_yields_to_full_weights_in_upper_case(load, tmp_path, sharded):
+def test_a_variant_yields_to_full_weights_in_upper_case(load, tmp_path, sharded):
     if sharded:
         write_shards(tmp_path, "EMA", "EMA.SAFETENSORS.INDEX.JSON", ".SAFETENSORS")
     else:
@@ -210,17 +210,14 @@ def test_the_usual_single_file_wins_over_shards(load, tmp_path):
 @pytest.mark.parametrize("half_sharded", [False, True])
 def test_a_variant_is_never_taken_for_the_full_weights(load, tmp_path, stem, full_sharded, half_sharded):
     if full_sharded:
-        full = write_shards(tmp_path, stem, f"{stem}.safetensors.index.json")
+        write_shards(tmp_path, stem, f"{stem}.safetensors.index.json")
     else:
-        full = write_single(tmp_path / f"{stem}.safetensors")
+        write_single(tmp_path / f"{stem}.safetensors")
     if half_sharded:
         half = write_shards(tmp_path, f"{stem}.fp16", f"{stem}.safetensors.index.fp16.json", seed=1)
     else:
         half = write_single(tmp_path / f"{stem}.fp16.safetensors", seed=1)
-    if stem == "other" and full_sharded == half_sharded:
-        assert f"name one of them: {half.name}, {full.name}" in refusal(load, tmp_path)
-    else:
-        assert_clean(load(tmp_path), half.name)
+    assert_clean(load(tmp_path), half.name)
     assert load(half) == ({name: array.tobytes() for name, array in weights(1).items()}, [])
 
 
@@ -266,9 +263,8 @@ def test_hostile_names_arrive_exactly_and_messages_show_them_as_text(load, tmp_p
     expected = {name: array.tobytes() for name, array in tensors.items()}
     save_file(tensors, folder / f"{HOSTILE}.safetensors", {HOSTILE: HOSTILE})
     for path in (folder / f"{HOSTILE}.safetensors", write_gguf(folder / f"{HOSTILE}.gguf", tensors)):
-        loaded, (warning,) = load(append(path, bytes(100)))
-        assert (loaded, warning.isprintable()) == (expected, True)
-        os.truncate(path, path.stat().st_size - 150)
+        assert load(path) == (expected, [])
+        os.truncate(path, path.stat().st_size - 50)
         assert r"\x1b[2J" in refusal(load, path)
 
     write_single(folder / f"{HOSTILE}2.safetensors")
