@@ -55,6 +55,11 @@ def export_buffer(
     buffer: object, device: tuple[int, int], dtype: tuple[int, int], shape: tuple[int, ...], versioned: bool, /
 ) -> object: ...
 
+# The files of the checkpoint at `within`, the one to open first. `fetch` gives a file's path, or None if there is none.
+def choose_files(
+    address: str, names: tuple[str, ...] | None, within: str, fetch: Callable[[str], bytes | None], /
+) -> list[str]: ...
+
 # To bytes without a path, and to a folder with a stem. A row is a name, dtype, shape, address, size and device's place.
 # `metadata` has the keys and then the values.
 def save(

@@ -14,6 +14,7 @@ static PyMethodDef functions[] = {
     {"load", native_load, METH_VARARGS, NULL},
     {"last_report", native_last_report, METH_NOARGS, NULL},
     {"copy", native_copy, METH_VARARGS, NULL},
+    {"choose_files", native_choose_files, METH_VARARGS, NULL},
     {"save", native_save, METH_VARARGS, NULL},
     {"open_device", native_open_device, METH_VARARGS, NULL},
     {"open_devices", native_open_devices, METH_NOARGS, NULL},

@@ -150,6 +150,10 @@ PyObject *native_export_buffer(PyObject *module, PyObject *args);
 PyObject *native_load(PyObject *module, PyObject *args);
 PyObject *native_last_report(PyObject *module, PyObject *unused);
 
+/* listing.c */
+
+PyObject *native_choose_files(PyObject *module, PyObject *args);
+
 /* save.c */
 
 PyObject *native_save(PyObject *module, PyObject *args);
