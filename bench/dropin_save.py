@@ -5,7 +5,6 @@ is read back and checked against checksums, and all must have the same header.
 """
 
 import argparse
-import os
 import signal
 import sys
 import tempfile
@@ -22,9 +21,7 @@ from loading import checkpoints, checksums, machine, memory, processes, storage,
 import headrace
 import headrace.torch
 
-METHOD = "HEADRACE_PRIVATE_SAVE"
 PEER = "safetensors"
-VARIANTS = {"headrace, mapping alone": "map", "headrace, write() alone": "write"}
 
 
 def _choose(model: checkpoints.Checkpoint, limit: float) -> dict[str, Any]:
@@ -43,7 +40,6 @@ def _header(path: Path) -> bytes:
 
 
 def _save(saver: str, tensors: dict[str, torch.Tensor], path: Path) -> dict[str, float]:
-    os.environ[METHOD] = VARIANTS.get(saver, "")
     save_file = safetensors.torch.save_file if saver == PEER else headrace.torch.save_file
     headrace.trim()
     before = memory.reset_host_peak()
@@ -55,7 +51,7 @@ def _save(saver: str, tensors: dict[str, torch.Tensor], path: Path) -> dict[str,
 def _contest(options: argparse.Namespace, path: Path) -> dict[str, Any]:
     expected = _choose(checkpoints.read(options.model), options.gigabytes * 1e9)
     tensors = headrace.load(options.model, options.device, names=expected)
-    savers = ["headrace", *(VARIANTS if options.variants else ()), PEER]
+    savers = ["headrace", PEER]
     figures: dict[str, list[dict[str, float]]] = {saver: [] for saver in savers}
     headers = set()
     for saver in [*savers, *reversed(savers)] * options.rounds:
@@ -88,7 +84,6 @@ def _options() -> argparse.Namespace:
     add("--scratch", type=Path, required=True, help="a tmpfs with room for the model")
     add("--device", default="cuda:0", help="cuda:N or cpu (default: %(default)s)")
     add("--gigabytes", type=float, default=3, help="save the model's tensors up to this size (default: %(default)s)")
-    add("--variants", action=argparse.BooleanOptionalAction, default=True, help="also time each way of writing alone")
     add("--rounds", type=int, default=1, help="A B B A is one (default: %(default)s)")
     options = parser.parse_args()
     options.device = "cuda:0" if options.device == "cuda" else options.device

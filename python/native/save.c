@@ -116,11 +116,9 @@ static void release_all(save_job *job) {
     for (size_t i = 0; i < job->device_count; i++) device_release(job->devices[i]);
 }
 
+/* Unlike a load it goes on while exit handlers run, since one of them may be waiting for it. */
 static bool call_progress(const save_job *job, unsigned long long done, unsigned long long total) {
-    for (size_t i = 0; i < job->device_count; i++) {
-        if (job->devices[i]->closing) PyErr_SetNone(PyExc_SystemExit); /* ends a daemon thread without a traceback */
-    }
-    if (PyErr_Occurred() || PyErr_CheckSignals() != 0) return false;
+    if (PyErr_CheckSignals() != 0) return false;
     if (job->progress == Py_None) return true;
 
     PyObject *result = PyObject_CallFunction(job->progress, "KK", done, total);

@@ -12,6 +12,11 @@ typedef struct hr_output_folder {
     int descriptor;
     int lock;
     hr_path path; /* for messages: "" or with a slash at its end */
+
+    /* What the file system cannot do, as on an object store's mount. A failure that shows one of these sets it, and
+     * the save is then worth another try. */
+    atomic_bool in_order; /* a file takes only writes at its end */
+    bool no_rename;       /* so a draft is written under its final name, and in order */
 #ifdef _WIN32
     hr_path route; /* absolute, with links resolved */
 #endif
@@ -27,9 +32,10 @@ hr_path hr_output_path(const hr_output_folder *folder, const char *name);
 /* A path by which the folder itself reaches `name`. */
 hr_path hr_output_route(const hr_output_folder *folder, const char *name);
 
-/* Keeps other saves, of any process, from changing names until the folder closes. False if one of them has the lock;
- * true also where the file system has no locks. */
+/* Keeps other saves, of any process, from changing names until it is unlocked or closed. False if one of them has the
+ * lock; true also where the file system has no locks. */
 bool hr_output_try_lock(hr_output_folder *folder);
+void hr_output_unlock(hr_output_folder *folder);
 
 /* A link counts as a file, wherever it leads. */
 hr_status hr_output_examine(const hr_output_folder *folder, const char *name, hr_path_kind *out);
@@ -46,8 +52,22 @@ hr_status hr_output_remove(const hr_output_folder *folder, const char *name);
 /* Makes the changes of names so far survive a loss of power. */
 hr_status hr_output_sync(const hr_output_folder *folder);
 
-/* Removes the drafts that killed processes left long ago. It sets no message. */
-void hr_output_sweep(const hr_output_folder *folder);
+/* Removes the drafts of dead saves, among the folder's first `most_entries`. It sets no message. */
+void hr_output_sweep(const hr_output_folder *folder, size_t most_entries);
+
+/* Who may use a file. A zeroed one stands for what the folder gives a new file. */
+typedef struct hr_access {
+    bool known;
+    uint32_t mode;
+    uint32_t owner;
+    uint32_t group;
+    const char *list_kind;
+    size_t list_size;
+    _Alignas(8) char list[4096]; /* the access control list */
+} hr_access;
+
+/* Takes in the file that `name` leads to, if there is one. The result is no more open than any file taken in. */
+hr_status hr_access_include(hr_access *access, const hr_output_folder *folder, const char *name);
 
 /* Sixteen hexadecimal digits that no other save will use. */
 typedef struct hr_token {
@@ -58,20 +78,24 @@ hr_token hr_token_make(void);
 
 /* A file being written. It has no name where the file system allows, so that a killed process leaves nothing. */
 typedef struct hr_draft {
-    const hr_output_folder *folder; /* NULL in a draft that holds nothing */
-    const char *target;             /* borrowed: its name in messages */
+    hr_output_folder *folder; /* NULL in a draft that holds nothing */
+    const char *target;       /* borrowed: its name in messages */
     int descriptor;
-    char hidden[40]; /* its name until it is placed, or "" */
+    char hidden[80]; /* its name until it is placed, or "" */
+    bool exposed;    /* it has the name `target` already, as the folder has no rename */
     uint64_t size;
     char *mapping;
     bool in_memory;
+    bool in_order;       /* as its folder was when it began */
     atomic_bool writing; /* a thread is in the system's write call */
 } hr_draft;
 
-/* Discard `out` whatever this returns. */
-hr_status hr_draft_create(const hr_output_folder *folder, const char *target, uint64_t size, hr_draft *out);
+/* It is never more open than `access`. Discard `out` whatever this returns. */
+hr_status hr_draft_create(hr_output_folder *folder, const char *target, uint64_t size, const hr_access *access,
+                          hr_draft *out);
 
-/* Writes up to HR_IO_PARTS parts one after another, and uses `parts` up. Threads may write different ranges at once. */
+/* Writes up to HR_IO_PARTS parts one after another, and uses `parts` up. Threads may write different ranges at once,
+ * unless it is `in_order`. */
 hr_status hr_draft_write(hr_draft *draft, uint64_t offset, hr_io_part *parts, size_t count);
 
 /* Ends the writing, and returns when the bytes are on storage. */
@@ -80,7 +104,7 @@ hr_status hr_draft_sync(hr_draft *draft);
 /* Trades a synced draft's descriptor for a hidden name. */
 hr_status hr_draft_close(hr_draft *draft);
 
-/* Gives a synced draft the name `name`, in one step. */
+/* Gives a synced draft the name `name`, in one step. An exposed one keeps the name that it has. */
 hr_status hr_draft_place(hr_draft *draft, const char *name);
 
 /* Frees the draft, and removes its file unless that was placed. It sets no message. */

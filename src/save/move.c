@@ -26,6 +26,8 @@ typedef struct chunk {
 typedef struct mover {
     hr_saver *saver;
     const hr_save_file *file;
+    size_t first; /* among the file's tensors */
+    size_t end;
     hr_device *device;
     size_t chunk_size;
     hr_list chunks;
@@ -54,14 +56,23 @@ static hr_status plan_tensor(mover *self, const hr_written_tensor *tensor, size_
     return HR_OK;
 }
 
+static const hr_written_tensor *tensor_at(const mover *self, size_t number) {
+    return &self->saver->contents.tensors[self->file->first + number];
+}
+
+static hr_device *device_of(const mover *self, size_t number) {
+    hr_device *device = tensor_at(self, number)->given->span.device;
+
+    return device ? device : self->saver->host;
+}
+
 static hr_status plan(mover *self) {
     size_t pieces = 0;
 
-    for (size_t i = 0; i < self->file->count; i++) {
-        const hr_written_tensor *tensor = &self->saver->contents.tensors[self->file->first + i];
-        const hr_device *device = tensor->given->span.device ? tensor->given->span.device : self->saver->host;
-
-        if (device == self->device) HR_TRY(plan_tensor(self, tensor, &pieces));
+    self->chunk_size = hr_min(self->device->policy.chunk_size, largest_chunk);
+    self->chunks.count = 0;
+    for (size_t i = self->first; i < self->end; i++) {
+        if (device_of(self, i) == self->device) HR_TRY(plan_tensor(self, tensor_at(self, i), &pieces));
     }
     return HR_OK;
 }
@@ -126,14 +137,15 @@ static hr_status write_slot(void *context, size_t number, const char *slot) {
 
 static hr_status tick(void *context) { return hr_saver_tick(((mover *)context)->saver); }
 
-/* Not through the pipeline's pageable slots, whose pages an integrated device's driver can miss. */
+/* On this thread, and not through the pipeline's pageable slots, whose pages an integrated device's driver can miss. */
 static hr_status move_unstaged(mover *self) {
-    char *buffer = malloc(self->chunk_size);
-    hr_status status = buffer ? HR_OK : hr_fail_memory("a save");
+    bool in_place = self->device->policy.traits.host_addressable;
+    char *buffer = in_place ? NULL : malloc(self->chunk_size);
+    hr_status status = in_place || buffer ? HR_OK : hr_fail_memory("a save");
 
     for (size_t i = 0; i < self->chunks.count && status == HR_OK; i++) {
-        status = download(self, i, NULL, buffer);
-        if (status == HR_OK) status = write_slot(self, i, buffer);
+        status = in_place ? write_in_place(self, i, NULL, NULL) : download(self, i, NULL, buffer);
+        if (status == HR_OK && !in_place) status = write_slot(self, i, buffer);
         if (status == HR_OK) status = tick(self);
     }
     free(buffer);
@@ -159,16 +171,34 @@ static hr_status run(mover *self) {
     return tick(self);
 }
 
+static hr_status move_by_device(mover *self) {
+    self->end = self->file->count;
+    for (size_t i = 0; i < self->saver->devices.count; i++) {
+        self->device = ((hr_device **)self->saver->devices.items)[i];
+        HR_TRY(plan(self));
+        HR_TRY(run(self));
+    }
+    return HR_OK;
+}
+
+/* Takes the neighbours that share a device together. */
+static hr_status move_in_order(mover *self) {
+    while (self->end < self->file->count) {
+        self->first = self->end++;
+        if (tensor_at(self, self->first)->size == 0) continue;
+        self->device = device_of(self, self->first);
+        while (self->end < self->file->count && device_of(self, self->end) == self->device) self->end++;
+        HR_TRY(plan(self));
+        HR_TRY(move_unstaged(self));
+    }
+    return HR_OK;
+}
+
 hr_status hr_saver_move(hr_saver *saver, const hr_save_file *file) {
+    mover self = {.saver = saver, .file = file};
     hr_status status = put(file, 0, &(hr_io_part){file->header.data, file->header.size}, 1);
 
-    for (size_t i = 0; i < saver->devices.count && status == HR_OK; i++) {
-        mover self = {.saver = saver, .file = file, .device = ((hr_device **)saver->devices.items)[i]};
-
-        self.chunk_size = hr_min(self.device->policy.chunk_size, largest_chunk);
-        status = plan(&self);
-        if (status == HR_OK) status = run(&self);
-        hr_list_free(&self.chunks);
-    }
+    if (status == HR_OK) status = file->draft && file->draft->in_order ? move_in_order(&self) : move_by_device(&self);
+    hr_list_free(&self.chunks);
     return status;
 }

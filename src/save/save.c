@@ -15,6 +15,9 @@
 
 enum { REPORT_GAP_NS = 40000000 };
 
+/* So that filling a folder with small files does not take time as the square of their number. */
+enum { MOST_SWEPT_ENTRIES = 1000 };
+
 static hr_status note_device(hr_saver *saver, hr_device *device) {
     hr_device **known = saver->devices.items;
 
@@ -75,9 +78,13 @@ static hr_status report(hr_saver *saver, uint64_t done) {
 }
 
 /* The last byte is held back, since `done` equal to the total promises that all is stored. */
+hr_status hr_saver_report(hr_saver *saver) {
+    return report(saver, hr_min(saver->done, hr_max(saver->contents.bytes, 1) - 1));
+}
+
 hr_status hr_saver_tick(hr_saver *saver) {
     if (saver->contents.bytes == 0 || hr_now_ns() - saver->reported_ns < REPORT_GAP_NS) return HR_OK;
-    return report(saver, hr_min(saver->done, saver->contents.bytes - 1));
+    return hr_saver_report(saver);
 }
 
 hr_status hr_saver_last_call(hr_saver *saver) { return report(saver, saver->contents.bytes); }
@@ -112,14 +119,12 @@ static hr_status plan_file(const hr_contents *contents, hr_save_file *file) {
     return HR_OK;
 }
 
-hr_status hr_saver_draft(hr_saver *saver, size_t first, size_t count, const hr_output_folder *folder,
-                         const char *target, hr_draft *out) {
+hr_status hr_saver_draft(hr_saver *saver, size_t first, size_t count, hr_output_folder *folder, const char *target,
+                         hr_draft *out) {
     hr_save_file file = {.first = first, .count = count, .draft = out};
     hr_status status = plan_file(&saver->contents, &file);
 
-    if (status == HR_OK) status = hr_draft_create(folder, target, file.size, out);
-    /* Where drafts need names, a killed save leaves one. */
-    if (status == HR_OK && first == 0 && out->hidden[0]) hr_output_sweep(folder);
+    if (status == HR_OK) status = hr_draft_create(folder, target, file.size, &saver->access, out);
     if (status == HR_OK) status = hr_saver_move(saver, &file);
     free(file.header.data);
     return status == HR_OK ? hr_draft_sync(out) : status;
@@ -130,6 +135,12 @@ hr_status hr_save_check_target(const hr_output_folder *folder, const char *name,
 
     if (name[0]) HR_TRY(hr_output_examine(folder, name, &kind));
     *exists = kind == HR_PATH_FILE;
+    if (*exists && folder->no_rename) {
+        return hr_fail(HR_IO_ERROR,
+                       "%s: it exists, and this file system has no rename to replace it safely; save under a new name, "
+                       "or remove the old checkpoint first",
+                       hr_output_path(folder, name).text);
+    }
     if (kind == HR_PATH_FILE || kind == HR_PATH_ABSENT) return HR_OK;
     return hr_fail(HR_IO_ERROR, "%s: it is a %s, not a file", hr_output_path(folder, name).text,
                    kind == HR_PATH_FOLDER ? "folder" : "pipe, socket or device");
@@ -139,27 +150,52 @@ hr_status hr_save_after_replacing(hr_status status) {
     return status == HR_OK ? HR_OK : hr_fail(status, "the new checkpoint is in place, but: %s", hr_last_error());
 }
 
-static hr_status replace_file(hr_saver *saver, const hr_output_folder *folder, const char *name, hr_draft *draft) {
+hr_status hr_saver_persist(hr_saver *saver, hr_output_folder *folder, hr_status (*attempt)(hr_saver *, void *),
+                           void *context) {
+    for (;;) {
+        int limits = folder->in_order + folder->no_rename;
+        hr_status status = attempt(saver, context);
+
+        if (status != HR_IO_ERROR || folder->in_order + folder->no_rename == limits) return status;
+        saver->done = 0;
+    }
+}
+
+typedef struct single_file {
+    hr_output_folder folder;
+    const char *name;
+} single_file;
+
+static hr_status replace_file(hr_saver *saver, hr_output_folder *folder, const char *name, hr_draft *draft) {
     bool exists;
 
     HR_TRY(hr_save_check_target(folder, name, &exists));
-    hr_contents_arrange(&saver->contents);
+    if (exists) HR_TRY(hr_access_include(&saver->access, folder, name));
     HR_TRY(hr_saver_begin(saver));
+    hr_output_sweep(folder, MOST_SWEPT_ENTRIES);
     HR_TRY(hr_saver_draft(saver, 0, saver->contents.count, folder, name, draft));
     HR_TRY(hr_saver_last_call(saver));
     HR_TRY(hr_draft_place(draft, name));
     return hr_save_after_replacing(hr_output_sync(folder));
 }
 
+static hr_status attempt_file(hr_saver *saver, void *context) {
+    single_file *file = context;
+    hr_draft draft = {0};
+    hr_status status = replace_file(saver, &file->folder, file->name, &draft);
+
+    hr_draft_discard(&draft);
+    return status;
+}
+
 static hr_status save_file(hr_saver *saver, const char *path) {
     size_t folder_size = hr_path_folder(path).size;
-    hr_output_folder folder;
-    hr_draft draft = {0};
-    hr_status status = hr_output_open(path, folder_size, false, &folder);
+    single_file file = {.name = path + folder_size};
+    hr_status status = hr_output_open(path, folder_size, false, &file.folder);
 
-    if (status == HR_OK) status = replace_file(saver, &folder, path + folder_size, &draft);
-    hr_draft_discard(&draft);
-    hr_output_close(&folder);
+    hr_contents_arrange(&saver->contents);
+    if (status == HR_OK) status = hr_saver_persist(saver, &file.folder, attempt_file, &file);
+    hr_output_close(&file.folder);
     return status;
 }
 

@@ -9,8 +9,9 @@
 typedef struct hr_saver {
     hr_save_options options;
     hr_contents contents;
-    hr_list devices; /* of hr_device *: each that holds a byte to save, once */
-    hr_device *host; /* owned: the CPU device, opened if a span has none */
+    hr_list devices;  /* of hr_device *: each that holds a byte to save, once */
+    hr_device *host;  /* owned: the CPU device, opened if a span has none */
+    hr_access access; /* of the files of tensors that are being replaced */
     _Atomic(uint64_t) done;
     uint64_t reported_ns;
 } hr_saver;
@@ -22,9 +23,14 @@ void hr_saver_destroy(hr_saver *saver);
 /* Waits for the caller's streams. */
 hr_status hr_saver_begin(hr_saver *saver);
 
-/* Calls the caller's progress function if it is due and not all is written; hr_saver_last_call() calls it anyway. */
+/* Call the caller's progress function: if it is due and not all is written; in any case; and to say that all is. */
 hr_status hr_saver_tick(hr_saver *saver);
+hr_status hr_saver_report(hr_saver *saver);
 hr_status hr_saver_last_call(hr_saver *saver);
+
+/* Runs `attempt`, and again if its failure has shown a limit of the folder's file system. It must leave no draft. */
+hr_status hr_saver_persist(hr_saver *saver, hr_output_folder *folder, hr_status (*attempt)(hr_saver *, void *),
+                           void *context);
 
 /* Arranged tensors that make up one file, and where that goes: to `draft`, or else to `memory`. */
 typedef struct hr_save_file {
@@ -40,10 +46,11 @@ typedef struct hr_save_file {
 hr_status hr_saver_move(hr_saver *saver, const hr_save_file *file);
 
 /* Writes `count` arranged tensors from `first` to a new draft, and syncs it. Discard `out` whatever this returns. */
-hr_status hr_saver_draft(hr_saver *saver, size_t first, size_t count, const hr_output_folder *folder,
-                         const char *target, hr_draft *out);
+hr_status hr_saver_draft(hr_saver *saver, size_t first, size_t count, hr_output_folder *folder, const char *target,
+                         hr_draft *out);
 
-/* Refuses a name that a folder, a device or the like has. `*exists` says whether a file has it. */
+/* Refuses a name that a folder, a device or the like has, or a file that cannot be replaced in one step. `*exists`
+ * says whether a file has it. */
 hr_status hr_save_check_target(const hr_output_folder *folder, const char *name, bool *exists);
 
 /* Gives `status`, and makes a failure's message say that it came after the checkpoint was replaced. */

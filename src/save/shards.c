@@ -9,10 +9,14 @@
 #include "base/os_path.h"
 #include "base/text.h"
 #include "format/bounds.h"
+#include "format/folder.h"
 #include "format/path.h"
+#include "save/previous.h"
 
 enum { LONGEST_STEM = 180, MOST_OPEN_DRAFTS = 64 };
 static const uint64_t default_shard_size = 50000000000; /* transformers' */
+
+static const char default_stem[] = "model";
 
 static hr_status check_stem(const char *stem) {
     size_t size = strlen(stem);
@@ -55,7 +59,8 @@ static hr_status plan(hr_saver *saver, hr_shard_set *set) {
     uint64_t limit = saver->options.max_shard_size;
     hr_contents *contents = &saver->contents;
 
-    set->stem = saver->options.name ? saver->options.name : "model";
+    set->contents = contents;
+    set->stem = saver->options.name ? saver->options.name : default_stem;
     HR_TRY(check_stem(set->stem));
     set->count = hr_contents_split(contents, limit ? limit : default_shard_size);
     if (set->count > HR_MAX_SHARDS) {
@@ -78,6 +83,43 @@ static hr_status check_targets(const hr_shard_set *set) {
     return hr_save_check_target(&set->folder, set->index.text, &exists);
 }
 
+/* What could lead a load of the folder elsewhere, or to a file that this save removes. */
+static hr_status find_detour(const hr_shard_set *set, hr_checkpoint *warnings, hr_arena *arena) {
+    const char *folder = set->folder.path.text;
+    const char *saved = set->count == 1 ? set->single.text : set->index.text;
+    const char *removed = set->count == 1 ? set->index.text : set->single.text;
+    bool is_model = strcmp(set->stem, default_stem) == 0;
+    const char *named = NULL;
+    const char *path = folder;
+
+    if (is_model) HR_TRY(hr_hub_snapshot(arena, &path));
+    if (path != folder) {
+        return hr_fail(HR_BAD_FILE,
+                       "%s: it is a repository in a Hugging Face cache, where a load takes %s; save to "
+                       "another folder",
+                       folder, path);
+    }
+    HR_TRY(hr_path_join(arena, hr_text_of(folder), "config.json", &path));
+    hr_status status = hr_config_weights(path, warnings, arena, &named);
+    if (status != HR_OK) return is_model || status == HR_OUT_OF_MEMORY ? status : HR_OK;
+    if (!named || hr_same_name(named, saved) || !(is_model || hr_same_name(named, removed))) return HR_OK;
+    return hr_fail(HR_BAD_FILE,
+                   "%s: its transformers_weights names %s, so a load of the folder would not give this save; remove "
+                   "that key, or set it to %s",
+                   path, named, saved);
+}
+
+static hr_status check_readers(const hr_shard_set *set) {
+    hr_checkpoint *warnings;
+    hr_arena arena = {0};
+
+    HR_TRY(hr_catalogue_create(set->folder.path.text, &warnings));
+    hr_status status = find_detour(set, warnings, &arena);
+    hr_arena_free(&arena);
+    hr_checkpoint_close(warnings);
+    return status;
+}
+
 static hr_status draft_shards(hr_saver *saver, hr_shard_set *set) {
     const hr_contents *contents = &saver->contents;
     size_t end = 0;
@@ -87,44 +129,86 @@ static hr_status draft_shards(hr_saver *saver, hr_shard_set *set) {
 
         while (end < contents->count && contents->tensors[end].shard == i) end++;
         HR_TRY(hr_saver_draft(saver, first, end - first, &set->folder, set->usual.shards[i].text, &set->drafts[i]));
-        if (i >= MOST_OPEN_DRAFTS) HR_TRY(hr_draft_close(&set->drafts[i]));
+        if (i >= MOST_OPEN_DRAFTS || set->folder.no_rename) HR_TRY(hr_draft_close(&set->drafts[i]));
     }
     return HR_OK;
 }
 
-static hr_status draft_index(const hr_saver *saver, const hr_shard_set *set, hr_naming *naming) {
+static hr_status draft_index(const hr_saver *saver, hr_shard_set *set, hr_naming *naming) {
     hr_document text = {0};
     hr_status status = hr_write_index(&saver->contents, naming->shards, &text);
 
-    if (status == HR_OK) status = hr_draft_create(&set->folder, set->index.text, text.size, &naming->index);
+    if (status == HR_OK)
+        status = hr_draft_create(&set->folder, set->index.text, text.size, &set->index_access, &naming->index);
     if (status == HR_OK) status = hr_draft_write(&naming->index, 0, &(hr_io_part){text.data, text.size}, 1);
     free(text.data);
     return status == HR_OK ? hr_draft_sync(&naming->index) : status;
 }
 
-static hr_status save(hr_saver *saver, const char *folder, hr_shard_set *set) {
-    HR_TRY(plan(saver, set));
-    HR_TRY(hr_output_open(folder, strlen(folder), true, &set->folder));
-    HR_TRY(check_targets(set));
-    HR_TRY(hr_saver_begin(saver));
-    hr_output_sweep(&set->folder);
+static hr_status lock(hr_saver *saver, hr_shard_set *set, hr_status (*report)(hr_saver *)) {
+    while (!hr_output_try_lock(&set->folder)) {
+        hr_output_pause();
+        HR_TRY(report(saver));
+    }
+    return HR_OK;
+}
+
+/* Refuses now what the commit would refuse, and learns who may read the new files. */
+static hr_status look_ahead(hr_saver *saver, hr_shard_set *set) {
+    hr_previous previous;
+
+    HR_TRY(lock(saver, set, hr_saver_report));
+    hr_status status = hr_previous_survey(set, &previous);
+    if (status == HR_OK) status = hr_previous_access(&previous, &saver->access, &set->index_access);
+    hr_previous_free(&previous);
+    hr_output_unlock(&set->folder);
+    return status;
+}
+
+static hr_status replace_checkpoint(hr_saver *saver, hr_shard_set *set) {
+    HR_TRY(look_ahead(saver, set));
+    hr_output_sweep(&set->folder, SIZE_MAX);
     HR_TRY(draft_shards(saver, set));
     /* Both now, so that a disk that fills up cannot stop the change half way. */
     if (set->count > 1) HR_TRY(draft_index(saver, set, &set->usual));
     if (set->count > 1) HR_TRY(draft_index(saver, set, &set->interim));
-
     HR_TRY(hr_saver_last_call(saver));
-    while (!hr_output_try_lock(&set->folder)) {
-        hr_output_pause();
-        HR_TRY(hr_saver_last_call(saver));
-    }
+    HR_TRY(lock(saver, set, hr_saver_last_call));
     return hr_shard_set_commit(set);
 }
 
-static void destroy(hr_shard_set *set) {
-    for (size_t i = 0; set->drafts && i < set->count; i++) hr_draft_discard(&set->drafts[i]);
+/* Without rename each file is written under its final name, which nothing has yet. The index comes last. */
+static hr_status add_checkpoint(hr_saver *saver, hr_shard_set *set) {
+    HR_TRY(draft_shards(saver, set));
+    HR_TRY(hr_saver_last_call(saver));
+    if (set->count > 1) HR_TRY(draft_index(saver, set, &set->usual));
+    if (set->count > 1) HR_TRY(hr_draft_place(&set->usual.index, set->index.text));
+    for (size_t i = 0; i < set->count; i++) HR_TRY(hr_draft_place(&set->drafts[i], set->usual.shards[i].text));
+    return hr_save_after_replacing(hr_output_sync(&set->folder));
+}
+
+static hr_status attempt(hr_saver *saver, void *context) {
+    hr_shard_set *set = context;
+
+    HR_TRY(check_targets(set));
+    HR_TRY(hr_saver_begin(saver));
+
+    hr_status status = set->folder.no_rename ? add_checkpoint(saver, set) : replace_checkpoint(saver, set);
     hr_draft_discard(&set->usual.index);
     hr_draft_discard(&set->interim.index);
+    for (size_t i = 0; i < set->count; i++) hr_draft_discard(&set->drafts[i]);
+    hr_output_unlock(&set->folder);
+    return status;
+}
+
+static hr_status save(hr_saver *saver, const char *folder, hr_shard_set *set) {
+    HR_TRY(plan(saver, set));
+    HR_TRY(hr_output_open(folder, strlen(folder), true, &set->folder));
+    HR_TRY(check_readers(set));
+    return hr_saver_persist(saver, &set->folder, attempt, set);
+}
+
+static void destroy(hr_shard_set *set) {
     hr_output_close(&set->folder);
     free(set->drafts);
     free(set->usual.shards);

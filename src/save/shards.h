@@ -12,6 +12,7 @@ typedef struct hr_naming {
 
 typedef struct hr_shard_set {
     hr_output_folder folder;
+    const hr_contents *contents;
     const char *stem;
     hr_file_name single; /* the name of a checkpoint that is one file */
     hr_file_name index;
@@ -19,6 +20,7 @@ typedef struct hr_shard_set {
     hr_draft *drafts;
     hr_naming usual;
     hr_naming interim; /* for as long as old shards have the usual names */
+    hr_access index_access;
 } hr_shard_set;
 
 /* Makes the drafts the folder's checkpoint, and removes the old one. The folder is locked. */

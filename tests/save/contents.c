@@ -45,15 +45,14 @@ static void a_file_in_memory_is_whole_whether_or_not_its_pages_can_be_mapped(voi
     for (int round = 0; round < 3; round++) {
         reset_steps();
         steps.no_pages = round == 2;
-        if (round > 0) setenv("HEADRACE_PRIVATE_SAVE", "map", 1);
+        steps.stalls_write = round > 0;
         hr_status status = hr_save(path, saved->tensors, saved->count, NULL);
-        unsetenv("HEADRACE_PRIVATE_SAVE");
         bool whole = holds_model(path, saved);
         unlink(path);
         assert_ok(status);
         assert_true(whole);
         assert_true(round == 0 || steps.populated > 3);
-        assert_true(round != 2 || steps.writes > 0);
+        assert_true(round != 2 || steps.writes > 2);
     }
     free_model(saved);
 }

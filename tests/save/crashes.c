@@ -96,6 +96,7 @@ static bool fail_step(size_t from, size_t to, size_t step, unsigned variant) {
     bool replaced = status == HR_OK || strstr(hr_last_error(), "the new checkpoint is in place");
     if (status != HR_OK) assert_fails(status, HR_IO_ERROR, DISK_FULL);
     assert_true(holds_model(folder.text, replaced ? new : before));
+    if (steps.removal_failed) (void)unlink(inside(".headrace.lock").text);
     if (!replaced && from != FILE_OVER_SHARDS) assert_string_equal(list_folder().text, files.text);
     if (!steps.removal_failed) assert_null(strstr(list_folder().text, ".part"));
     if (!steps.removal_failed && status == HR_OK) assert_string_equal(list_folder().text, files_of(to));
@@ -116,6 +117,7 @@ int save_until_killed(char **arguments) {
     folder = (test_path){"."};
     new = even_model(50, open_device("cpu", (hr_settings){0}), 6, 100);
     steps.killing = strtoul(arguments[1], NULL, 10);
+    stem = arguments[2];
     _exit((int)save_in_shards(new, strtoul(arguments[0], NULL, 10)));
 }
 
@@ -124,7 +126,7 @@ static int save_in_child(size_t to, size_t killing) {
 
     (void)snprintf(numbers[0], sizeof numbers[0], "%zu", to);
     (void)snprintf(numbers[1], sizeof numbers[1], "%zu", killing);
-    return wait_for_child(start_self((const char *[]){"--kill", numbers[0], numbers[1], NULL}));
+    return wait_for_child(start_self((const char *[]){"--kill", numbers[0], numbers[1], stem, NULL}));
 }
 
 static void assert_no_file_is_partial(void) {
@@ -142,9 +144,17 @@ static void assert_no_file_is_partial(void) {
 }
 
 static void a_kill_at_any_step_leaves_one_whole_checkpoint_and_no_partial_file(void **state) {
+    static const char *const stems[] = {"model", "ema", "diffusion_pytorch_model"};
+    char expected[300];
+
     (void)state;
     assert_int_equal(chdir(folder.text), 0); /* for the children */
-    for (size_t i = 0; i < COUNT(changes); i++) {
+    for (size_t round = 0; round < COUNT(changes) * COUNT(stems); round++) {
+        size_t i = round % COUNT(changes);
+
+        stem = stems[round / COUNT(changes)];
+        /* Only the usual name of one file hides an index. */
+        if (stem != stems[0] && (changes[i].from == FILE_OVER_SHARDS || changes[i].to == PLAIN_FILE)) continue;
         for (size_t step = 1;; step++) {
             lay_out(changes[i].from);
             int ending = save_in_child(changes[i].to, step);
@@ -154,9 +164,11 @@ static void a_kill_at_any_step_leaves_one_whole_checkpoint_and_no_partial_file(v
             assert_no_file_is_partial();
 
             reset_steps();
-            assert_ok(save_in_shards(old, 2));
+            assert_ok(save_in_shards(old, 1));
             assert_true(holds_model(folder.text, old));
-            assert_null(strstr(list_folder().text, "model.headrace"));
+            (void)snprintf(expected, sizeof expected, "%s.safetensors ", stem);
+            /* Windows tells a dead save's draft only by its age. */
+            assert_string_equal(BY_SYSTEM(list_folder().text, strstr(list_folder().text, stem)), expected);
         }
     }
     assert_int_equal(chdir("/"), 0);
@@ -210,14 +222,14 @@ static void only_the_old_checkpoints_shards_and_abandoned_drafts_are_removed(voi
     assert_ok(save_in_shards(new, 1));
     assert_int_equal(unlink(inside("sub/x.safetensors").text), 0);
     assert_string_equal(list_folder().text, ".headrace-1123456789abcdef.part config.json "
-                                            "model-00001-of-00009.safetensors model.safetensors sub ");
+                                            "model-00001-of-00009.safetensors model.safetensors odd.safetensors sub ");
 }
 
-static bool count_last_calls(void *user, uint64_t done, uint64_t total) { return done < total || ++*(int *)user < 3; }
+static bool count_calls(void *user, uint64_t done, uint64_t total) { return done <= total && ++*(int *)user < 4; }
 
 static void a_save_waits_for_another_ones_lock_and_can_be_cancelled_meanwhile(void **state) {
     int calls = 0;
-    hr_save_options options = {.struct_size = sizeof options, .progress = count_last_calls, .user = &calls};
+    hr_save_options options = {.struct_size = sizeof options, .progress = count_calls, .user = &calls};
 
     (void)state;
     lay_out(2);

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 const char *device_name;
+const char *stem;
 hr_device *device;
 test_path folder;
 
@@ -104,9 +105,11 @@ void empty_folder(void) {
 }
 
 hr_status save_in_shards(const model *self, size_t shards) {
-    hr_save_options options = {.struct_size = sizeof options};
+    hr_save_options options = {.struct_size = sizeof options, .name = stem};
+    char name[200];
 
-    if (shards == 0) return hr_save(inside("model.safetensors").text, self->tensors, self->count, NULL);
+    (void)snprintf(name, sizeof name, "%s.safetensors", stem ? stem : "model");
+    if (shards == 0) return hr_save(inside(name).text, self->tensors, self->count, NULL);
     options.max_shard_size = self->count / shards * self->sizes[0];
     return hr_save_sharded(folder.text, self->tensors, self->count, &options);
 }
@@ -115,6 +118,7 @@ int start_test(void **state) {
     (void)state;
     folder = scratch_path("saved");
     (void)mkdir(folder.text, 0777);
+    stem = NULL;
     empty_folder();
     reset_steps();
     device = open_device(device_name, (hr_settings){0});

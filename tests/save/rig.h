@@ -18,6 +18,7 @@ typedef struct model {
 } model;
 
 extern const char *device_name;
+extern const char *stem; /* of sharded saves; NULL when a test starts */
 extern hr_device *device;
 extern test_path folder; /* empty when a test starts */
 
@@ -52,6 +53,8 @@ int end_test(void **state);
 int run_content_tests(void);
 int run_crash_tests(void);
 int run_device_tests(void);
+int run_mount_tests(void);
+int run_neighbour_tests(void);
 
 /* In a child that was started with the arguments after "--kill". */
 int save_until_killed(char **arguments);

@@ -73,6 +73,6 @@ bool removal_fails(const char *name) {
         return true;
     }
     if (name[0] != '.' && switch_unsynced) steps.out_of_order = true;
-    if (strcmp(name, "model.safetensors") == 0) switch_unsynced = true;
+    if (name[0] != '.' && !is_shard(name)) switch_unsynced = true;
     return false;
 }

@@ -16,10 +16,14 @@ typedef struct step_plan {
     bool no_links;
     bool no_pages; /* for a mapping */
     bool short_writes;
+    bool no_rename;
+    bool in_order;     /* a write at an offset fails */
+    bool stalls_write; /* the first of a tensor, until other threads have turned to a mapping */
 
     atomic_size_t taken;
     atomic_size_t writes;
     atomic_size_t populated;
+    atomic_uint created_mode; /* the bits of every mode that a draft was created with */
     atomic_bool removal_failed;
     /* A file was named before it was synced, or a name changed while one that it relies on could still be lost. */
     atomic_bool out_of_order;

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -12,7 +11,7 @@
 #include "base/checked.h"
 #include "base/error.h"
 #include "base/os_memory.h"
-#include "base/os_output.h"
+#include "output.h"
 
 /* MADV_POPULATE_WRITE, which headers from before Linux 5.14 lack. */
 enum { POPULATE_WRITE = 23 };
@@ -36,20 +35,22 @@ static hr_status fail(const hr_draft *draft, const char *action) {
     return hr_fail_system(hr_output_path(draft->folder, draft->target).text, action);
 }
 
-static void choose_hidden_name(hr_draft *draft) {
-    (void)snprintf(draft->hidden, sizeof draft->hidden, ".headrace-%s.part", hr_token_make().text);
-}
-
-static hr_status create_file(hr_draft *draft) {
+static hr_status create_file(hr_draft *draft, mode_t mode) {
+    const int named = O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC;
     int folder = draft->folder->descriptor;
 
-    draft->descriptor = openat(folder, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0666);
+    if (draft->folder->no_rename) {
+        draft->descriptor = openat(folder, draft->target, named, mode);
+        draft->exposed = draft->descriptor >= 0;
+        return draft->exposed ? HR_OK : fail(draft, "create it");
+    }
+    draft->descriptor = openat(folder, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, mode);
     /* Without /proc, a file with no name could never get one. */
     if (draft->descriptor >= 0 && access(path_of(draft->descriptor).text, F_OK) == 0) return HR_OK;
     hr_file_close(draft->descriptor);
 
-    choose_hidden_name(draft);
-    draft->descriptor = openat(folder, draft->hidden, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0666);
+    hr_name_draft(draft->hidden, sizeof draft->hidden);
+    draft->descriptor = openat(folder, draft->hidden, named, mode);
     if (draft->descriptor >= 0) return HR_OK;
     draft->hidden[0] = '\0';
     return fail(draft, "create it");
@@ -73,15 +74,12 @@ static hr_status reserve(const hr_draft *draft) {
 
 /* Only in memory: elsewhere writeback protects pages again, and the next fault on a full disk raises SIGBUS. */
 static void map(hr_draft *draft) {
-    const char *method = getenv("HEADRACE_PRIVATE_SAVE"); /* for the benchmark */
-
-    if (!draft->in_memory || draft->size < smallest_mapped_file || (method && strcmp(method, "write") == 0)) return;
+    if (!draft->in_memory || draft->size < smallest_mapped_file) return;
     if (ftruncate(draft->descriptor, (off_t)draft->size) != 0) return;
     void *mapping = mmap(NULL, draft->size, PROT_READ | PROT_WRITE, MAP_SHARED, draft->descriptor, 0);
     if (mapping == MAP_FAILED) return;
     (void)madvise(mapping, draft->size, MADV_DONTFORK);
     draft->mapping = mapping;
-    draft->writing = method && strcmp(method, "map") == 0;
 }
 
 static void unmap(hr_draft *draft) {
@@ -89,13 +87,25 @@ static void unmap(hr_draft *draft) {
     draft->mapping = NULL;
 }
 
-hr_status hr_draft_create(const hr_output_folder *folder, const char *target, uint64_t size, hr_draft *out) {
+hr_status hr_draft_create(hr_output_folder *folder, const char *target, uint64_t size, const hr_access *access,
+                          hr_draft *out) {
     *out = (hr_draft){.folder = folder, .target = target, .descriptor = -1, .size = size};
     HR_TRY(check_size_limit(out));
-    HR_TRY(create_file(out));
+    HR_TRY(create_file(out, access->known ? 0600 : 0666));
+    if (access->known && !hr_access_apply(access, out->descriptor)) return fail(out, "keep its permissions");
     out->in_memory = hr_file_storage(out->descriptor) == HR_STORAGE_MEMORY;
+    /* It grows as it is written, so one that is cut off under its final name is seen to be truncated. */
+    out->in_order = folder->in_order;
+    if (out->in_order) return HR_OK;
     map(out);
     return reserve(out);
+}
+
+static hr_status fail_to_write(const hr_draft *draft) {
+    if (errno == EINVAL || errno == ESPIPE || errno == EOPNOTSUPP || errno == ENOSYS || errno == EPERM) {
+        draft->folder->in_order = true;
+    }
+    return fail(draft, "write it");
 }
 
 static hr_status write_parts(const hr_draft *draft, uint64_t offset, hr_io_part *parts, size_t count) {
@@ -107,9 +117,10 @@ static hr_status write_parts(const hr_draft *draft, uint64_t offset, hr_io_part 
         parts->iov_base = (char *)parts->iov_base + put;
         parts->iov_len -= put;
 
-        ssize_t result = pwritev(draft->descriptor, parts, (int)count, (off_t)offset);
+        ssize_t result = draft->in_order ? writev(draft->descriptor, parts, (int)count)
+                                         : pwritev(draft->descriptor, parts, (int)count, (off_t)offset);
         if (result == 0) errno = ENOSPC;
-        if (result <= 0 && errno != EINTR) return fail(draft, "write it");
+        if (result <= 0 && errno != EINTR) return fail_to_write(draft);
         put = result < 0 ? 0 : (size_t)result;
         offset += put;
     }
@@ -170,8 +181,8 @@ hr_status hr_draft_close(hr_draft *draft) {
     int descriptor = draft->descriptor;
 
     if (descriptor < 0) return HR_OK;
-    if (!draft->hidden[0]) {
-        choose_hidden_name(draft);
+    if (!draft->hidden[0] && !draft->exposed) {
+        hr_name_draft(draft->hidden, sizeof draft->hidden);
         if (linkat(AT_FDCWD, path_of(descriptor).text, draft->folder->descriptor, draft->hidden, AT_SYMLINK_FOLLOW)) {
             draft->hidden[0] = '\0';
             return fail(draft, "create it");
@@ -186,7 +197,11 @@ hr_status hr_draft_place(hr_draft *draft, const char *name) {
     int folder = draft->folder->descriptor;
 
     HR_TRY(hr_draft_close(draft));
-    if (renameat(folder, draft->hidden, folder, name) != 0) return fail(draft, "replace it");
+    if (!draft->exposed && renameat(folder, draft->hidden, folder, name) != 0) {
+        if (hr_lacks_rename(draft->folder, name)) draft->folder->in_order = draft->folder->no_rename = true;
+        return fail(draft, "replace it");
+    }
+    draft->exposed = false;
     draft->hidden[0] = '\0';
     return HR_OK;
 }
@@ -196,5 +211,6 @@ void hr_draft_discard(hr_draft *draft) {
     unmap(draft);
     hr_file_close(draft->descriptor);
     if (draft->hidden[0]) (void)unlinkat(draft->folder->descriptor, draft->hidden, 0);
+    if (draft->exposed) (void)unlinkat(draft->folder->descriptor, draft->target, 0);
     draft->folder = NULL;
 }

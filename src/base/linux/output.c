@@ -1,15 +1,19 @@
 /* The folder of a save, on Linux. */
-#include "base/os_output.h"
+#include "output.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <inttypes.h>
+#include <linux/magic.h>
+#include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/random.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -56,6 +60,31 @@ static hr_status make_folders(hr_path path) {
     return HR_OK;
 }
 
+bool hr_lacks_rename(const hr_output_folder *folder, const char *name) {
+    int code = errno;
+    bool lacks = code == ENOSYS || code == EOPNOTSUPP || code == EXDEV ||
+                 (code == EPERM && faccessat(folder->descriptor, name, F_OK, 0) != 0);
+
+    errno = code;
+    return lacks;
+}
+
+/* Object stores are mounted through FUSE, and to learn their limits from a draft would cost its upload. FUSE lets one
+ * write at a time into a file anyway. The empty file has a fixed name, as some mounts let nothing be removed. */
+static void learn_limits(hr_output_folder *folder) {
+    static const char probe[] = ".headrace.probe";
+    char renamed[sizeof((hr_draft){0}.hidden)];
+    struct statfs facts;
+
+    if (fstatfs(folder->descriptor, &facts) != 0 || facts.f_type != FUSE_SUPER_MAGIC) return;
+    folder->in_order = true;
+    hr_name_draft(renamed, sizeof renamed);
+    hr_file_close(openat(folder->descriptor, probe, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666));
+    bool moved = renameat(folder->descriptor, probe, folder->descriptor, renamed) == 0;
+    folder->no_rename = !moved && hr_lacks_rename(folder, renamed);
+    (void)unlinkat(folder->descriptor, moved ? renamed : probe, 0);
+}
+
 hr_status hr_output_open(const char *path, size_t size, bool create, hr_output_folder *out) {
     *out = (hr_output_folder){.descriptor = -1, .lock = -1};
     if (size + 2 > sizeof out->path.text) return hr_fail(HR_IO_ERROR, "a path is too long: %.200s...", path);
@@ -64,18 +93,25 @@ hr_status hr_output_open(const char *path, size_t size, bool create, hr_output_f
     if (create) HR_TRY(make_folders(out->path));
 
     out->descriptor = open_folder(shown(out));
-    if (out->descriptor >= 0) return HR_OK;
+    if (out->descriptor >= 0) {
+        learn_limits(out);
+        return HR_OK;
+    }
     bool absent = errno == ENOENT;
     hr_status status = hr_fail_system(shown(out), "open the folder");
     return absent ? HR_NOT_FOUND : status;
 }
 
+void hr_output_unlock(hr_output_folder *folder) {
+    if (folder->lock < 0) return;
+    (void)unlinkat(folder->descriptor, lock_name, 0);
+    (void)flock(folder->lock, LOCK_UN); /* closing would leave it to a child that was forked meanwhile */
+    close(folder->lock);
+    folder->lock = -1;
+}
+
 void hr_output_close(hr_output_folder *folder) {
-    if (folder->lock >= 0) {
-        (void)unlinkat(folder->descriptor, lock_name, 0);
-        (void)flock(folder->lock, LOCK_UN); /* closing would leave it to a child that was forked meanwhile */
-    }
-    hr_file_close(folder->lock);
+    hr_output_unlock(folder);
     hr_file_close(folder->descriptor);
 }
 
@@ -154,24 +190,60 @@ hr_status hr_output_sync(const hr_output_folder *folder) {
     return sync_folder(folder->descriptor) ? HR_OK : hr_fail_system(shown(folder), "sync the folder");
 }
 
-/* Only its age can tell: its writer may be on another machine. Were that one alive, its save would fail cleanly. */
-static hr_status remove_if_abandoned(void *context, const char *name) {
-    const hr_output_folder *folder = context;
-    struct stat facts;
+/* How the names of drafts start, for all processes that can see each other's ids: those of one boot and namespace. */
+typedef struct draft_prefix {
+    char text[40];
+    bool known;
+} draft_prefix;
 
-    if (fnmatch(".headrace-????????????????.part", name, 0) == 0 &&
-        fstatat(folder->descriptor, name, &facts, AT_SYMLINK_NOFOLLOW) == 0 &&
-        time(NULL) - facts.st_mtime > ABANDONED_SECONDS) {
-        (void)unlinkat(folder->descriptor, name, 0);
-    }
-    return HR_OK;
+static draft_prefix local_prefix(void) {
+    int descriptor = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
+    char boot[9] = "";
+    struct stat space = {0};
+    draft_prefix out;
+
+    out.known =
+        descriptor >= 0 && read(descriptor, boot, sizeof boot - 1) > 0 && stat("/proc/self/ns/pid", &space) == 0;
+    hr_file_close(descriptor);
+    (void)snprintf(out.text, sizeof out.text, ".headrace-%s%" PRIx64 "-", boot, (uint64_t)space.st_ino);
+    return out;
 }
 
-void hr_output_sweep(const hr_output_folder *folder) {
+void hr_name_draft(char *out, size_t capacity) {
+    (void)snprintf(out, capacity, "%s%d-%s.part", local_prefix().text, (int)getpid(), hr_token_make().text);
+}
+
+typedef struct sweep {
+    const hr_output_folder *folder;
+    size_t entries_left;
+} sweep;
+
+/* Of a writer on another machine, only the draft's age can tell. Were that one alive, its save would fail cleanly. */
+static bool is_abandoned(const hr_output_folder *folder, const char *name) {
+    draft_prefix prefix = local_prefix();
+    struct stat facts;
+
+    if (prefix.known && strncmp(name, prefix.text, strlen(prefix.text)) == 0) {
+        return kill((pid_t)strtol(name + strlen(prefix.text), NULL, 10), 0) != 0 && errno == ESRCH;
+    }
+    return fstatat(folder->descriptor, name, &facts, AT_SYMLINK_NOFOLLOW) == 0 &&
+           time(NULL) - facts.st_mtime > ABANDONED_SECONDS;
+}
+
+static hr_status remove_if_abandoned(void *context, const char *name) {
+    sweep *self = context;
+
+    if (fnmatch(".headrace-*????????????????.part", name, 0) == 0 && is_abandoned(self->folder, name)) {
+        (void)unlinkat(self->folder->descriptor, name, 0);
+    }
+    return --self->entries_left > 0 ? HR_OK : HR_CANCELLED;
+}
+
+void hr_output_sweep(const hr_output_folder *folder, size_t most_entries) {
     hr_message message;
 
     hr_message_save(&message);
-    (void)hr_folder_list(hr_output_route(folder, ".").text, remove_if_abandoned, (void *)folder);
+    (void)hr_folder_list(hr_output_route(folder, ".").text, remove_if_abandoned, &(sweep){folder, most_entries});
     hr_message_restore(&message);
 }
 

@@ -28,16 +28,23 @@ static hr_status reserve(const hr_draft *draft) {
     return fail(draft, "write it");
 }
 
-hr_status hr_draft_create(const hr_output_folder *folder, const char *target, uint64_t size, hr_draft *out) {
+hr_status hr_draft_create(hr_output_folder *folder, const char *target, uint64_t size, const hr_access *access,
+                          hr_draft *out) {
     *out = (hr_draft){.folder = folder, .target = target, .descriptor = -1, .size = size};
     (void)snprintf(out->hidden, sizeof out->hidden, ".headrace-%s.part", hr_token_make().text);
 
-    HANDLE file = hr_win_open(hr_output_route(folder, out->hidden).text, GENERIC_WRITE | DELETE,
-                              FILE_SHARE_READ | FILE_SHARE_DELETE, CREATE_NEW, FILE_FLAG_OVERLAPPED);
+    /* No one can open it for reading before it has its list. */
+    HANDLE file =
+        hr_win_open(hr_output_route(folder, out->hidden).text, GENERIC_WRITE | DELETE | (access->known ? WRITE_DAC : 0),
+                    FILE_SHARE_DELETE | (access->known ? 0 : FILE_SHARE_READ), CREATE_NEW, FILE_FLAG_OVERLAPPED);
     if (!file) out->hidden[0] = '\0';
     out->descriptor = hr_win_descriptor(file);
     if (out->descriptor < 0) return fail(out, "create it");
     if (can_mark(out) && !mark_for_removal(out, true)) return fail(out, "create it");
+    if (access->known && !SetKernelObjectSecurity(file, DACL_SECURITY_INFORMATION, (void *)access->list) &&
+        GetLastError() != ERROR_NOT_SUPPORTED && GetLastError() != ERROR_INVALID_FUNCTION) {
+        return fail(out, "keep its permissions");
+    }
     return reserve(out);
 }
 

@@ -53,8 +53,13 @@ hr_status hr_output_open(const char *path, size_t size, bool create, hr_output_f
     return find_route(out);
 }
 
-void hr_output_close(hr_output_folder *folder) {
+void hr_output_unlock(hr_output_folder *folder) {
     hr_file_close(folder->lock);
+    folder->lock = -1;
+}
+
+void hr_output_close(hr_output_folder *folder) {
+    hr_output_unlock(folder);
     hr_file_close(folder->descriptor);
 }
 
@@ -140,24 +145,55 @@ hr_status hr_output_sync(const hr_output_folder *folder) {
     return hr_fail_system(shown(folder), "sync the folder");
 }
 
+typedef struct sweep {
+    const hr_output_folder *folder;
+    size_t entries_left;
+} sweep;
+
 /* Only its age can tell: its writer may be on another machine. Were that one alive, its save would fail cleanly. */
 static hr_status remove_if_abandoned(void *context, const char *name) {
+    sweep *self = context;
     WIN32_FILE_ATTRIBUTE_DATA facts;
 
-    if (fnmatch(".headrace-????????????????.part", name, 0) == 0 &&
-        hr_win_attributes(hr_output_route(context, name).text, &facts) &&
+    if (fnmatch(".headrace-*????????????????.part", name, 0) == 0 &&
+        hr_win_attributes(hr_output_route(self->folder, name).text, &facts) &&
         hr_win_age_seconds(&facts) > ABANDONED_SECONDS) {
-        (void)hr_output_remove(context, name);
+        (void)hr_output_remove(self->folder, name);
     }
-    return HR_OK;
+    return --self->entries_left > 0 ? HR_OK : HR_CANCELLED;
 }
 
-void hr_output_sweep(const hr_output_folder *folder) {
+void hr_output_sweep(const hr_output_folder *folder, size_t most_entries) {
     hr_message message;
 
     hr_message_save(&message);
-    (void)hr_folder_list(folder->route.text, remove_if_abandoned, (void *)folder);
+    (void)hr_folder_list(folder->route.text, remove_if_abandoned, &(sweep){folder, most_entries});
     hr_message_restore(&message);
+}
+
+/* A list that someone has set by hand takes nothing from the folder's. */
+static bool is_protected(hr_access *access) {
+    SECURITY_DESCRIPTOR_CONTROL control = 0;
+    DWORD revision = 0;
+
+    return GetSecurityDescriptorControl(access->list, &control, &revision) && control & SE_DACL_PROTECTED;
+}
+
+/* Lists have no order, so of several files the first with a protected one counts. */
+hr_status hr_access_include(hr_access *access, const hr_output_folder *folder, const char *name) {
+    HANDLE handle = hr_win_open(hr_output_route(folder, name).text, READ_CONTROL, HR_SHARE_ALL, OPEN_EXISTING, 0);
+    hr_access file = {0};
+    DWORD size = 0;
+
+    file.known =
+        handle && GetKernelObjectSecurity(handle, DACL_SECURITY_INFORMATION, file.list, sizeof file.list, &size);
+    hr_win_close(handle);
+    if (file.known && (!access->known || (!is_protected(access) && is_protected(&file)))) *access = file;
+
+    DWORD code = GetLastError();
+    if (file.known || hr_win_is_absent(code) || is_unsupported(code) || code == ERROR_CANT_RESOLVE_FILENAME)
+        return HR_OK;
+    return hr_fail_system(hr_output_path(folder, name).text, "read its access control list");
 }
 
 hr_token hr_token_make(void) {

@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import struct
 import subprocess
 import sys
 import textwrap
@@ -46,6 +47,76 @@ def test_modes_follow_the_umask(tmp_path, mask):
         os.umask(usual)
     modes = [(path.is_dir(), path.stat().st_mode & 0o777) for path in tmp_path.rglob("*")]
     assert sorted(modes) == [(False, 0o666 & ~mask)] * 4 + [(True, 0o777 & ~mask)] * 2
+
+
+ACL = "system.posix_acl_access"
+
+
+def acl(user):
+    """The owner reads and writes, `user` reads, and the group and others do neither."""
+    entries = [(0x01, 6, -1), (0x02, 4, user), (0x04, 0, -1), (0x10, 4, -1), (0x20, 0, -1)]
+    return struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *entry) for entry in entries)
+
+
+def access(path):
+    facts = path.stat()
+    return facts.st_mode, facts.st_uid, facts.st_gid, os.getxattr(path, ACL) if ACL in os.listxattr(path) else None
+
+
+@pytest.mark.parametrize("has_list", [False, True])
+def test_what_is_replaced_keeps_its_owners_and_its_access_list_and_gains_none(tmp_path, has_list):
+    path = tmp_path / "model.safetensors"
+    headrace.torch.save_file(filled(1), path)
+    path.chmod(0o640)
+    if os.geteuid() == 0:
+        os.chown(path, 1234, 5678)
+    try:
+        os.setxattr(tmp_path, "system.posix_acl_default", acl(1111))
+    except OSError:
+        pytest.skip("this file system has no access control lists")
+    if has_list:
+        os.setxattr(path, ACL, acl(2222))
+    before = access(path)
+    headrace.torch.save_file(filled(2), path)
+    assert access(path) == before
+    headrace.torch.save_sharded(filled(3), tmp_path, max_shard_size=2000)
+    assert [access(file) for file in tmp_path.iterdir()] == [before] * 3
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can become another user")
+def test_a_group_that_cannot_be_kept_passes_its_rights_to_no_other(tmp_path):
+    script = """
+        import os, sys, numpy, headrace.numpy
+        os.chdir(sys.argv[1])
+        headrace.numpy.save_file({"a": numpy.arange(3)}, "a")
+        os.chown("a", 1234, 5678)
+        os.chmod("a", 0o660)
+        os.setgid(4321), os.setuid(1234)
+        headrace.numpy.save_file({"a": numpy.arange(3)}, "a")
+    """
+    tmp_path.chmod(0o777)
+    run(script, tmp_path)
+    assert access(tmp_path / "a") == (0o100600, 1234, 4321, None)
+
+
+def test_a_daemon_threads_save_finishes_for_an_exit_handler_that_joins_it(tmp_path):
+    script = """
+        import atexit, sys, threading, numpy
+        exiting, saving = threading.Event(), threading.Event()
+        atexit.register(lambda: (exiting.set(), thread.join()))
+        import headrace.numpy
+        from headrace._saving import from_numpy, steps
+        def progress(done, total):
+            saving.set()
+            exiting.wait()
+        sources = from_numpy.sources({"a": numpy.full(9, 7, numpy.uint8)})
+        arguments = (sources, None, sys.argv[1], 9, "model", progress)
+        thread = threading.Thread(target=steps.to_folder, args=arguments, daemon=True)
+        thread.start()
+        saving.wait()
+    """
+    run(script, tmp_path)
+    assert values(tmp_path) == {7}
 
 
 def test_a_link_is_replaced_and_the_file_behind_it_stays(tmp_path, monkeypatch):
@@ -113,8 +184,8 @@ def test_ctrl_c_from_a_thread_that_runs_meanwhile_cancels_and_leaves_the_old_fil
     assert values(path) == {1} and os.listdir(tmp_path) == [path.name] and not is_writing()
 
 
-@pytest.mark.parametrize("method", ["", "map"])
-def test_a_tmpfs_that_fills_up_is_an_error_and_keeps_the_old_file(tmp_path, method):
+@pytest.mark.parametrize("threads", ["1", "4"])
+def test_a_tmpfs_that_fills_up_is_an_error_and_keeps_the_old_file(tmp_path, threads):
     mount = 'mount -t tmpfs -o size=6m none "$0" && exec "$@"'
     prefix = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount, str(tmp_path)]
     if not shutil.which("unshare") or subprocess.run([*prefix, "true"], capture_output=True).returncode != 0:
@@ -130,7 +201,7 @@ def test_a_tmpfs_that_fills_up_is_an_error_and_keeps_the_old_file(tmp_path, meth
             print(error)
         print(headrace.numpy.load_file("a")["a"], os.listdir(), os.statvfs(".").f_bfree == free)
     """
-    printed = run(script, tmp_path, prefix=prefix, HEADRACE_PRIVATE_SAVE=method)
+    printed = run(script, tmp_path, prefix=prefix, HEADRACE_THREADS=threads)
     assert printed == ["a: cannot write it: No space left on device", "[0 1 2] ['a'] True"]
 
 
@@ -145,7 +216,7 @@ def test_a_save_to_memory_backed_storage_does_not_grow_the_process():
             headrace.numpy.save_file({str(number): ones for number in range(6)}, folder + "/a")
         print(peak() - before)
     """
-    assert int(run(script, HEADRACE_PRIVATE_SAVE="map", HEADRACE_THREADS="4")[0]) < 24
+    assert int(run(script, HEADRACE_THREADS="4")[0]) < 24
 
 
 @pytest.mark.parametrize("profile", ["h100", "gb10", "mi300"])

@@ -22,6 +22,7 @@ static int fail_with(int code) {
 __typeof__(openat) __real_openat, __wrap_openat;
 __typeof__(fallocate) __real_fallocate, __wrap_fallocate;
 __typeof__(pwritev) __real_pwritev, __wrap_pwritev;
+__typeof__(writev) __real_writev, __wrap_writev;
 __typeof__(fsync) __wrap_fsync;
 __typeof__(linkat) __real_linkat, __wrap_linkat;
 __typeof__(renameat) __real_renameat, __wrap_renameat;
@@ -37,6 +38,7 @@ int __wrap_openat(int folder, const char *name, int flags, ...) {
     va_start(rest, flags);
     mode_t mode = va_arg(rest, mode_t); // NOLINT(clang-analyzer-valist.Uninitialized): it is started above
     va_end(rest);
+    if (unnamed || (flags & O_EXCL)) steps.created_mode |= mode;
     if (unnamed && steps.no_unnamed_files) return fail_with(EOPNOTSUPP);
     return step_fails() ? fail_with(ENOSPC) : __real_openat(folder, name, flags, mode);
 }
@@ -49,12 +51,18 @@ ssize_t __wrap_pwritev(int descriptor, const struct iovec *parts, int count, off
     size_t number = ++steps.writes;
 
     if (step_fails()) return fail_with(ENOSPC);
+    if (steps.in_order && offset > 0) return fail_with(EINVAL);
+    for (int ms = 0; steps.stalls_write && number == 2 && steps.populated <= 3 && ms < 10000; ms++) usleep(1000);
     if (!steps.short_writes) return __real_pwritev(descriptor, parts, count, offset);
     if (number % 3 == 0) return fail_with(EINTR);
 
     struct iovec less[2] = {parts[0], parts[count > 1]};
     less[count > 1].iov_len -= less[count > 1].iov_len / 2;
     return __real_pwritev(descriptor, less, count > 1 ? 2 : 1, offset);
+}
+
+ssize_t __wrap_writev(int descriptor, const struct iovec *parts, int count) {
+    return step_fails() ? fail_with(ENOSPC) : __real_writev(descriptor, parts, count);
 }
 
 /* It only takes note: thousands of real ones would take minutes. */
@@ -73,6 +81,7 @@ int __wrap_linkat(int from_folder, const char *from, int folder, const char *nam
 int __wrap_renameat(int from_folder, const char *from, int folder, const char *name) {
     struct stat facts = {0};
 
+    if (steps.no_rename) return fail_with(ENOSYS);
     (void)fstatat(from_folder, from, &facts, 0);
     return rename_fails(facts.st_ino, name) ? fail_with(ENOSPC) : __real_renameat(from_folder, from, folder, name);
 }

@@ -179,7 +179,7 @@ static void offsets_pass_4_gib(void **state) {
         skip_because("NTFS would write 4 GiB of zeros");
     fill_pattern(written, sizeof written, 1, 0);
     assert_ok(hr_output_open(path.text, strlen(path.text) - strlen("large"), false, &folder));
-    assert_ok(hr_draft_create(&folder, "large", offset + sizeof written, &draft));
+    assert_ok(hr_draft_create(&folder, "large", offset + sizeof written, &(hr_access){0}, &draft));
     for (size_t i = 0; i < COUNT(ranges); i++) {
         assert_ok(hr_draft_write(&draft, offset + i * BYTES, &(hr_io_part){written[i], BYTES}, 1));
         ranges[i] =
