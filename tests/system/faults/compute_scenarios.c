@@ -169,6 +169,7 @@ static hr_status lend_workspaces(world *self) {
     const pid_t process = getpid();
     hr_span workspace;
 
+    STEP(hr_device_set_allocator(self->device, NULL));
     STEP(hr_workspace_get(self->stream, blas_handle, HR_WORKSPACE_BLASLT, &workspace));
     EXPECT(workspace.size == 64 * KIB);
     if (on_gpu()) STEP(hr_workspace_bind(self->stream, blas_handle));
