@@ -40,7 +40,8 @@ typedef struct hr_save_options {
     const char *name;        /**< What the files' names start with. NULL means "model". */
 } hr_save_options;
 
-/** Writes one file, syncs it, and only then gives it the name `path`, in place of any file or link that had it.
+/** Writes one file, syncs it, and only then gives it the name `path`, in place of any file or link that had it. It
+ *  keeps that file's mode, group and access control list. On a file system with no rename it only writes a new file.
  *  Failure, like a crash, leaves what was there whole. The exception is a failure to sync the folder afterwards, whose
  *  message says that the new checkpoint is in place. A full disk is HR_IO_ERROR. */
 HR_API hr_status hr_save(const char *path, const hr_named_tensor *tensors, size_t count,
@@ -48,8 +49,11 @@ HR_API hr_status hr_save(const char *path, const hr_named_tensor *tensors, size_
 
 /** Writes a checkpoint into `folder`, which it makes if need be, as transformers does: model.safetensors if one shard
  *  holds all, and else numbered shards, filled in the order given, and model.safetensors.index.json. It replaces the
- *  folder's checkpoint of that name, of either kind, in one step, and then removes that one's files and no others.
- *  Failure, like a crash, leaves the old checkpoint, or the new one if the message says that it is in place. */
+ *  folder's checkpoint of that name, of either kind, in one step. It then removes the old shards of that name, unless
+ *  another index lists them.
+ *  Failure, like a crash, leaves the old checkpoint, or the new one if the message says that it is in place.
+ *  HR_BAD_FILE comes before anything is written: the save would destroy a tensor that the old index does not list or
+ *  a file of another checkpoint, or config.json would lead a load to other weights. */
 HR_API hr_status hr_save_sharded(const char *folder, const hr_named_tensor *tensors, size_t count,
                                  const hr_save_options *options);
 

@@ -146,7 +146,7 @@ def load(
     The GIL is released while data moves, and Ctrl-C stops the load. After a failure no tensor stays allocated.
 
     Args:
-        path: A safetensors or GGUF file, a shard index, a model folder or a Hugging Face repo id.
+        path: A safetensors or GGUF file, a shard index, a model folder or an "hf://owner/name" address.
         device: As `headrace.torch.load_file` takes it, or "auto": PyTorch's current GPU if it has one, and else the
             CPU. NumPy has the CPU alone. Or one for each tensor: a function of its name, or a mapping in which the
             longest dotted prefix of its name counts, "" being the shortest.
@@ -155,7 +155,7 @@ def load(
         slices: Load only `tensor[index]`: a mapping from names to indices, or a function of a name and a shape that
             gives an index or None. An index is made of integers, slices with positive steps, None and `...`.
         dtype: Cast every float tensor to float64, float32, float16 or bfloat16: the framework's type, or its name.
-        revision: The branch, tag or commit of a repo id.
+        revision: The branch, tag or commit of an hf:// address.
         include_unlisted: Without `names`, also load the tensors that a shard holds and the index does not list.
         progress: Called on this thread with the bytes done and the total, about 20 times a second and at the end.
             An exception that it raises stops the load and reaches the caller.

@@ -89,6 +89,7 @@ def save_sharded(
     """Saves tensors into a model folder as transformers does: one file if they fit, and else shards with an index.
 
     It replaces the folder's checkpoint in one step, so a failure or a crash leaves the old one or the new one, whole.
+    It is refused if it would destroy a tensor that the old index does not list, or if config.json would hide it.
 
     Args:
         tensors: Dense ones. Those that share memory are each written in full.

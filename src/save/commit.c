@@ -133,6 +133,8 @@ hr_status hr_shard_set_commit(hr_shard_set *set) {
     }
     if (status == HR_OK) {
         status = hr_save_after_replacing(tidy(&self));
+    } else if (self.index_placed && self.old.had_index && strcmp(set->stem, HR_DEFAULT_STEM) != 0) {
+        status = hr_save_after_replacing(status); /* under such a name the single file hides no index */
     } else {
         withdraw(&self);
     }

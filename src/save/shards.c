@@ -16,8 +16,6 @@
 enum { LONGEST_STEM = 180, MOST_OPEN_DRAFTS = 64 };
 static const uint64_t default_shard_size = 50000000000; /* transformers' */
 
-static const char default_stem[] = "model";
-
 static hr_status check_stem(const char *stem) {
     size_t size = strlen(stem);
     bool valid = size > 0 && size <= LONGEST_STEM && stem[0] != '.' && !strchr(stem, '/');
@@ -60,7 +58,7 @@ static hr_status plan(hr_saver *saver, hr_shard_set *set) {
     hr_contents *contents = &saver->contents;
 
     set->contents = contents;
-    set->stem = saver->options.name ? saver->options.name : default_stem;
+    set->stem = saver->options.name ? saver->options.name : HR_DEFAULT_STEM;
     HR_TRY(check_stem(set->stem));
     set->count = hr_contents_split(contents, limit ? limit : default_shard_size);
     if (set->count > HR_MAX_SHARDS) {
@@ -88,7 +86,7 @@ static hr_status find_detour(const hr_shard_set *set, hr_checkpoint *warnings, h
     const char *folder = set->folder.path.text;
     const char *saved = set->count == 1 ? set->single.text : set->index.text;
     const char *removed = set->count == 1 ? set->index.text : set->single.text;
-    bool is_model = strcmp(set->stem, default_stem) == 0;
+    bool is_model = strcmp(set->stem, HR_DEFAULT_STEM) == 0;
     const char *named = NULL;
     const char *path = folder;
 

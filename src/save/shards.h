@@ -4,6 +4,8 @@
 
 #include "save/saver.h"
 
+#define HR_DEFAULT_STEM "model"
+
 /* The shards' names, and an index that lists those. */
 typedef struct hr_naming {
     hr_file_name *shards;

@@ -7,6 +7,7 @@ import os
 import re
 import threading
 import uuid
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -87,7 +88,7 @@ class _Repo:
         """Holds a commit's listing, which the choice needs when the hub is down."""
         return self._folder / ".headrace" / f"{commit}.json"
 
-    def _choose(self, names: list[str] | None, fetch: Any) -> list[str]:
+    def _choose(self, names: list[str] | None, fetch: Callable[[str], str | None]) -> list[str]:
         def locate(name: str) -> bytes | None:
             path = fetch(name)
             return None if path is None else os.fsencode(path)
