@@ -44,6 +44,9 @@ typedef struct hr_product {
  *  Thread-safe, also on one stream. Does not wait for work, but a stream's first call blocks as hr_matmul_prepare(). */
 HR_API hr_status hr_matmul(hr_span out, hr_span a, hr_span b, const hr_product *product, hr_stream *stream);
 
+/* hr_device_close() destroys the BLAS handles, which waits for the whole GPU and fails any capture that is open on it.
+ */
+
 /** Opens the BLAS library and gives the stream its handle and workspace, if it has none yet. A wrapped stream may lose
  *  them when its wrapper is destroyed.
  *  Failure: HR_UNSUPPORTED on HIP while any stream of the process is capturing, as hipBLASLt would then exit.
@@ -99,7 +102,8 @@ HR_API void hr_workspace_hold_destroy(hr_workspace_hold *hold);
  *  kinds, gives HR_TIMED_OUT and queues nothing. Leave, and try again. Thread-safe. Does not wait for work. */
 HR_API hr_status hr_workspace_enter(hr_workspace_hold *hold, hr_stream *stream);
 
-/** Marks the work queued so far on `stream` as their last use. The thread has left even if this fails. */
+/** Marks the work queued so far on `stream` as their last use. The thread has left even if this fails. A thread
+ *  that ends without leaving leaves on the stream where it entered. */
 HR_API hr_status hr_workspace_leave(hr_workspace_hold *hold, hr_stream *stream);
 
 HR_END_DECLS

@@ -9,7 +9,10 @@ struct hr_workspace_hold {
     /* Both are set under the lane's lock. */
     _Atomic uint64_t insider;        /* the thread that has entered, or 0 */
     _Atomic(hr_stream *) entered_on; /* held until it leaves */
+    hr_workspace_hold *next;         /* among those that are entered */
 };
+
+static hr_workspace_hold *entered; /* guarded by the state lock */
 
 static hr_status lend(hr_stream *stream, void *handle, hr_workspace_kind kind, bool binding, hr_span *out) {
     hr_device *device = stream->device;
@@ -124,11 +127,21 @@ static hr_status mark_last_use(const hr_workspace_hold *hold, hr_stream *stream)
     return hr_lane_end_visit(hold->lane, stream);
 }
 
+static void unlist(const hr_workspace_hold *hold) {
+    hr_workspace_hold **link = &entered;
+
+    hr_lock(hr_state_lock());
+    while (*link && *link != hold) link = &(*link)->next;
+    if (*link) *link = hold->next;
+    hr_unlock(hr_state_lock());
+}
+
 static hr_status leave(hr_workspace_hold *hold, hr_stream *stream) {
     hr_status status;
 
     HR_ON_DEVICE(status, hold->lane->device, mark_last_use(hold, stream));
     hr_lane_lock(hold->lane);
+    unlist(hold);
     hold->insider = 0;
     hr_stream_hold(&hold->entered_on, NULL);
     hr_lane_step_out(hold->lane);
@@ -140,25 +153,73 @@ void hr_workspace_hold_destroy(hr_workspace_hold *hold) {
     hr_message message;
 
     if (hold && hold->lane && hold->lane->generation == hr_fork_generation()) {
+        hr_lane_lock(hold->lane);
         hr_message_save(&message);
         if (hold->insider) (void)leave(hold, hold->entered_on);
         hr_message_restore(&message);
-        hr_lane_lock(hold->lane);
         hold->lane->holds--;
         hr_lane_unlock(hold->lane);
         hr_lane_unshare(hold->lane);
     }
+    unlist(hold); /* in a forked child, one of the parent's may still be listed */
     free(hold);
+}
+
+/* Under the state lock. With a `lane`, only its holds count. */
+static hr_workspace_hold *find_entered(uint64_t thread, const hr_lane *lane) {
+    hr_workspace_hold *hold = entered;
+
+    while (hold &&
+           (hold->insider != thread || (lane && hold->lane != lane) || hold->lane->generation != hr_fork_generation()))
+        hold = hold->next;
+    return hold;
+}
+
+/* Another thread may be destroying the hold, so it is sought again once its lane is locked. */
+static void leave_all(void *thread) {
+    for (;;) {
+        hr_lock(hr_state_lock());
+        hr_workspace_hold *hold = find_entered((uintptr_t)thread, NULL);
+        hr_lane *lane = hold ? hold->lane : NULL;
+        if (lane) lane->references++;
+        hr_unlock(hr_state_lock());
+        if (!lane) return;
+
+        hr_lane_lock(lane);
+        hr_lock(hr_state_lock());
+        hold = find_entered((uintptr_t)thread, lane);
+        hr_unlock(hr_state_lock());
+        if (hold) (void)leave(hold, hold->entered_on);
+        hr_lane_unlock(lane);
+        hr_lane_drop(lane);
+    }
+}
+
+/* The other threads would wait for ever. */
+static hr_status leave_at_thread_end(void) {
+    static hr_thread_key key;
+    static bool has_key;
+
+    hr_lock(hr_state_lock());
+    if (!has_key) has_key = hr_thread_key_create(&key, leave_all);
+    bool set = has_key && hr_thread_key_set(key, (void *)(uintptr_t)hr_lane_thread()); /* NOLINT(*-no-int-to-ptr) */
+    hr_unlock(hr_state_lock());
+    return set ? HR_OK : hr_fail_memory("a hold");
 }
 
 static bool is_inside(const hr_workspace_hold *hold) { return hold->insider == hr_lane_thread(); }
 
 static hr_status enter(hr_workspace_hold *hold, hr_stream *stream) {
     HR_TRY(check_visitor(hold, stream));
+    HR_TRY(leave_at_thread_end());
     HR_TRY(hr_lane_take_turn(hold->lane));
     HR_TRY(hr_lane_begin_visit(hold->lane, stream));
     hold->insider = hr_lane_thread();
     hr_stream_hold(&hold->entered_on, stream);
+    hr_lock(hr_state_lock());
+    hold->next = entered;
+    entered = hold;
+    hr_unlock(hr_state_lock());
     hr_lane_step_in(hold->lane);
     hr_lane_unlock(hold->lane);
     return HR_OK;

@@ -101,11 +101,11 @@ TEST(a_destructor_does_not_wait_for_a_thread_inside_a_hold) {
     hr_workspace_hold_destroy(hold);
 }
 
-TEST(destroying_a_hold_ends_the_turn_of_a_thread_that_never_left) {
+TEST(a_thread_that_ends_inside_a_hold_leaves_it) {
     assert_ok(hr_workspace_hold_create(stream, &abandoned));
     assert_int_equal(on_another_thread(enter_and_end), HR_OK);
-    hr_workspace_hold_destroy(abandoned);
     assert_ok(solve(new_deep_problem(1), stream));
+    hr_workspace_hold_destroy(abandoned);
 }
 
 /* ---- Streams that come and go ---- */
@@ -197,7 +197,7 @@ int run_sharing_tests(void) {
         CASE(the_workspaces_of_wrappers_that_are_gone_are_bounded),
         CASE(no_order_of_holds_and_launches_deadlocks),
         CASE(a_destructor_does_not_wait_for_a_thread_inside_a_hold),
-        CASE(destroying_a_hold_ends_the_turn_of_a_thread_that_never_left),
+        CASE(a_thread_that_ends_inside_a_hold_leaves_it),
     };
 
     return cmocka_run_group_tests_name("sharing", tests, NULL, NULL);
