@@ -37,14 +37,15 @@ static const struct {
     const char *pattern;
     hr_entry_role role;
 } roles[] = {
-    {"*_mmproj_*", HR_ROLE_SIDE},      {"_imatrix_*", HR_ROLE_SIDE},      {"_optim_*", HR_ROLE_SIDE},
-    {"_optimi[sz]er*", HR_ROLE_SIDE},  {"*_optimi[sz]er_", HR_ROLE_SIDE}, {"*_optim_state*", HR_ROLE_SIDE},
-    {"_opt_state*", HR_ROLE_SIDE},     {"_scheduler_*", HR_ROLE_SIDE},    {"_lr_scheduler_*", HR_ROLE_SIDE},
-    {"_scaler_*", HR_ROLE_SIDE},       {"_rng_state*", HR_ROLE_SIDE},     {"_random_states_*", HR_ROLE_SIDE},
-    {"_training_args_", HR_ROLE_SIDE}, {"_trainer_state_", HR_ROLE_SIDE}, {"_training_state_", HR_ROLE_SIDE},
-    {"*_adapter_*", HR_ROLE_ADD_ON},   {"*_adapters_*", HR_ROLE_ADD_ON},  {"*_lora_*", HR_ROLE_ADD_ON},
-    {"*_vae_*", HR_ROLE_ADD_ON},       {"_ae_", HR_ROLE_ADD_ON},          {"*_projector_*", HR_ROLE_ADD_ON},
-    {"*_head_", HR_ROLE_ADD_ON},       {"*_optim*", HR_ROLE_ADD_ON},      {"_learned_embeds_*", HR_ROLE_ADD_ON},
+    {"*_mmproj_*", HR_ROLE_SIDE},          {"_imatrix_*", HR_ROLE_SIDE},      {"_optim_*", HR_ROLE_SIDE},
+    {"_optimi[sz]er*", HR_ROLE_SIDE},      {"*_optimi[sz]er_", HR_ROLE_SIDE}, {"*_optim_state*", HR_ROLE_SIDE},
+    {"_opt_state*", HR_ROLE_SIDE},         {"_scheduler_*", HR_ROLE_SIDE},    {"_lr_scheduler_*", HR_ROLE_SIDE},
+    {"_scaler_*", HR_ROLE_SIDE},           {"_rng_state*", HR_ROLE_SIDE},     {"_random_states_*", HR_ROLE_SIDE},
+    {"_training_args_", HR_ROLE_SIDE},     {"_trainer_state_", HR_ROLE_SIDE}, {"_training_state_", HR_ROLE_SIDE},
+    {"*_adapter_*", HR_ROLE_ADD_ON},       {"*_adapters_*", HR_ROLE_ADD_ON},  {"*_lora_*", HR_ROLE_ADD_ON},
+    {"*_vae_*", HR_ROLE_ADD_ON},           {"_ae_", HR_ROLE_ADD_ON},          {"*_projector_*", HR_ROLE_ADD_ON},
+    {"*_head_", HR_ROLE_ADD_ON},           {"*_optim_*", HR_ROLE_ADD_ON},     {"*_optimi[sz]er_*", HR_ROLE_ADD_ON},
+    {"_learned_embeds_*", HR_ROLE_ADD_ON},
 };
 
 /* Precisions only: "v1.5" is no variant of "v1", nor "run.200" of "run". */

@@ -32,6 +32,8 @@ static const rule rules[] = {
     {"adapter_model.safetensors merged/model.safetensors", "!adapter_model.safetensors, merged/"},
     {"adapter_model.safetensors model.safetensors", "model.safetensors"},
     {"vae.safetensors flux-Q4.gguf", "!name one of them: flux-Q4.gguf, vae.safetensors"},
+    {"model_optimized.safetensors other.pt", "model_optimized.safetensors"},
+    {"run_optimizer_5.safetensors run_5.pt", "!only pickle files"},
     {"llama-lora-merged.safetensors other.safetensors", "!several checkpoints"},
 
     /* Several checkpoints, and several forms of one */
@@ -39,6 +41,7 @@ static const rule rules[] = {
     {SHARDED("ema") " " DIFFUSERS ".safetensors", "!several checkpoints"},
     {SHARDED("ema") " ema.safetensors", SHARDED("ema")},
     {SHARDS("ema") " ema.safetensors", "ema.safetensors"},
+    {SHARDS("ema.headrace-0123456789abcdef") " ema.safetensors", "ema.safetensors"},
     {"ema.safetensors.index.json odd.safetensors", "ema.safetensors.index.json odd.safetensors"},
     {"ema.safetensors.index.json ema-00001-of-00002.safetensors", "!it lacks ema-00002-of-00002.safetensors"},
     {"x.safetensors x.gguf x.pt", "x.safetensors"},
