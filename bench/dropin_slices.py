@@ -24,7 +24,6 @@ import torch
 from loading import checkpoints, checksums, machine, storage
 
 import headrace
-from headrace import _native
 from headrace._loading.catalogue import Catalogue
 
 Tensors = dict[str, torch.Tensor]
@@ -41,7 +40,6 @@ class Case:
     target: str = ""
     is_peer: bool = False
     seconds: list[float] = field(default_factory=list)
-    readers: int | str = ""
 
 
 def share(dimension: int, shape: Any) -> tuple[slice, ...]:
@@ -51,12 +49,8 @@ def share(dimension: int, shape: Any) -> tuple[slice, ...]:
     return (*(slice(None),) * dimension, slice(RANK * length, (RANK + 1) * length))
 
 
-def load_share(folder: Path, device: str, dimension: int, method: str) -> Tensors:
-    _native.force_gather(method)
-    try:
-        return headrace.load(folder, device, slices=lambda _, shape: share(dimension, shape))
-    finally:
-        _native.force_gather("best")
+def load_share(folder: Path, device: str, dimension: int) -> Tensors:
+    return headrace.load(folder, device, slices=lambda _, shape: share(dimension, shape))
 
 
 def load_with_peer(folder: Path, device: str, take: Callable[[Any], torch.Tensor], dtype: torch.dtype) -> Tensors:
@@ -81,9 +75,7 @@ def share_cases(folder: Path, device: str) -> list[Case]:
             return view[share(dimension, view.get_shape())]
 
         ours = partial(load_share, folder, device, dimension)
-        cases.append(Case(f"a quarter by {kind}", partial(ours, "best"), expect, "0.50"))
-        for method in ["mapped", "reads", "windows"] if dimension else []:
-            cases.append(Case(f"by columns, forced: {method}", partial(ours, method), expect))
+        cases.append(Case(f"a quarter by {kind}", ours, expect, "0.50"))
         peer = partial(load_with_peer, folder, device, take, torch.bfloat16)
         cases.append(Case(f"safetensors, by {kind}", peer, expect, is_peer=True))
     return cases
@@ -139,7 +131,6 @@ def time_once(case: Case, reference: Tensors, device: str) -> float:
     if device != "cpu":
         torch.cuda.synchronize(device)
     seconds = time.perf_counter() - start
-    case.readers = 4 if case.is_peer else _native.last_report()["readers"]
     if tensors.keys() != reference.keys():
         raise ValueError(f"{case.title}: wrong names")
     for name, tensor in tensors.items():
@@ -157,8 +148,8 @@ def contest(title: str, cases: list[Case], reference: Tensors, device: str, roun
         for case in entrants + entrants[::-1]:
             case.seconds.append(time_once(case, reference, device))
     print(f"\n{title}, {sum(tensor.nbytes for tensor in reference.values()) / 1e9:.2f} GB\n")
-    print("| load | median, ms | least to most | runs | threads | against the first | at most |")
-    print("|---|---|---|---|---|---|---|")
+    print("| load | median, ms | least to most | runs | against the first | at most |")
+    print("|---|---|---|---|---|---|")
     for case in cases:
         median = statistics.median(case.seconds)
         spread = f"{min(case.seconds) * 1e3:.1f} to {max(case.seconds) * 1e3:.1f}"
@@ -168,7 +159,6 @@ def contest(title: str, cases: list[Case], reference: Tensors, device: str, roun
             f"{median * 1e3:.1f}",
             spread,
             len(case.seconds),
-            case.readers,
             f"{ratio:.2f}",
             case.target,
         ]

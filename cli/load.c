@@ -42,33 +42,19 @@ typedef struct load_run {
     double seconds; /* NAN on a simulated device. */
 } load_run;
 
-static int compare_numbers(const void *left, const void *right) {
-    size_t a = *(const size_t *)left, b = *(const size_t *)right;
-    return (a > b) - (a < b);
-}
-
-static hr_status choose_named(const load_request *request, load_run *run) {
+static hr_status choose(const load_request *request, load_run *run) {
     size_t *tensors = run->chosen.tensors;
+    hr_load_options options = {.struct_size = sizeof options,
+                               .tensors = request->only_count ? tensors : NULL,
+                               .tensor_count = request->only_count,
+                               .include_unlisted = request->unlisted};
     for (size_t i = 0; i < request->only_count; i++) {
         hr_status status = hr_checkpoint_find(run->checkpoint, request->only[i], strlen(request->only[i]), &tensors[i]);
         if (status != HR_OK) return status;
     }
-    qsort(tensors, request->only_count, sizeof *tensors, compare_numbers);
-    for (size_t i = 0; i < request->only_count; i++) {
-        if (i == 0 || tensors[i] != tensors[i - 1]) tensors[run->chosen.count++] = tensors[i];
-    }
-    return HR_OK;
-}
-
-static void choose_all(const load_request *request, load_run *run) {
-    const hr_tensor_info *tensor;
-    for (size_t i = 0; (tensor = hr_checkpoint_tensor(run->checkpoint, i)); i++) {
-        if (tensor->unlisted && !request->unlisted) {
-            run->skipped++;
-        } else {
-            run->chosen.tensors[run->chosen.count++] = i;
-        }
-    }
+    hr_status status = hr_load_choose(run->checkpoint, &options, tensors, &run->chosen.count);
+    if (!request->only_count) run->skipped = hr_checkpoint_tensor_count(run->checkpoint) - run->chosen.count;
+    return status;
 }
 
 static int open_checkpoint(const load_request *request, load_run *run) {
@@ -80,12 +66,8 @@ static int open_checkpoint(const load_request *request, load_run *run) {
     size_t most = request->only_count ? request->only_count : hr_checkpoint_tensor_count(run->checkpoint);
     run->chosen.tensors = new_array(most, sizeof *run->chosen.tensors);
     if (!run->chosen.tensors) return fail_memory();
-    if (request->only_count) {
-        status = choose_named(request, run);
-        if (status != HR_OK) return fail_status(status);
-    } else {
-        choose_all(request, run);
-    }
+    status = choose(request, run);
+    if (status != HR_OK) return fail_status(status);
     for (size_t i = 0; i < run->chosen.count; i++)
         run->chosen.bytes += hr_checkpoint_tensor(run->checkpoint, run->chosen.tensors[i])->size;
     run->seconds = now() - started;

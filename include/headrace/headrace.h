@@ -19,6 +19,7 @@
 #include "headrace/kernel.h"
 #include "headrace/listing.h"
 #include "headrace/load.h"
+#include "headrace/loader.h"
 #include "headrace/matmul.h"
 #include "headrace/memory.h"
 #include "headrace/ops.h"

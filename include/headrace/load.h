@@ -1,6 +1,6 @@
-/* Loading tensors, or plain ranges of files, onto a device. Every load is thread-safe and blocks until the bytes are
- * there. Once it returns, even failed or cancelled, nothing more is written. Bytes between spans never change.
- * Callbacks run on the calling thread. */
+/* Loading tensors, or plain ranges of files, onto a device, in one call that is thread-safe and blocks until the bytes
+ * are there. Once it returns, even failed or cancelled, nothing more is written. Bytes between spans never change.
+ * Callbacks run on the calling thread. loader.h has the same load as a handle that runs while you work. */
 #ifndef HEADRACE_LOAD_H
 #define HEADRACE_LOAD_H
 
@@ -42,6 +42,10 @@ typedef struct hr_view {
  *  load of it would give. Thread-safe. Does not block. */
 HR_API hr_status hr_view_size(const hr_checkpoint *checkpoint, const hr_view *view, uint64_t *out);
 
+/** Whether a load casts from the one type to the other: see hr_view's `dtype`.
+ *  Thread-safe. Does not block. */
+HR_API bool hr_dtype_can_cast(hr_dtype from, hr_dtype to);
+
 /** How a load went. Its bytes, and those of hr_progress_fn, are counted as they lie on the device. */
 typedef struct hr_load_report {
     size_t struct_size;
@@ -53,7 +57,8 @@ typedef struct hr_load_report {
 
 typedef struct hr_load_options {
     size_t struct_size;
-    hr_stream *stream; /**< No span is written until the work queued here has finished. */
+    /** No span is written until the work queued here has finished. NULL means the default stream. */
+    hr_stream *stream;
     hr_progress_fn progress;
     void *user;             /**< For `progress`. */
     hr_load_report *report; /**< If set, with its `struct_size`, it is filled after a load that succeeds. */
@@ -68,6 +73,12 @@ typedef struct hr_load_options {
     size_t view_count;
     hr_dtype float_dtype; /**< If set, every F64, F32, F16, BF16 and F8 tensor is cast to it, and no other. */
 } hr_load_options;
+
+/** The numbers of the tensors that `options` choose, ascending and each once. `tensors` has room for the options'
+ *  `tensor_count` if they name tensors, and may then be that very array; else it has room for all.
+ *  Thread-safe. Does not block. */
+HR_API hr_status hr_load_choose(const hr_checkpoint *checkpoint, const hr_load_options *options, size_t *tensors,
+                                size_t *count);
 
 /** Loads tensors into one new allocation, each at a multiple of HR_ALIGNMENT.
  *  Ownership: free `*out` with hr_weights_destroy(); it may outlive the checkpoint.
@@ -90,7 +101,7 @@ HR_API hr_status hr_load_into(const hr_checkpoint *checkpoint, hr_device *device
 /** Like hr_load_into(), but asks `place` for each chosen tensor's span, once and in order, while earlier tensors are
  *  already moving, so that your allocator's time is hidden. A span is not written until the work queued on the
  *  options' stream before `place` returned it has finished, which suits a stream-ordered allocator.
- *  The spans must not overlap, and here that is not checked. If `place` refuses on an integrated device, the files are
+ *  Spans that overlap fail the load with HR_INVALID_ARGUMENT. If `place` refuses on an integrated device, the files are
  *  dropped from the page cache, so an allocation that failed may fit in a second load. */
 HR_API hr_status hr_load_placed(const hr_checkpoint *checkpoint, hr_device *device, hr_place_fn place, void *user,
                                 const hr_load_options *options);

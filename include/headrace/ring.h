@@ -13,10 +13,6 @@
 
 HR_BEGIN_DECLS
 
-/** Timeouts are in nanoseconds. */
-#define HR_NO_WAIT ((uint64_t)0)
-#define HR_FOREVER UINT64_MAX
-
 /** The most slots in one submission. */
 #define HR_MOST_SUBMITTED 8
 

@@ -37,9 +37,13 @@ typedef enum hr_status {
     HR_NO_DEVICE = 6,        /**< The device or its driver is absent. */
     HR_UNSUPPORTED = 7,      /**< The device, its settings or this release cannot do that. */
     HR_DRIVER_ERROR = 8,     /**< The driver failed, and the device may be unusable. */
-    HR_CANCELLED = 9,        /**< A callback asked to stop. */
+    HR_CANCELLED = 9,        /**< The caller asked to stop. */
     HR_TIMED_OUT = 10,       /**< Nothing was ready in time. Try again later. */
 } hr_status;
+
+/** Timeouts are in nanoseconds. */
+#define HR_NO_WAIT ((uint64_t)0)
+#define HR_FOREVER UINT64_MAX
 
 /** The message of the last call that failed on this thread, or "" if none has.
  *  It is one line of valid UTF-8 with no control characters, valid until this thread's next call.

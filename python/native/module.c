@@ -10,7 +10,6 @@ static PyMethodDef functions[] = {
     {"list_tensors", native_list_tensors, METH_O, NULL},
     {"list_files", native_list_files, METH_O, NULL},
     {"dtypes", native_dtypes, METH_NOARGS, NULL},
-    {"force_gather", native_force_gather, METH_O, NULL},
     {"load", native_load, METH_VARARGS, NULL},
     {"last_report", native_last_report, METH_NOARGS, NULL},
     {"copy", native_copy, METH_VARARGS, NULL},

@@ -101,8 +101,6 @@ bool parts_parse(const hr_checkpoint *checkpoint, PyObject *rows, part_list *out
 tensor_part parts_find(const part_list *parts, const hr_checkpoint *checkpoint, size_t number);
 void parts_clear(part_list *parts);
 
-PyObject *native_force_gather(PyObject *module, PyObject *name);
-
 /* tensors.c */
 
 enum { DTYPE_SLOTS = 64 };

@@ -3,8 +3,6 @@
 
 #include <stdlib.h>
 
-#include "load/gather.h"
-
 static bool parse_slices(PyObject *slices, hr_view *view) {
     Py_ssize_t count = PyTuple_Size(slices);
     hr_slice *parsed = PyMem_Calloc((size_t)count, sizeof *parsed);
@@ -78,18 +76,4 @@ void parts_clear(part_list *parts) {
     for (size_t i = 0; i < parts->count; i++) PyMem_Free((void *)parts->views[i].slices);
     PyMem_Free(parts->views);
     PyMem_Free(parts->sorted);
-}
-
-PyObject *native_force_gather(PyObject *Py_UNUSED(module), PyObject *name) {
-    static const char *const names[] = {[HR_GATHER_BEST] = "best",
-                                        [HR_GATHER_WINDOWS] = "windows",
-                                        [HR_GATHER_READS] = "reads",
-                                        [HR_GATHER_MAPPED] = "mapped"};
-
-    for (size_t i = 0; i < sizeof names / sizeof *names && PyUnicode_Check(name); i++) {
-        if (PyUnicode_CompareWithASCIIString(name, names[i]) != 0) continue;
-        hr_gather_force((hr_gather_method)i);
-        Py_RETURN_NONE;
-    }
-    return PyErr_Format(PyExc_ValueError, "no method of gathering is called %R", name);
 }

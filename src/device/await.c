@@ -20,57 +20,24 @@ static void nap_until(uint64_t deadline_ns) {
     hr_mutex_destroy(&lock);
 }
 
+void hr_pause_polling(uint64_t start_ns) {
+    uint64_t now = hr_now_ns();
+
+    if (now - start_ns > SPIN_NS) nap_until(now + hr_min((now - start_ns) / NAPS_PER_WAIT, LONGEST_NAP_NS));
+}
+
 static hr_status watch(hr_event *event, hr_status (*tick)(void *context), void *context) {
     const uint64_t start = hr_now_ns();
 
-    for (uint64_t next_tick = start + TICK_NS;;) {
+    for (uint64_t next_tick = start + TICK_NS;; hr_pause_polling(start)) {
         bool done = false;
 
         HR_TRY(hr_event_query(event, &done));
         if (done) return HR_OK;
-
-        uint64_t now = hr_now_ns();
-        if (now >= next_tick) {
-            HR_TRY(tick(context));
-            next_tick = hr_now_ns() + TICK_NS;
-        } else if (now - start > SPIN_NS) {
-            nap_until(now + hr_min((now - start) / NAPS_PER_WAIT, LONGEST_NAP_NS));
-        }
+        if (hr_now_ns() < next_tick) continue;
+        HR_TRY(tick(context));
+        next_tick = hr_now_ns() + TICK_NS;
     }
-}
-
-static hr_status await_event(hr_event *event, hr_status (*tick)(void *context), void *context) {
-    return tick ? watch(event, tick, context) : hr_event_synchronize(event);
-}
-
-static hr_status await_stream(hr_stream *stream, bool even_if_idle, hr_status (*tick)(void *context), void *context) {
-    hr_device *device = stream->device;
-    hr_event *event = NULL;
-    bool capturing = false;
-    bool idle = false;
-    hr_status status;
-
-    if (!tick && !even_if_idle) return hr_stream_synchronize(stream);
-    HR_ON_DEVICE(status, device, device->driver->stream_is_capturing(stream->native, &capturing));
-    HR_TRY(status);
-    if (capturing) return hr_stream_synchronize(stream); /* which refuses it */
-    /* Even on an idle stream an event goes to the device and back, and a load waits after each allocation. */
-    if (!even_if_idle) HR_ON_DEVICE(status, device, device->driver->stream_query(stream->native, &idle));
-    if (status != HR_OK || idle) return status;
-
-    HR_TRY(hr_event_create(device, &event));
-    status = hr_event_record(event, stream);
-    if (status == HR_OK) status = await_event(event, tick, context);
-    hr_event_destroy(event);
-    return status;
-}
-
-hr_status hr_stream_await(hr_stream *stream, hr_status (*tick)(void *context), void *context) {
-    return await_stream(stream, false, tick, context);
-}
-
-hr_status hr_stream_await_turn(hr_stream *stream, hr_status (*tick)(void *context), void *context) {
-    return await_stream(stream, !stream->owned, tick, context);
 }
 
 /* Freeing memory waits for the device, and a relaxed thread may free during any capture. */
@@ -104,14 +71,47 @@ static hr_status mark_default_stream(const hr_device *device, void *event) {
     return barred ? hr_device_drain(device) : device->driver->event_record(event, NULL);
 }
 
-hr_status hr_default_stream_await(hr_device *device, hr_status (*tick)(void *context), void *context) {
-    hr_event *event = NULL;
-    hr_status status;
+static hr_status is_idle(const hr_stream *stream, bool whole_turn, bool *idle) {
+    const hr_driver *driver = stream->device->driver;
+    bool capturing = false;
 
-    if (device->policy.traits.host_addressable) return HR_OK;
-    HR_TRY(hr_event_create(device, &event));
-    HR_ON_DEVICE(status, device, mark_default_stream(device, hr_event_native(event)));
-    if (status == HR_OK) status = await_event(event, tick, context);
+    HR_TRY(driver->stream_is_capturing(stream->native, &capturing));
+    if (capturing) return hr_fail(HR_UNSUPPORTED, "cannot wait for a stream during a capture; end the capture first");
+    /* Even on an idle stream an event goes to the device and back, and a load marks it after each allocation. */
+    return whole_turn && !stream->owned ? HR_OK : driver->stream_query(stream->native, idle);
+}
+
+hr_status hr_stream_mark(hr_device *device, hr_stream *stream, bool whole_turn, hr_event **out) {
+    bool idle = !stream && device->policy.traits.host_addressable;
+    hr_status status = HR_OK;
+
+    *out = NULL;
+    if (stream) HR_ON_DEVICE(status, device, is_idle(stream, whole_turn, &idle));
+    if (status != HR_OK || idle) return status;
+
+    HR_TRY(hr_event_create(device, out));
+    if (stream) status = hr_event_record(*out, stream);
+    if (!stream) HR_ON_DEVICE(status, device, mark_default_stream(device, hr_event_native(*out)));
+    if (status == HR_OK) return HR_OK;
+    hr_event_destroy(*out);
+    *out = NULL;
+    return status;
+}
+
+static hr_status await(hr_device *device, hr_stream *stream, hr_status (*tick)(void *context), void *context) {
+    hr_event *event = NULL;
+
+    HR_TRY(hr_stream_mark(device, stream, true, &event));
+    if (!event) return HR_OK;
+    hr_status status = tick ? watch(event, tick, context) : hr_event_synchronize(event);
     hr_event_destroy(event);
     return status;
+}
+
+hr_status hr_stream_await_turn(hr_stream *stream, hr_status (*tick)(void *context), void *context) {
+    return !tick && stream->owned ? hr_stream_synchronize(stream) : await(stream->device, stream, tick, context);
+}
+
+hr_status hr_default_stream_await(hr_device *device, hr_status (*tick)(void *context), void *context) {
+    return await(device, NULL, tick, context);
 }

@@ -14,11 +14,11 @@ enum { BATCH = 256 };
 
 static bool is_f8(hr_dtype dtype) { return dtype >= HR_DTYPE_F8_E5M2 && dtype <= HR_DTYPE_F8_E5M2FNUZ; }
 
-bool hr_cast_writes(hr_dtype dtype) {
+static bool is_wide_float(hr_dtype dtype) {
     return dtype == HR_DTYPE_F64 || dtype == HR_DTYPE_F32 || dtype == HR_DTYPE_F16 || dtype == HR_DTYPE_BF16;
 }
 
-bool hr_cast_reads(hr_dtype dtype) { return hr_cast_writes(dtype) || is_f8(dtype); }
+bool hr_dtype_can_cast(hr_dtype from, hr_dtype to) { return (is_wide_float(from) || is_f8(from)) && is_wide_float(to); }
 
 /* A finite value without its sign. */
 static uint32_t widen(uint32_t magnitude, uint32_t fraction_bits, uint32_t bias) {

@@ -2,10 +2,7 @@
 #ifndef HR_LOAD_CAST_H
 #define HR_LOAD_CAST_H
 
-#include "headrace/checkpoint.h"
-
-bool hr_cast_reads(hr_dtype dtype);
-bool hr_cast_writes(hr_dtype dtype);
+#include "headrace/load.h"
 
 /* `count` values at any alignment. It writes past the CPU's caches where it can. */
 typedef struct hr_cast {

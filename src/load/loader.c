@@ -3,19 +3,20 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "base/checked.h"
 #include "base/error.h"
 #include "base/os_limits.h"
 #include "base/sized.h"
 #include "device/await.h"
 #include "device/capture.h"
-#include "load/gather.h"
-#include "transfer/outbox.h"
+
+/* How often a thread that waits tries the gates, where no worker does. */
+enum { STAND_IN_NS = 1000000 };
 
 hr_status hr_loader_init(hr_loader *loader, hr_device *device, const hr_load_options *options) {
     hr_status status;
 
-    *loader = (hr_loader){.device = device};
+    *loader = (hr_loader){.device = device ? hr_device_retain(device) : NULL};
+    hr_mutex_init(&loader->lock);
     if (!device) return hr_fail_null("device");
     HR_TRY(hr_capture_forbid("a load", "load before the capture begins"));
     HR_TRY(hr_sized_read(options, "hr_load_options", &loader->options, sizeof loader->options));
@@ -24,119 +25,65 @@ hr_status hr_loader_init(hr_loader *loader, hr_device *device, const hr_load_opt
     return status;
 }
 
-hr_status hr_loader_reserve(hr_loader *loader, size_t sources, size_t items) {
-    loader->sources = calloc(hr_max(sources, 1), sizeof *loader->sources);
-    loader->items = calloc(hr_max(items, 1), sizeof *loader->items);
-    return loader->sources && loader->items ? HR_OK : hr_fail_memory("the plan of a load");
+hr_status hr_loader_reserve(hr_loader *loader, size_t inputs) {
+    loader->inputs = calloc(hr_max(inputs, 1), sizeof *loader->inputs);
+    if (!loader->inputs) return hr_fail_memory("the plan of a load");
+    for (; loader->input_count < inputs; loader->input_count++)
+        hr_mutex_init(&loader->inputs[loader->input_count].lock);
+    return HR_OK;
 }
 
-void hr_loader_destroy(hr_loader *loader) {
-    for (size_t i = 0; i < loader->source_count; i++) hr_load_source_destroy(&loader->sources[i]);
-    for (size_t i = 0; i < loader->item_count; i++) free(loader->items[i].pattern);
-    free(loader->sources);
-    free(loader->items);
-    free(loader->chunks);
-}
-
-static hr_status locate(hr_item *item, hr_span span) {
-    HR_TRY(hr_span_check_known(span, item->size));
+static hr_status locate(hr_item *item, hr_span span, uint64_t extent) {
+    HR_TRY(hr_span_check_known(span, extent));
     item->address = span.address;
     item->allocation = span.device->driver->allocation_of(span.address);
     return HR_OK;
 }
 
-hr_status hr_loader_set_span(const hr_loader *loader, hr_item *item, hr_span span) {
+hr_status hr_loader_set_span(const hr_loader *loader, hr_item *item, hr_span span, uint64_t extent) {
     hr_status status;
 
-    if (item->size == 0) return HR_OK;
-    HR_TRY(hr_span_check(span, item->size));
+    if (extent == 0) return HR_OK;
+    HR_TRY(hr_span_check(span, extent));
     if (span.device != loader->device) {
         return hr_fail(HR_INVALID_ARGUMENT, "its span is of another handle (%s) than the load (%s)", span.device->name,
                        loader->device->name);
     }
-    HR_ON_DEVICE(status, loader->device, locate(item, span));
+    HR_ON_DEVICE(status, loader->device, locate(item, span, extent));
     return status;
 }
 
 static int by_address(const void *left, const void *right) {
-    uintptr_t a = (uintptr_t)((const hr_item *)left)->address;
-    uintptr_t b = (uintptr_t)((const hr_item *)right)->address;
+    uintptr_t a = (uintptr_t)(*(const hr_item *const *)left)->address;
+    uintptr_t b = (uintptr_t)(*(const hr_item *const *)right)->address;
 
     return (a > b) - (a < b);
 }
 
-hr_status hr_loader_check_overlap(const hr_loader *loader, const char *noun) {
-    hr_item *sorted = calloc(hr_max(loader->item_count, 1), sizeof *sorted);
+hr_status hr_check_overlap(const hr_item *items, size_t count, const char *noun) {
+    const hr_item **sorted = (const hr_item **)calloc(hr_max(count, 1), sizeof(const hr_item *));
     hr_status status = HR_OK;
-    size_t count = 0;
+    size_t kept = 0;
 
     if (!sorted) return hr_fail_memory("the plan of a load");
-    for (size_t i = 0; i < loader->item_count; i++) {
-        if (loader->items[i].size > 0) sorted[count++] = loader->items[i];
+    for (size_t i = 0; i < count; i++) {
+        if (items[i].size > 0) sorted[kept++] = &items[i];
     }
-    qsort(sorted, count, sizeof *sorted, by_address);
-    for (size_t i = 1; i < count && status == HR_OK; i++) {
-        if ((uintptr_t)sorted[i].address - (uintptr_t)sorted[i - 1].address < sorted[i - 1].size) {
-            status = hr_fail(HR_INVALID_ARGUMENT, "the spans of %s %zu and %zu overlap", noun, sorted[i - 1].number,
-                             sorted[i].number);
+    qsort((void *)sorted, kept, sizeof(const hr_item *), by_address);
+    for (size_t i = 1; i < kept && status == HR_OK; i++) {
+        if ((uintptr_t)sorted[i]->address - (uintptr_t)sorted[i - 1]->address < sorted[i - 1]->size) {
+            status = hr_fail(HR_INVALID_ARGUMENT, "the spans of %s %zu and %zu overlap", noun, sorted[i - 1]->number,
+                             sorted[i]->number);
         }
     }
-    free(sorted);
+    free((void *)sorted);
     return status;
 }
 
-static hr_status report_progress(const hr_loader *loader, uint64_t done) {
-    if (!loader->options.progress || loader->options.progress(loader->options.user, done, loader->total)) return HR_OK;
-    return hr_fail(HR_CANCELLED, "the load was cancelled after %" PRIu64 " of %" PRIu64 " bytes", done, loader->total);
-}
-
-static hr_status tick(void *context) {
-    const hr_loader *loader = context;
-    uint64_t done = loader->done;
-
-    return done < loader->total ? report_progress(loader, done) : HR_OK;
-}
-
-static hr_status wait_for_caller(hr_loader *loader) {
-    const hr_load_options *options = &loader->options;
-
-    return options->stream ? hr_stream_await(options->stream, options->progress ? tick : NULL, loader) : HR_OK;
-}
-
-static hr_status place_until(hr_loader *loader, size_t end) {
-    if (!loader->place || loader->placed >= end) return HR_OK;
-    for (; loader->placed < end; loader->placed++)
-        HR_TRY(loader->place(loader->context, &loader->items[loader->placed]));
-    /* A stream-ordered allocator hands out memory that work on its stream may still be using. */
-    return wait_for_caller(loader);
-}
-
-static hr_status prepare(void *context, size_t chunk) {
-    hr_loader *loader = context;
-
-    return place_until(loader, chunk + 1 < loader->chunk_count ? loader->chunks[chunk].end_item : loader->item_count);
-}
-
-static uint64_t bytes_of(const hr_loader *loader, const hr_chunk *chunk) {
-    uint64_t bytes = 0;
-
-    for (size_t i = chunk->first_item; i < chunk->end_item; i++) bytes += hr_chunk_piece(chunk, &loader->items[i]).size;
-    return bytes;
-}
-
-static hr_status finish(void *context, size_t chunk, const char *slot) {
-    hr_loader *loader = context;
-
-    (void)slot;
-    loader->done += bytes_of(loader, &loader->chunks[chunk]);
-    return HR_OK;
-}
-
 /* Judged at a few even steps through the load's bytes. A wrong guess costs only speed. */
-static bool looks_resident(hr_loader *loader) {
+static bool looks_resident(const hr_loader *loader, const hr_item *item, uint64_t size) {
     enum { SAMPLES = 4 };
-    const uint64_t step = loader->total / SAMPLES;
-    const hr_item *item = loader->items;
+    const uint64_t step = size / SAMPLES;
     uint64_t passed = 0;
 
     for (uint64_t i = 0; i < SAMPLES; i++) {
@@ -144,68 +91,180 @@ static bool looks_resident(hr_loader *loader) {
 
         if (i > 0 && at - passed < item->size) continue;
         while (at - passed >= item->size) passed += item++->size;
-        if (!hr_source_is_resident(loader->sources[item->source].source, item->offset,
-                                   item->pattern ? item->pattern->run : item->size)) {
+        if (!hr_source_is_resident(loader->inputs[item->source].source, item->offset,
+                                   item->pattern ? item->pattern->source.run : item->size)) {
             return false;
         }
     }
     return true;
 }
 
-/* Reads from storage want to be large. Reads from memory are half as fast again if a thread's slots together fit in its
- * core's cache, so it gets one slot, in parts. */
-static size_t slot_parts(const hr_loader *loader) {
-    const hr_device *device = loader->device;
-    bool staged = !device->policy.traits.host_addressable && device->policy.traits.can_pin;
+static hr_status survey(const hr_loader *loader, const hr_item *items, size_t count, hr_load_facts *out) {
+    *out = (hr_load_facts){.available_ram = UINT64_MAX, .has_batches = hr_outbox_batches(loader->device)};
+    for (size_t i = 0; i < count; i++) {
+        const hr_source_traits *traits = &loader->inputs[items[i].source].source->traits;
 
-    return loader->resident && staged ? hr_policy_slot_parts(hr_outbox_batches(device)) : 1;
-}
-
-/* A thread that reads on where it left off has the kernel read ahead for it, so the disk works while it copies. Gathers
- * stay together, as their mappings are dropped behind them. */
-static size_t longest_run(const hr_loader *loader, bool may_read_direct) {
-    enum { RUN = 64, RUNS_IN_A_FILE = 8 }; /* so that threads share files, and few are open */
-    size_t files = 0;
-
-    if (loader->resident || may_read_direct) return 1;
-    for (size_t i = 0; i < loader->item_count; i++) {
-        if (loader->items[i].pattern) return 1;
-    }
-    for (size_t i = 0; i < loader->source_count; i++) files += loader->sources[i].chunks_left > 0;
-    return hr_clamp(loader->chunk_count / hr_max(files, 1) / RUNS_IN_A_FILE, 1, RUN);
-}
-
-/* `*may_read_direct` says whether any source can be read past the page cache. */
-static hr_status plan(hr_loader *loader, bool *may_read_direct) {
-    const hr_policy *policy = &loader->device->policy;
-    uint64_t footprint = 0; /* in the page cache or on the device, whichever is more */
-
-    for (size_t i = 0; i < loader->item_count; i++) {
-        const hr_item *item = &loader->items[i];
-
-        if (!hr_add(footprint, hr_max(item->size, item->pattern ? hr_gather_footprint(item->pattern) : 0),
-                    &footprint)) {
+        if (!hr_add(out->footprint, hr_max(items[i].size, hr_item_footprint(&items[i], traits->skip_gap)),
+                    &out->footprint)) {
             return hr_fail(HR_INVALID_ARGUMENT, "the load's sizes overflow");
         }
-        loader->total += item->size;
+        out->size += items[i].size;
+        out->sources += i == 0 || items[i].source != items[i - 1].source;
+        out->gathers = out->gathers || items[i].pattern;
+        out->depth = hr_max(out->depth, traits->depth);
     }
-    /* Asking how much RAM there is would take longer than a small load does. */
-    uint64_t available_ram = footprint > 64 * HR_MIB ? hr_available_ram("") : UINT64_MAX;
-    loader->spare_cache = !hr_policy_keeps_cache(policy, footprint, available_ram);
-    *may_read_direct = loader->spare_cache;
-    for (size_t i = 0; i < loader->source_count; i++) {
-        if (loader->sources[i].source->traits.only_direct) *may_read_direct = true;
-    }
-
-    loader->resident = !*may_read_direct && loader->total > policy->chunk_size && looks_resident(loader);
-
-    size_t capacity = policy->chunk_size / slot_parts(loader);
-    /* A direct read is widened to whole blocks at both ends. */
-    if (*may_read_direct) capacity -= 2 * (size_t)HR_DIRECT_ALIGNMENT;
-    if (loader->resident && !policy->traits.host_addressable) capacity -= HR_SLOT_SLACK;
-    HR_TRY(hr_plan_chunks(loader->items, loader->item_count, capacity, &loader->chunks, &loader->chunk_count));
-    for (size_t i = 0; i < loader->chunk_count; i++) loader->sources[loader->chunks[i].source].chunks_left++;
+    for (size_t i = 0; i < loader->input_count; i++)
+        out->only_direct = out->only_direct || loader->inputs[i].source->traits.only_direct;
+    if (hr_policy_asks_ram(out)) out->available_ram = hr_available_ram("");
+    out->resident = hr_policy_asks_residence(&loader->device->policy, out) && looks_resident(loader, items, out->size);
     return HR_OK;
+}
+
+/* Returns whether it has none left. */
+static bool count_queued(const hr_loader *loader, hr_tally *tally, uint64_t bytes) {
+    tally->stamp = loader->queued;
+    return atomic_fetch_sub(&tally->left, bytes) == bytes;
+}
+
+static hr_status start_chunk(void *context, size_t number, hr_carrier *carrier, char *slot) {
+    hr_loader *loader = context;
+    uint64_t bytes = 0;
+    bool wakes = false;
+
+    hr_lock(&loader->lock);
+    hr_chunk chunk = ((const hr_chunk *)loader->chunks.items)[number];
+    hr_unlock(&loader->lock);
+    HR_TRY(hr_chunk_move(loader, &chunk, carrier, slot));
+
+    hr_lock(&loader->lock);
+    loader->queued++;
+    for (const hr_item *item = chunk.items; item < chunk.items + chunk.count; item++) {
+        uint64_t size = hr_chunk_piece(&chunk, item).size;
+
+        bytes += size;
+        if (item->tally && size > 0) wakes |= count_queued(loader, item->tally, size);
+    }
+    loader->done += bytes;
+    wakes |= count_queued(loader, &loader->all, bytes);
+    hr_unlock(&loader->lock);
+    if (wakes) hr_pipeline_wake(&loader->pipeline);
+    return HR_OK;
+}
+
+static hr_status report_progress(const hr_loader *loader, uint64_t done, uint64_t total) {
+    if (!loader->options.progress || loader->options.progress(loader->options.user, done, total)) return HR_OK;
+    return hr_fail(HR_CANCELLED, "the load was cancelled after %" PRIu64 " of %" PRIu64 " bytes", done, total);
+}
+
+/* The last copies may still be on the link, and only the end may look like it. */
+static hr_status tick(void *context) {
+    const hr_loader *loader = context;
+    uint64_t done = loader->done;
+    uint64_t total = loader->total;
+
+    return total > 0 ? report_progress(loader, hr_min(done, total - 1), total) : HR_OK;
+}
+
+void hr_loader_tick(hr_loader *loader) {
+    if (hr_now_ns() < loader->next_tick) return;
+    if (!loader->pipeline.failed) hr_pipeline_note(&loader->pipeline, tick(loader));
+    loader->next_tick = hr_now_ns() + HR_TICK_NS;
+}
+
+hr_status hr_loader_begin(hr_loader *loader, const hr_item *expected, size_t count, bool blocks) {
+    hr_device *device = loader->device;
+    hr_load_facts facts;
+
+    HR_TRY(survey(loader, expected, count, &facts));
+    loader->reading = hr_policy_reading(&device->policy, &facts);
+    hr_job job = {.device = device,
+                  .context = loader,
+                  .chunks = hr_divide_up(facts.size, loader->reading.capacity),
+                  .threads = device->policy.threads,
+                  .threads_when_waiting = loader->reading.readers,
+                  .longest_run = loader->reading.longest_run,
+                  .slots = loader->reading.needs_slots ? HR_ANY_SLOTS : HR_NO_SLOTS,
+                  .parts = loader->reading.parts,
+                  .start = start_chunk,
+                  .tick = loader->options.progress ? tick : NULL};
+    HR_TRY(hr_pipeline_open(&loader->pipeline, &job));
+    hr_crew_init(&loader->watcher, &device->workers, hr_gates_watch, loader);
+    loader->range =
+        hr_trace_load(count > 0 ? loader->inputs[expected->source].source->name : "no tensors", device->name);
+    loader->begun = true;
+    loader->blocks = blocks;
+    if (blocks) hr_loader_count(loader, expected, count);
+    hr_loader_tick(loader);
+    return hr_pipeline_status(&loader->pipeline);
+}
+
+void hr_loader_count(hr_loader *loader, const hr_item *items, size_t count) {
+    uint64_t size = 0;
+
+    hr_lock(&loader->lock);
+    for (const hr_item *item = items; item < items + count; item++) {
+        size += item->size;
+        if (!item->tally) continue;
+        item->tally->left += item->size;
+        item->tally->used = true;
+    }
+    loader->total += size;
+    loader->all.left += size;
+    hr_unlock(&loader->lock);
+}
+
+/* Under the lock. It takes over the gate's event. */
+static hr_status append(hr_loader *loader, const hr_list *chunks, hr_gate *gate) {
+    if (gate->event || gate->follows) {
+        hr_gate *added = hr_list_push(&loader->gates, sizeof *added);
+
+        if (!added) return hr_fail_memory("the plan of a load");
+        gate->chunk = loader->chunks.count;
+        *added = *gate;
+        gate->event = NULL;
+    }
+    for (size_t i = 0; i < chunks->count; i++) {
+        hr_chunk *added = hr_list_push(&loader->chunks, sizeof *added);
+
+        if (!added) return hr_fail_memory("the plan of a load");
+        *added = ((const hr_chunk *)chunks->items)[i];
+        loader->inputs[added->items->source].chunks_left++;
+    }
+    return HR_OK;
+}
+
+hr_status hr_loader_submit(hr_loader *loader, const hr_item *items, size_t count, hr_stream *stream, bool follow) {
+    hr_gate gate = {.follows = follow};
+    hr_list chunks = {0};
+
+    HR_TRY(hr_pipeline_status(&loader->pipeline));
+    if (stream || !loader->owns_memory)
+        HR_TRY(hr_stream_mark(loader->device, stream, loader->chunks.count == 0, &gate.event));
+    hr_status status = hr_plan_chunks(items, count, loader->reading.capacity, &chunks);
+
+    hr_lock(&loader->lock);
+    if (status == HR_OK && chunks.count > 0) status = append(loader, &chunks, &gate);
+    hr_unlock(&loader->lock);
+
+    hr_pipeline_note(&loader->pipeline, status);
+    hr_gates_release(loader);
+    hr_event_destroy(gate.event);
+    hr_list_free(&chunks);
+    return status;
+}
+
+hr_status hr_loader_await(hr_loader *loader, const hr_tally *tally, uint64_t timeout) {
+    uint64_t deadline;
+
+    if (!hr_add(hr_now_ns(), timeout, &deadline)) deadline = UINT64_MAX;
+    do {
+        uint64_t until = hr_min(deadline, hr_gates_stand_in(loader) ? hr_now_ns() + STAND_IN_NS : loader->next_tick);
+
+        if (hr_pipeline_await(&loader->pipeline, &tally->left, until))
+            return tally->left == 0 ? HR_OK : hr_pipeline_status(&loader->pipeline);
+        hr_loader_tick(loader);
+    } while (hr_now_ns() < deadline);
+    return hr_fail(HR_TIMED_OUT, "%" PRIu64 " bytes are still to come", (uint64_t)tally->left);
 }
 
 static void report(const hr_loader *loader, const hr_job_outcome *outcome) {
@@ -222,35 +281,52 @@ static void report(const hr_loader *loader, const hr_job_outcome *outcome) {
     hr_device_log(device,
                   "%s: load of %" PRIu64 " bytes on the %s route: %zu chunks, %zu readers, %" PRIu64
                   " bytes past the page cache",
-                  device->name, facts.bytes, hr_route_name(facts.route), loader->chunk_count, outcome->threads,
+                  device->name, facts.bytes, hr_route_name(facts.route), loader->chunks.count, outcome->threads,
                   facts.bytes_past_cache);
 }
 
-hr_status hr_loader_run(hr_loader *loader) {
-    const hr_policy *policy = &loader->device->policy;
-    bool may_read_direct = false;
+static void close_pipeline(hr_loader *loader, hr_job_outcome *outcome) {
+    if (loader->pipeline.stream) hr_crew_finish(&loader->watcher);
+    hr_pipeline_close(&loader->pipeline, outcome);
+}
+
+void hr_loader_halt(hr_loader *loader) { close_pipeline(loader, &(hr_job_outcome){0}); }
+
+static hr_status conclude(hr_loader *loader, hr_status status) {
     hr_job_outcome outcome;
 
-    HR_TRY(plan(loader, &may_read_direct));
-    hr_job job = {.device = loader->device,
-                  .context = loader,
-                  .chunks = loader->chunk_count,
-                  .threads = policy->threads,
-                  .threads_when_waiting = policy->readers,
-                  .longest_run = longest_run(loader, may_read_direct),
-                  .slots = policy->traits.host_addressable && !may_read_direct ? HR_NO_SLOTS : HR_ANY_SLOTS,
-                  .parts = slot_parts(loader),
-                  .start = hr_loader_move_chunk,
-                  .finish = finish,
-                  .prepare = loader->place ? prepare : NULL,
-                  .tick = loader->options.progress ? tick : NULL};
-
-    /* Before any slot or worker is taken, so that a stalled stream holds nothing that others need. */
-    HR_TRY(wait_for_caller(loader));
-    HR_TRY(tick(loader));
-    HR_TRY(hr_pipeline_run(&job, &outcome));
-    HR_TRY(place_until(loader, loader->item_count));
-    HR_TRY(report_progress(loader, loader->total));
+    hr_pipeline_note(&loader->pipeline, status);
+    if (status == HR_OK) (void)hr_loader_await(loader, &loader->all, HR_FOREVER);
+    close_pipeline(loader, &outcome);
+    hr_trace_end(loader->range);
+    status = hr_pipeline_status(&loader->pipeline);
+    hr_pipeline_destroy(&loader->pipeline);
+    HR_TRY(status);
+    HR_TRY(report_progress(loader, loader->total, loader->total));
     report(loader, &outcome);
     return HR_OK;
+}
+
+hr_status hr_loader_end(hr_loader *loader, hr_status status) {
+    if (loader->begun) status = conclude(loader, status);
+    for (size_t i = loader->opened; i < loader->gates.count; i++)
+        hr_event_destroy(((hr_gate *)loader->gates.items)[i].event);
+    for (size_t i = 0; i < loader->input_count; i++) {
+        hr_reader_close(&loader->inputs[i].reader);
+        hr_mutex_destroy(&loader->inputs[i].lock);
+    }
+    free(loader->inputs);
+    hr_list_free(&loader->gates);
+    hr_list_free(&loader->chunks);
+    hr_arena_free(&loader->arena);
+    hr_mutex_destroy(&loader->lock);
+    if (loader->device) hr_device_release(loader->device);
+    return status;
+}
+
+bool hr_loader_make_room(const hr_loader *loader) {
+    if (!loader->device->policy.traits.integrated) return false;
+    for (size_t i = 0; i < loader->input_count; i++)
+        hr_source_evict(loader->inputs[i].source, 0, loader->inputs[i].source->size);
+    return true;
 }

@@ -3,9 +3,17 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/checked.h"
 #include "base/error.h"
 #include "load/loader.h"
+
+typedef struct range_list {
+    const hr_range *given;
+    size_t count;
+    const hr_range **sorted; /* owned, like the next two */
+    hr_item *items;
+    hr_source **sources;
+    size_t source_count;
+} range_list;
 
 static int compare_sources(const hr_range *a, const hr_range *b) {
     if (a->path && b->path) return a->path == b->path ? 0 : strcmp(a->path, b->path);
@@ -21,58 +29,59 @@ static int by_source_and_offset(const void *left, const void *right) {
     return order != 0 ? order : (a->offset > b->offset) - (a->offset < b->offset);
 }
 
-static hr_status add_range(hr_loader *loader, const hr_range *range, size_t number, bool new_source) {
-    if (new_source) {
-        hr_source *opened;
+static hr_status add_range(const hr_loader *loader, range_list *list, size_t at) {
+    const hr_range *range = list->sorted[at];
 
-        HR_TRY(range->path ? hr_source_from_file(range->path, &opened)
-                           : hr_source_from_descriptor(range->descriptor, &opened));
-        hr_load_source_init(&loader->sources[loader->source_count++], opened, true);
+    if (at == 0 || compare_sources(list->sorted[at - 1], range) != 0) {
+        hr_source **added = &list->sources[list->source_count];
+
+        HR_TRY(range->path ? hr_source_from_file(range->path, added)
+                           : hr_source_from_descriptor(range->descriptor, added));
+        list->source_count++;
     }
-    const hr_source *source = loader->sources[loader->source_count - 1].source;
+    const hr_source *source = list->sources[list->source_count - 1];
     if (!hr_fits(range->offset, range->size, source->size)) {
         return hr_fail(HR_BAD_FILE, "%s: %" PRIu64 " bytes from offset %" PRIu64 " leave the file, which has %" PRIu64,
                        source->name, range->size, range->offset, source->size);
     }
-    hr_item *item = &loader->items[loader->item_count++];
-    *item =
-        (hr_item){.source = loader->source_count - 1, .offset = range->offset, .size = range->size, .number = number};
-    return hr_loader_set_span(loader, item, range->span);
+    list->items[at] = (hr_item){.source = list->source_count - 1,
+                                .offset = range->offset,
+                                .size = range->size,
+                                .number = (size_t)(range - list->given)};
+    return hr_loader_set_span(loader, &list->items[at], range->span, range->size);
 }
 
-static hr_status add_sorted(hr_loader *loader, const hr_range *ranges, const hr_range **sorted, size_t count) {
-    size_t sources = 0;
+static hr_status move_ranges(hr_loader *loader, range_list *list) {
+    if (!list->given && list->count > 0) return hr_fail_null("ranges");
+    list->sorted = (const hr_range **)calloc(hr_max(list->count, 1), sizeof(const hr_range *));
+    list->items = calloc(hr_max(list->count, 1), sizeof *list->items);
+    list->sources = (hr_source **)calloc(hr_max(list->count, 1), sizeof(hr_source *));
+    if (!list->sorted || !list->items || !list->sources) return hr_fail_memory("the plan of a load");
+    for (size_t i = 0; i < list->count; i++) list->sorted[i] = &list->given[i];
+    qsort((void *)list->sorted, list->count, sizeof(const hr_range *), by_source_and_offset);
 
-    for (size_t i = 0; i < count; i++) sources += i == 0 || compare_sources(sorted[i - 1], sorted[i]) != 0;
-    HR_TRY(hr_loader_reserve(loader, sources, count));
-    for (size_t i = 0; i < count; i++) {
-        size_t number = (size_t)(sorted[i] - ranges);
-        hr_status status =
-            add_range(loader, sorted[i], number, i == 0 || compare_sources(sorted[i - 1], sorted[i]) != 0);
+    for (size_t i = 0; i < list->count; i++) {
+        hr_status status = add_range(loader, list, i);
 
-        if (status != HR_OK) return hr_fail(status, "range %zu: %s", number, hr_last_error());
+        if (status != HR_OK)
+            return hr_fail(status, "range %zu: %s", (size_t)(list->sorted[i] - list->given), hr_last_error());
     }
-    return hr_loader_check_overlap(loader, "ranges");
-}
-
-static hr_status add_ranges(hr_loader *loader, const hr_range *ranges, size_t count) {
-    if (!ranges && count > 0) return hr_fail_null("ranges");
-
-    const hr_range **sorted = calloc(hr_max(count, 1), sizeof(const hr_range *));
-    if (!sorted) return hr_fail_memory("the plan of a load");
-    for (size_t i = 0; i < count; i++) sorted[i] = &ranges[i];
-    qsort(sorted, count, sizeof(const hr_range *), by_source_and_offset);
-    hr_status status = add_sorted(loader, ranges, sorted, count);
-    free(sorted);
-    return status;
+    HR_TRY(hr_check_overlap(list->items, list->count, "ranges"));
+    HR_TRY(hr_loader_reserve(loader, list->source_count));
+    for (size_t i = 0; i < list->source_count; i++) loader->inputs[i].source = list->sources[i];
+    HR_TRY(hr_loader_begin(loader, list->items, list->count, true));
+    return hr_loader_submit(loader, list->items, list->count, loader->options.stream, false);
 }
 
 hr_status hr_load_ranges(hr_device *device, const hr_range *ranges, size_t count, const hr_load_options *options) {
+    range_list list = {.given = ranges, .count = count};
     hr_loader loader;
     hr_status status = hr_loader_init(&loader, device, options);
 
-    if (status == HR_OK) status = add_ranges(&loader, ranges, count);
-    if (status == HR_OK) status = hr_loader_run(&loader);
-    hr_loader_destroy(&loader);
+    status = hr_loader_end(&loader, status == HR_OK ? move_ranges(&loader, &list) : status);
+    for (size_t i = 0; i < list.source_count; i++) hr_source_close(list.sources[i]);
+    free((void *)list.sources);
+    free(list.items);
+    free((void *)list.sorted);
     return status;
 }

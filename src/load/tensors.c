@@ -1,12 +1,11 @@
-/* Loading a checkpoint's tensors: into our memory, into the caller's spans, or where a callback says. */
+/* Choosing a checkpoint's tensors, and the blocking loads of them: into our memory, into the caller's spans, or where
+ * a callback says. */
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "base/checked.h"
 #include "base/error.h"
-#include "base/text.h"
+#include "base/sized.h"
 #include "format/catalogue.h"
-#include "load/cast.h"
 #include "load/loader.h"
 
 struct hr_weights {
@@ -15,198 +14,153 @@ struct hr_weights {
     hr_span spans[]; /* by tensor number; with no device if it was not loaded */
 };
 
-/* What the options say of one tensor. */
-typedef struct wish {
-    bool chosen;
-    const hr_view *view;
-} wish;
+static int by_number(const void *left, const void *right) {
+    size_t a = *(const size_t *)left;
+    size_t b = *(const size_t *)right;
 
-/* For a range of numbers only, so that a loop of loads of one tensor each takes linear time. */
-typedef struct wish_list {
-    wish *wishes; /* owned */
-    size_t first;
-    size_t end;
-} wish_list;
-
-static hr_status fail_for_tensor(hr_status status, const hr_checkpoint *checkpoint, size_t number, const char *cause) {
-    const hr_tensor_info *tensor = hr_checkpoint_tensor(checkpoint, number);
-
-    return hr_fail(status, "%s: tensor '%s': %s", hr_checkpoint_file(checkpoint, tensor->file)->path,
-                   hr_shorten(tensor->name.data, tensor->name.size).text, cause);
+    return (a > b) - (a < b);
 }
 
-static hr_status check_number(const hr_checkpoint *checkpoint, size_t number) {
-    size_t count = hr_checkpoint_tensor_count(checkpoint);
+_Static_assert(offsetof(hr_view, tensor) == 0, "by_number() orders views too");
 
-    if (number < count) return HR_OK;
-    return hr_fail(HR_INVALID_ARGUMENT, "%s has %zu tensors, so none has the number %zu",
-                   hr_checkpoint_path(checkpoint), count, number);
-}
+hr_status hr_load_choose(const hr_checkpoint *checkpoint, const hr_load_options *options, size_t *tensors,
+                         size_t *count) {
+    hr_load_options given;
 
-static hr_status take_in(const hr_checkpoint *checkpoint, size_t number, wish_list *list) {
-    HR_TRY(check_number(checkpoint, number));
-    list->first = hr_min(list->first, number);
-    list->end = hr_max(list->end, number + 1);
+    if (count) *count = 0;
+    if (!checkpoint || !tensors || !count)
+        return hr_fail_null(!checkpoint ? "checkpoint" : !tensors ? "tensors" : "count");
+    HR_TRY(hr_sized_read(options, "hr_load_options", &given, sizeof given));
+    if (!given.tensors) {
+        if (given.tensor_count > 0) return hr_fail_null("hr_load_options.tensors");
+        for (size_t i = 0; i < hr_checkpoint_tensor_count(checkpoint); i++) {
+            if (given.include_unlisted || !hr_checkpoint_tensor(checkpoint, i)->unlisted) tensors[(*count)++] = i;
+        }
+        return HR_OK;
+    }
+    for (size_t i = 0; i < given.tensor_count; i++) {
+        HR_TRY(hr_check_tensor_number(checkpoint, given.tensors[i]));
+        tensors[i] = given.tensors[i];
+    }
+    qsort(tensors, given.tensor_count, sizeof *tensors, by_number);
+    for (size_t i = 0; i < given.tensor_count; i++) {
+        if (i == 0 || tensors[i] != tensors[*count - 1]) tensors[(*count)++] = tensors[i];
+    }
     return HR_OK;
 }
 
-/* Checks the options, and makes room for the tensors from the first that they speak of to the last. */
-static hr_status create_wishes(const hr_checkpoint *checkpoint, const hr_load_options *options, wish_list *out) {
-    size_t count = hr_checkpoint_tensor_count(checkpoint);
+static void *allocate_array(hr_loader *loader, size_t count, size_t each) {
+    size_t size;
 
-    *out = options->tensors ? (wish_list){.first = count} : (wish_list){.end = count};
-    if (!options->tensors && options->tensor_count > 0) return hr_fail_null("hr_load_options.tensors");
-    for (size_t i = 0; i < options->tensor_count; i++) HR_TRY(take_in(checkpoint, options->tensors[i], out));
-    if (options->float_dtype && !hr_cast_writes(options->float_dtype)) {
+    return hr_multiply(count, each, &size) ? hr_arena_allocate(&loader->arena, size) : NULL;
+}
+
+static hr_status sort_views(hr_loader *loader, hr_view **out) {
+    const hr_load_options *options = &loader->options;
+
+    if (options->float_dtype && !hr_dtype_can_cast(HR_DTYPE_F32, options->float_dtype))
         return hr_fail(HR_INVALID_ARGUMENT, "hr_load_options.float_dtype must be F64, F32, F16, BF16 or 0");
-    }
     if (!options->views && options->view_count > 0) return hr_fail_null("hr_load_options.views");
-    for (size_t i = 0; i < options->view_count; i++) HR_TRY(take_in(checkpoint, options->views[i].tensor, out));
-
-    out->first = hr_min(out->first, out->end);
-    out->wishes = calloc(hr_max(out->end - out->first, 1), sizeof *out->wishes);
-    return out->wishes ? HR_OK : hr_fail_memory("the plan of a load");
-}
-
-static wish *wish_for(const wish_list *list, size_t number) { return &list->wishes[number - list->first]; }
-
-static void mark_chosen(const hr_checkpoint *checkpoint, const hr_load_options *options, const wish_list *list) {
-    if (options->tensors) {
-        for (size_t i = 0; i < options->tensor_count; i++) wish_for(list, options->tensors[i])->chosen = true;
-        return;
-    }
-    for (size_t i = list->first; i < list->end; i++) {
-        wish_for(list, i)->chosen = options->include_unlisted || !hr_checkpoint_tensor(checkpoint, i)->unlisted;
-    }
-}
-
-static hr_status mark_views(const hr_checkpoint *checkpoint, const hr_load_options *options, const wish_list *list) {
+    hr_view *views = *out = allocate_array(loader, options->view_count, sizeof *views);
+    if (!views) return hr_fail_memory("the plan of a load");
     for (size_t i = 0; i < options->view_count; i++) {
-        size_t number = options->views[i].tensor;
-        wish *wished = wish_for(list, number);
-
-        if (wished->view) return fail_for_tensor(HR_INVALID_ARGUMENT, checkpoint, number, "it has two views");
-        wished->view = &options->views[i];
+        HR_TRY(hr_check_tensor_number(loader->checkpoint, options->views[i].tensor));
+        views[i] = options->views[i];
+    }
+    qsort(views, options->view_count, sizeof *views, by_number);
+    for (size_t i = 1; i < options->view_count; i++) {
+        if (views[i].tensor != views[i - 1].tensor) continue;
+        return hr_blame_tensor(hr_fail(HR_INVALID_ARGUMENT, "it has two views"), loader->checkpoint, views[i].tensor);
     }
     return HR_OK;
 }
 
-static hr_status resolve(const hr_checkpoint *checkpoint, size_t number, const hr_view *view, hr_dtype float_dtype,
-                         hr_share *out) {
-    hr_status status = hr_view_resolve(hr_checkpoint_tensor(checkpoint, number), view, float_dtype, out);
+static hr_status make_item(hr_loader *loader, size_t number, const hr_view *views, hr_item *out) {
+    const hr_view *view = bsearch(&number, views, loader->options.view_count, sizeof *views, by_number);
+    hr_move move = {.view = view ? *view : (hr_view){.tensor = number}};
+    hr_box box;
 
-    return status == HR_OK ? HR_OK : fail_for_tensor(status, checkpoint, number, hr_last_error());
+    HR_TRY(hr_box_resolve(loader->checkpoint, &move, loader->options.float_dtype, &box));
+    *out = (hr_item){.source = hr_checkpoint_tensor(loader->checkpoint, number)->file, .number = number};
+    return hr_item_shape(out, &box, loader->device->policy.traits.host_addressable, &loader->arena);
 }
 
-hr_status hr_view_size(const hr_checkpoint *checkpoint, const hr_view *view, uint64_t *out) {
-    hr_share share;
+hr_status hr_loader_choose(hr_loader *loader, const hr_checkpoint *checkpoint, hr_device *device,
+                           const hr_load_options *options, hr_item **items, size_t *count) {
+    hr_view *views = NULL;
 
-    if (out) *out = 0;
-    if (!checkpoint || !view || !out) return hr_fail_null(!checkpoint ? "checkpoint" : !view ? "view" : "out");
-    HR_TRY(check_number(checkpoint, view->tensor));
-    HR_TRY(resolve(checkpoint, view->tensor, view, 0, &share));
-    free(share.pattern);
-    *out = share.size;
-    return HR_OK;
-}
-
-static hr_status add_items(hr_loader *loader, const hr_checkpoint *checkpoint, const wish_list *list) {
-    hr_share share;
-
-    mark_chosen(checkpoint, &loader->options, list);
-    HR_TRY(mark_views(checkpoint, &loader->options, list));
-    for (size_t i = list->first; i < list->end; i++) {
-        if (!wish_for(list, i)->chosen) continue;
-        HR_TRY(resolve(checkpoint, i, wish_for(list, i)->view, loader->options.float_dtype, &share));
-        loader->items[loader->item_count++] = (hr_item){.source = hr_checkpoint_tensor(checkpoint, i)->file,
-                                                        .offset = share.offset,
-                                                        .size = share.size,
-                                                        .pattern = share.pattern,
-                                                        .number = i};
-    }
-    return HR_OK;
-}
-
-static hr_status begin(hr_loader *loader, const hr_checkpoint *checkpoint, hr_device *device,
-                       const hr_load_options *options) {
     HR_TRY(hr_loader_init(loader, device, options));
     if (!checkpoint) return hr_fail_null("checkpoint");
+    loader->checkpoint = checkpoint;
+    HR_TRY(hr_loader_reserve(loader, hr_checkpoint_file_count(checkpoint)));
+    for (size_t i = 0; i < loader->input_count; i++) loader->inputs[i].source = hr_checkpoint_source(checkpoint, i);
 
-    size_t count = hr_checkpoint_tensor_count(checkpoint);
-    if (loader->options.tensors) count = hr_min(count, loader->options.tensor_count);
-    HR_TRY(hr_loader_reserve(loader, hr_checkpoint_file_count(checkpoint), count));
-    for (size_t i = 0; i < hr_checkpoint_file_count(checkpoint); i++) {
-        hr_load_source_init(&loader->sources[loader->source_count++], hr_checkpoint_source(checkpoint, i), false);
-    }
-
-    wish_list list;
-    HR_TRY(create_wishes(checkpoint, &loader->options, &list));
-    hr_status status = add_items(loader, checkpoint, &list);
-    free(list.wishes);
-    return status;
-}
-
-static void evict_sources(const hr_loader *loader) {
-    for (size_t i = 0; i < loader->source_count; i++) {
-        hr_source_evict(loader->sources[i].source, 0, loader->sources[i].source->size);
-    }
+    size_t most = loader->options.tensors ? loader->options.tensor_count : hr_checkpoint_tensor_count(checkpoint);
+    size_t *numbers = allocate_array(loader, most, sizeof *numbers);
+    if (!numbers) return hr_fail_memory("the plan of a load");
+    HR_TRY(hr_load_choose(checkpoint, options, numbers, count));
+    HR_TRY(sort_views(loader, &views));
+    *items = allocate_array(loader, *count, sizeof **items);
+    if (!*items) return hr_fail_memory("the plan of a load");
+    for (size_t i = 0; i < *count; i++) HR_TRY(make_item(loader, numbers[i], views, &(*items)[i]));
+    return HR_OK;
 }
 
 /* The driver's figure for free memory is never asked first: only a failed allocation refuses a model. */
-static hr_status allocate(const hr_loader *loader, const hr_checkpoint *checkpoint, size_t size, hr_buffer **out) {
+static hr_status allocate(const hr_loader *loader, size_t size, hr_buffer **out) {
     hr_device *device = loader->device;
     hr_status status = hr_buffer_create(device, size, out);
 
-    /* An integrated device's driver may not reclaim the page cache, where these very files may be. */
-    if (status == HR_OUT_OF_MEMORY && device->policy.traits.integrated) {
-        evict_sources(loader);
-        status = hr_buffer_create(device, size, out);
-    }
+    if (status == HR_OUT_OF_MEMORY && hr_loader_make_room(loader)) status = hr_buffer_create(device, size, out);
     if (status != HR_OUT_OF_MEMORY) return status;
-    return hr_fail(status,
-                   "%s: its %zu bytes of tensors do not fit in the free memory of %s, which has %" PRIu64
-                   " bytes in all (%s)",
-                   hr_checkpoint_path(checkpoint), size, device->name, device->info.total_memory, hr_last_error());
+    return hr_fail(
+        status,
+        "%s: its %zu bytes of tensors do not fit in the free memory of %s, which has %" PRIu64 " bytes in all (%s)",
+        hr_checkpoint_path(loader->checkpoint), size, device->name, device->info.total_memory, hr_last_error());
 }
 
-static hr_status create_weights(hr_loader *loader, const hr_checkpoint *checkpoint, hr_weights **out) {
-    size_t count = hr_checkpoint_tensor_count(checkpoint);
+static hr_status create_weights(hr_loader *loader, hr_item *items, size_t count, hr_weights **out) {
+    size_t tensors = hr_checkpoint_tensor_count(loader->checkpoint);
     size_t size = 0;
 
-    for (size_t i = 0; i < loader->item_count; i++) {
+    for (size_t i = 0; i < count; i++) {
         /* An item has less than 2^63 bytes, so rounding it up cannot overflow. */
-        if (!hr_add(size, hr_round_up(loader->items[i].size, HR_ALIGNMENT), &size)) {
-            return hr_fail(HR_OUT_OF_MEMORY, "%s: its tensors' sizes overflow", hr_checkpoint_path(checkpoint));
-        }
+        if (!hr_add(size, hr_round_up(items[i].size, HR_ALIGNMENT), &size))
+            return hr_fail(HR_OUT_OF_MEMORY, "%s: its tensors' sizes overflow", hr_checkpoint_path(loader->checkpoint));
     }
-    hr_weights *weights = *out = calloc(1, sizeof *weights + count * sizeof *weights->spans);
+    hr_weights *weights = *out = calloc(1, sizeof *weights + tensors * sizeof *weights->spans);
     if (!weights) return hr_fail_memory("the table of weights");
-    weights->count = count;
-    HR_TRY(allocate(loader, checkpoint, size, &weights->buffer));
+    weights->count = tensors;
+    HR_TRY(allocate(loader, size, &weights->buffer));
 
     size_t at = 0;
-    for (size_t i = 0; i < loader->item_count; i++) {
-        hr_item *item = &loader->items[i];
-
+    for (hr_item *item = items; item < items + count; item++) {
         HR_TRY(hr_span_slice(hr_buffer_span(weights->buffer), at, item->size, &weights->spans[item->number]));
         item->address = weights->spans[item->number].address;
         at += hr_round_up(item->size, HR_ALIGNMENT);
     }
-    loader->owns_padding = true;
+    loader->owns_memory = true;
     return HR_OK;
+}
+
+static hr_status move_all(hr_loader *loader, const hr_item *items, size_t count) {
+    HR_TRY(hr_loader_begin(loader, items, count, true));
+    return hr_loader_submit(loader, items, count, loader->options.stream, false);
 }
 
 hr_status hr_load(const hr_checkpoint *checkpoint, hr_device *device, const hr_load_options *options,
                   hr_weights **out) {
     hr_weights *weights = NULL;
+    hr_item *items = NULL;
+    size_t count = 0;
     hr_loader loader;
 
     if (!out) return hr_fail_null("out");
     *out = NULL;
-    hr_status status = begin(&loader, checkpoint, device, options);
-    if (status == HR_OK) status = create_weights(&loader, checkpoint, &weights);
-    if (status == HR_OK) status = hr_loader_run(&loader);
-    hr_loader_destroy(&loader);
+    hr_status status = hr_loader_choose(&loader, checkpoint, device, options, &items, &count);
+    if (status == HR_OK) status = create_weights(&loader, items, count, &weights);
+    if (status == HR_OK) status = move_all(&loader, items, count);
+    status = hr_loader_end(&loader, status);
     if (status == HR_OK) {
         *out = weights;
     } else {
@@ -227,57 +181,59 @@ void hr_weights_destroy(hr_weights *weights) {
     free(weights);
 }
 
-static hr_status set_span(const hr_loader *loader, const hr_checkpoint *checkpoint, hr_item *item, hr_span span) {
-    hr_status status = hr_loader_set_span(loader, item, span);
-
-    return status == HR_OK ? HR_OK : fail_for_tensor(status, checkpoint, item->number, hr_last_error());
+static hr_status set_span(const hr_loader *loader, hr_item *item, hr_span span) {
+    return hr_blame_tensor(hr_loader_set_span(loader, item, span, item->size), loader->checkpoint, item->number);
 }
 
 hr_status hr_load_into(const hr_checkpoint *checkpoint, hr_device *device, const hr_span *spans,
                        const hr_load_options *options) {
+    hr_item *items = NULL;
+    size_t count = 0;
     hr_loader loader;
-    hr_status status = begin(&loader, checkpoint, device, options);
+    hr_status status = hr_loader_choose(&loader, checkpoint, device, options, &items, &count);
 
-    if (status == HR_OK && !spans && loader.item_count > 0) status = hr_fail_null("spans");
-    for (size_t i = 0; i < loader.item_count && status == HR_OK; i++) {
-        status = set_span(&loader, checkpoint, &loader.items[i], spans[loader.items[i].number]);
-    }
-    if (status == HR_OK) status = hr_loader_check_overlap(&loader, "tensors");
-    if (status == HR_OK) status = hr_loader_run(&loader);
-    hr_loader_destroy(&loader);
-    return status;
+    if (status == HR_OK && !spans && count > 0) status = hr_fail_null("spans");
+    for (size_t i = 0; i < count && status == HR_OK; i++) status = set_span(&loader, &items[i], spans[items[i].number]);
+    if (status == HR_OK) status = hr_check_overlap(items, count, "tensors");
+    if (status == HR_OK) status = move_all(&loader, items, count);
+    return hr_loader_end(&loader, status);
 }
 
-typedef struct placer {
-    const hr_loader *loader;
-    const hr_checkpoint *checkpoint;
-    hr_place_fn place;
-    void *user;
-} placer;
+/* Items are handed over a slot's worth at a time at first, and then in steps that waste less of their last chunk. */
+static hr_status place_all(hr_loader *loader, hr_item *items, size_t count, hr_place_fn place, void *user) {
+    uint64_t handed = 0;
+    uint64_t held = 0;
 
-static hr_status place_item(void *context, hr_item *item) {
-    const placer *self = context;
-    hr_span span = {0};
+    for (size_t i = 0, first = 0; i < count; i++) {
+        hr_span span = {0};
 
-    if (!self->place(self->user, item->number, &span)) {
-        /* The caller's allocator may have met what allocate() does, and can then try again. */
-        if (self->loader->device->policy.traits.integrated) evict_sources(self->loader);
-        return fail_for_tensor(HR_CANCELLED, self->checkpoint, item->number,
-                               "it was given no place, so the load stopped");
+        if (!place(user, items[i].number, &span)) {
+            (void)hr_loader_make_room(loader);
+            return hr_blame_tensor(hr_fail(HR_CANCELLED, "it was given no place, so the load stopped"),
+                                   loader->checkpoint, items[i].number);
+        }
+        HR_TRY(set_span(loader, &items[i], span));
+        held += items[i].size;
+        hr_loader_tick(loader);
+        HR_TRY(hr_pipeline_status(&loader->pipeline));
+        if (i + 1 < count && held < hr_max(loader->device->policy.chunk_size, handed / 64)) continue;
+        HR_TRY(hr_loader_submit(loader, items + first, i + 1 - first, loader->options.stream, false));
+        first = i + 1;
+        handed += held;
+        held = 0;
     }
-    return set_span(self->loader, self->checkpoint, item, span);
+    return hr_check_overlap(items, count, "tensors");
 }
 
 hr_status hr_load_placed(const hr_checkpoint *checkpoint, hr_device *device, hr_place_fn place, void *user,
                          const hr_load_options *options) {
+    hr_item *items = NULL;
+    size_t count = 0;
     hr_loader loader;
-    placer self = {.loader = &loader, .checkpoint = checkpoint, .place = place, .user = user};
 
     if (!place) return hr_fail_null("place");
-    hr_status status = begin(&loader, checkpoint, device, options);
-    loader.place = place_item;
-    loader.context = &self;
-    if (status == HR_OK) status = hr_loader_run(&loader);
-    hr_loader_destroy(&loader);
-    return status;
+    hr_status status = hr_loader_choose(&loader, checkpoint, device, options, &items, &count);
+    if (status == HR_OK) status = hr_loader_begin(&loader, items, count, true);
+    if (status == HR_OK) status = place_all(&loader, items, count, place, user);
+    return hr_loader_end(&loader, status);
 }

@@ -1,34 +1,30 @@
-/* From a view of a tensor to the bytes of its file that the view takes. */
+/* From a caller's view or move to the checked box of a tensor that it takes. */
 #ifndef HR_LOAD_VIEW_H
 #define HR_LOAD_VIEW_H
 
-#include "headrace/load.h"
+#include "headrace/loader.h"
+#include "load/walk.h"
 
-/* Each axis at least doubles the size. */
-enum { HR_MOST_AXES = 64 };
-
-typedef struct hr_axis {
-    uint64_t count;  /* 2 or more */
-    uint64_t stride; /* in bytes of the file */
-} hr_axis;
-
-/* Runs of equal length, in the order of the file, that are packed together and perhaps cast. */
-typedef struct hr_pattern {
-    uint64_t run; /* in bytes of the file */
+/* Lengths and strides count blocks, which are elements for most types. */
+typedef struct hr_box {
     hr_dtype from;
     hr_dtype to;
+    uint64_t offset; /* of its first byte in the source */
+    uint64_t size;   /* of its values on the device; if it is 0, so is `extent`, and the rest means nothing */
+    uint64_t extent; /* there, with the gaps */
     size_t rank;
-    hr_axis axes[]; /* innermost first */
-} hr_pattern;
+    hr_dimension dimensions[HR_MOST_AXES]; /* in the source's order, innermost first */
+} hr_box;
 
-typedef struct hr_share {
-    uint64_t offset;     /* of its first byte in the file */
-    uint64_t size;       /* on the device */
-    hr_pattern *pattern; /* free it with free(); NULL if the bytes lie in the file just as they will on the device */
-} hr_share;
+/* Ignores the move's span. `float_dtype` is as in hr_load_options, and checked already. */
+hr_status hr_box_resolve(const hr_checkpoint *checkpoint, const hr_move *move, hr_dtype float_dtype, hr_box *out);
 
-/* Checks `view`, which may be NULL for the whole tensor. `float_dtype` is as in hr_load_options, and checked already.
- * The message does not name the tensor. */
-hr_status hr_view_resolve(const hr_tensor_info *tensor, const hr_view *view, hr_dtype float_dtype, hr_share *out);
+/* The numbers of the box's dimensions in the destination's order, innermost first. True if that is the source's. */
+bool hr_box_target_order(const hr_box *box, size_t order[HR_MOST_AXES]);
+
+hr_status hr_check_tensor_number(const hr_checkpoint *checkpoint, size_t number);
+
+/* Puts the file and the tensor before the current message, unless `status` is HR_OK. */
+hr_status hr_blame_tensor(hr_status status, const hr_checkpoint *checkpoint, size_t number);
 
 #endif

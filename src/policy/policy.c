@@ -122,13 +122,3 @@ bool hr_policy_pins_in_place(const hr_policy *policy) {
 bool hr_policy_trusts_registered(const hr_policy *policy, hr_direction direction) {
     return direction == HR_UPLOAD || !hr_policy_prefers_bounce(policy);
 }
-
-bool hr_policy_keeps_cache(const hr_policy *policy, uint64_t bytes, uint64_t available_ram) {
-    uint64_t spare = available_ram - available_ram / 8;
-    bool weights_take_ram = policy->traits.host_addressable || policy->managed;
-
-    return !policy->traits.integrated && bytes <= (weights_take_ram ? spare / 2 : spare);
-}
-
-/* Smaller parts leave more time for their copies to finish, but only in batches do they keep the link busy. */
-size_t hr_policy_slot_parts(bool has_batches) { return has_batches ? HR_MOST_SLOT_PARTS : 2; }

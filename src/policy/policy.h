@@ -34,13 +34,6 @@ bool hr_policy_pins_in_place(const hr_policy *policy);
 /* Whether a copy may treat registered memory as pinned. */
 bool hr_policy_trusts_registered(const hr_policy *policy, hr_direction direction);
 
-/* Whether a load of `bytes` should leave them in the page cache for the next load. */
-bool hr_policy_keeps_cache(const hr_policy *policy, uint64_t bytes, uint64_t available_ram);
-
-/* Into how many parts a load from memory cuts each thread's one slot. */
-enum { HR_MOST_SLOT_PARTS = 4 };
-size_t hr_policy_slot_parts(bool has_batches);
-
 /* What a route depends on. */
 typedef struct hr_copy_facts {
     hr_direction direction;

@@ -106,16 +106,16 @@ static hr_status put_chunk(const mover *self, const chunk *range, hr_io_part *pa
     return HR_OK;
 }
 
-static hr_status write_in_place(void *context, size_t number, hr_lane *lane, char *slot) {
+static hr_status write_in_place(void *context, size_t number, hr_carrier *carrier, char *slot) {
     const chunk *range = chunk_at(context, number);
     hr_io_part pieces[MOST_PIECES];
 
-    (void)lane, (void)slot;
+    (void)carrier, (void)slot;
     return put_chunk(context, range, pieces, list_pieces(context, range, pieces));
 }
 
-/* Without a lane it blocks, and each piece takes the route that the policy gives a download. */
-static hr_status download(void *context, size_t number, hr_lane *lane, char *slot) {
+/* Without a carrier it blocks, and each piece takes the route that the policy gives a download. */
+static hr_status download(void *context, size_t number, hr_carrier *carrier, char *slot) {
     const mover *self = context;
     hr_io_part pieces[MOST_PIECES];
     size_t count = list_pieces(self, chunk_at(self, number), pieces);
@@ -124,7 +124,7 @@ static hr_status download(void *context, size_t number, hr_lane *lane, char *slo
         hr_span from = {.address = pieces[i].iov_base, .size = pieces[i].iov_len, .device = self->device};
         hr_tile tile = {.host = slot, .device = from.address, .shape = {.width = from.size, .rows = 1}};
 
-        HR_TRY(lane ? hr_lane_copy(lane, HR_DOWNLOAD, &tile) : hr_download_at_once(slot, from));
+        HR_TRY(carrier ? hr_carrier_copy(carrier, HR_DOWNLOAD, &tile) : hr_download_at_once(slot, from));
     }
     return HR_OK;
 }

@@ -34,7 +34,7 @@ static hr_status send_open(hr_outbox *outbox) {
 
     void **event = &outbox->events[batch % HR_OUTBOX_EVENTS];
     if (!*event) HR_TRY(driver->event_create(event));
-    if (hr_outbox_batches(outbox->device)) {
+    if (count > 0 && hr_outbox_batches(outbox->device)) {
         HR_TRY(driver->host_copy_batch(tiles, count, outbox->stream));
     } else {
         for (size_t i = 0; i < count; i++) HR_TRY(driver->host_copy(HR_UPLOAD, &tiles[i], outbox->stream));
@@ -59,7 +59,18 @@ static hr_status see_sent(hr_outbox *outbox, uint64_t batch) {
     return status;
 }
 
+/* No batch takes a strided copy, so it goes at once, and the event of the batch that is open afterwards marks it. */
+static hr_status send_rows(hr_outbox *outbox, const hr_tile *tile, uint64_t *batch) {
+    hr_status status = outbox->device->driver->host_copy(HR_UPLOAD, tile, outbox->stream);
+
+    hr_lock(&outbox->posting);
+    *batch = outbox->open;
+    hr_unlock(&outbox->posting);
+    return status;
+}
+
 hr_status hr_outbox_post(hr_outbox *outbox, const hr_tile *tile, uint64_t *batch) {
+    if (tile->shape.rows > 1) return send_rows(outbox, tile, batch);
     for (bool posted = false; !posted;) {
         hr_lock(&outbox->posting);
         *batch = outbox->open;
@@ -74,6 +85,13 @@ hr_status hr_outbox_post(hr_outbox *outbox, const hr_tile *tile, uint64_t *batch
         if (filled || !posted) HR_TRY(see_sent(outbox, *batch));
     }
     return HR_OK;
+}
+
+hr_status hr_outbox_flush(hr_outbox *outbox) {
+    hr_lock(&outbox->posting);
+    uint64_t last = outbox->count > 0 ? outbox->open : outbox->open - 1;
+    hr_unlock(&outbox->posting);
+    return see_sent(outbox, last);
 }
 
 hr_status hr_outbox_wait(hr_outbox *outbox, uint64_t batch) {

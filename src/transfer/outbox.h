@@ -40,9 +40,12 @@ static inline bool hr_outbox_batches(const hr_device *device) {
 void hr_outbox_init(hr_outbox *outbox, hr_device *device, void *stream, size_t batch_size);
 void hr_outbox_destroy(hr_outbox *outbox);
 
-/* These two are thread-safe, and run between enter and leave. `tile` is one row of pinned memory. `*batch` is set even
+/* These three are thread-safe, and run between enter and leave. `tile` is in pinned memory. `*batch` is set even
  * on a failure, and the memory is in use until a wait for that batch, or for the stream if the wait fails. */
 hr_status hr_outbox_post(hr_outbox *outbox, const hr_tile *tile, uint64_t *batch);
 hr_status hr_outbox_wait(hr_outbox *outbox, uint64_t batch);
+
+/* Sends all that has been posted. */
+hr_status hr_outbox_flush(hr_outbox *outbox);
 
 #endif

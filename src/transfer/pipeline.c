@@ -1,37 +1,17 @@
 #include "transfer/pipeline.h"
 
-#include <stdlib.h>
-
 #include "base/checked.h"
 #include "base/error.h"
 #include "base/os_memory.h"
-#include "transfer/outbox.h"
+#include "policy/reading.h"
 
-enum { TICK_NS = 50000000, SLEEPS_BEFORE_GROWING = 2 };
+enum { SLEEPS_BEFORE_GROWING = 2 };
 
-/* The lanes' slots hold this many batches, so that some are on the link while others fill. */
+/* A carrier with no chunk waits this long for one, which costs less than being hired and leasing again. */
+enum { REST_NS = 2000000 };
+
+/* The carriers' slots hold this many batches, so that some are on the link while others fill. */
 enum { BATCHES_IN_SLOTS = 8 };
-
-typedef struct pipeline {
-    const hr_job *job;
-    hr_pool *pool;
-    /* One for all threads: on an H100, a stream for each slot or thread was no faster. */
-    hr_own_stream *stream;
-    hr_outbox *outbox; /* if the job has parts */
-    hr_crew crew;
-    uint64_t next_tick; /* the calling thread's */
-    atomic_size_t next_chunk;
-    atomic_size_t prepared;
-    atomic_size_t threads_used;
-    atomic_bool pinned_used;
-    atomic_bool grown;
-    atomic_bool failed;
-
-    hr_mutex lock;
-    hr_condition changed; /* `prepared` or `failed` */
-    hr_status status;
-    hr_message message;
-} pipeline;
 
 typedef struct turn {
     char *host;
@@ -41,273 +21,365 @@ typedef struct turn {
     bool pending;
 } turn;
 
-struct hr_lane {
-    pipeline *pipeline;
+struct hr_carrier {
+    hr_pipeline *pipeline;
+    uint64_t deadline; /* for taking another chunk */
     hr_slot *slots[2];
     turn turns[HR_MOST_SLOT_PARTS];
     size_t turn_count;
     size_t current;
     size_t next_chunk; /* of the run that it has claimed */
     size_t end_chunk;
-    size_t moved;
     size_t sleeps; /* in a row */
-    bool leased;   /* all the slots that it will */
+    bool moved;
+    bool leased; /* all the slots that it will */
     bool uses_outbox;
     char *scratch; /* owned */
 };
 
-static void note(pipeline *self, hr_status status) {
+void hr_pipeline_note(hr_pipeline *pipeline, hr_status status) {
     if (status == HR_OK) return;
-    hr_lock(&self->lock);
-    if (!self->failed) {
-        self->status = status;
-        hr_message_save(&self->message);
-        self->failed = true;
+    hr_lock(&pipeline->lock);
+    if (!pipeline->failed) {
+        pipeline->status = status;
+        hr_message_save(&pipeline->message);
+        pipeline->failed = true;
     }
-    hr_wake_all(&self->changed);
-    hr_unlock(&self->lock);
+    hr_wake_all(&pipeline->offered);
+    hr_wake_all(&pipeline->changed);
+    hr_unlock(&pipeline->lock);
 }
 
-static bool has_work(const pipeline *self) { return !self->failed && self->next_chunk < self->job->chunks; }
+hr_status hr_pipeline_status(hr_pipeline *pipeline) {
+    if (!pipeline->failed) return HR_OK;
+    hr_message_restore(&pipeline->message);
+    return pipeline->status;
+}
 
-static bool lane_has_work(const hr_lane *lane) {
-    return has_work(lane->pipeline) || (!lane->pipeline->failed && lane->next_chunk < lane->end_chunk);
+static bool has_work(const hr_pipeline *self) { return !self->failed && self->next_chunk < self->chunks; }
+
+static bool can_go_on(const hr_carrier *carrier) {
+    if (carrier->pipeline->failed || (carrier->leased && carrier->turn_count == 0)) return false;
+    return carrier->next_chunk < carrier->end_chunk || has_work(carrier->pipeline);
+}
+
+static bool has_time(const hr_carrier *carrier) {
+    return carrier->deadline == UINT64_MAX || hr_now_ns() < carrier->deadline;
 }
 
 /* Runs shorten towards the end, so that the threads finish together. */
-static void claim_run(hr_lane *lane) {
-    const hr_job *job = lane->pipeline->job;
-    size_t length = 1;
+static bool claim_run(hr_carrier *carrier) {
+    hr_pipeline *self = carrier->pipeline;
+    size_t longest = carrier->deadline == UINT64_MAX ? hr_max(self->job.longest_run, 1) : 1;
+    size_t threads = hr_max(self->job.threads, self->job.threads_when_waiting);
+    size_t first = self->next_chunk;
+    size_t length;
 
-    if (job->longest_run > 1) {
-        size_t left = job->chunks - hr_min(lane->pipeline->next_chunk, job->chunks);
+    do {
+        size_t left = self->chunks - first;
 
-        length = hr_clamp(left / hr_max(job->threads, job->threads_when_waiting) / 2, 1, job->longest_run);
-    }
-    lane->next_chunk = atomic_fetch_add(&lane->pipeline->next_chunk, length);
-    lane->end_chunk = hr_min(lane->next_chunk + length, job->chunks);
+        if (left == 0) return false;
+        length = hr_clamp(left / threads / 2, 1, longest);
+    } while (!atomic_compare_exchange_weak(&self->next_chunk, &first, first + length));
+    carrier->next_chunk = first;
+    carrier->end_chunk = first + length;
+    return true;
 }
 
-static bool claim(hr_lane *lane, size_t *chunk) {
-    pipeline *self = lane->pipeline;
+static bool claim(hr_carrier *carrier, size_t *chunk) {
+    hr_pipeline *self = carrier->pipeline;
 
-    if (lane->next_chunk >= lane->end_chunk) claim_run(lane);
-    if (lane->next_chunk >= lane->end_chunk) return false;
-    *chunk = lane->next_chunk++;
-    if (*chunk >= self->prepared) {
-        hr_lock(&self->lock);
-        while (*chunk >= self->prepared && !self->failed) hr_wait(&self->changed, &self->lock);
-        hr_unlock(&self->lock);
-    }
-    return !self->failed;
+    if (self->failed || (carrier->next_chunk == carrier->end_chunk && !claim_run(carrier))) return false;
+    *chunk = carrier->next_chunk++;
+    if (carrier->moved) return true;
+    carrier->moved = true;
+    hr_lock(&self->lock);
+    self->most_moving = hr_max(self->most_moving, ++self->moving);
+    hr_unlock(&self->lock);
+    return true;
 }
 
-static hr_status retire(hr_lane *lane, turn *which) {
-    const hr_job *job = lane->pipeline->job;
+static hr_status retire(hr_carrier *carrier, turn *which) {
+    const hr_job *job = &carrier->pipeline->job;
     bool pending = which->pending;
 
     which->pending = false;
     /* Even for a chunk that failed, or another thread could send its copies after the slot is returned. */
-    if (which->batch) HR_TRY(hr_outbox_wait(lane->pipeline->outbox, which->batch));
+    if (which->batch) HR_TRY(hr_outbox_wait(&carrier->pipeline->outbox, which->batch));
     if (!pending) return HR_OK;
     if (which->event) HR_TRY(job->device->driver->event_synchronize(which->event));
-    return job->finish && !lane->pipeline->failed ? job->finish(job->context, which->chunk, which->host) : HR_OK;
+    return job->finish && !carrier->pipeline->failed ? job->finish(job->context, which->chunk, which->host) : HR_OK;
 }
 
-static void add_whole(hr_lane *lane, const hr_slot *slot) {
-    lane->turns[lane->turn_count++] = (turn){.host = slot->host, .event = slot->event};
+static void add_whole(hr_carrier *carrier, const hr_slot *slot) {
+    carrier->turns[carrier->turn_count++] = (turn){.host = slot->host, .event = slot->event};
 }
 
-static void add_parts(hr_lane *lane, const hr_slot *slot) {
-    const hr_job *job = lane->pipeline->job;
+static void add_parts(hr_carrier *carrier, const hr_slot *slot) {
+    const hr_job *job = &carrier->pipeline->job;
 
-    for (; lane->turn_count < job->parts; lane->turn_count++) {
-        lane->turns[lane->turn_count].host =
-            slot->host + job->device->policy.chunk_size / job->parts * lane->turn_count;
+    for (; carrier->turn_count < job->parts; carrier->turn_count++) {
+        carrier->turns[carrier->turn_count].host =
+            slot->host + job->device->policy.chunk_size / job->parts * carrier->turn_count;
     }
-    lane->uses_outbox = true;
+    carrier->uses_outbox = true;
 }
 
 /* Slots are leased one at a time, as they are needed, so pinning overlaps copying. */
-static hr_status lease(hr_lane *lane) {
-    pipeline *self = lane->pipeline;
-    bool is_first = lane->turn_count == 0;
-    hr_slot **slot = &lane->slots[is_first ? 0 : 1];
+static hr_status lease(hr_carrier *carrier) {
+    hr_pipeline *self = carrier->pipeline;
+    bool is_first = carrier->turn_count == 0;
+    hr_slot **slot = &carrier->slots[is_first ? 0 : 1];
 
-    *slot = self->job->slots == HR_NO_SLOTS ? NULL : hr_pool_lease_staging(self->pool);
-    lane->leased = !*slot || !is_first || self->outbox;
+    *slot = self->job.slots == HR_NO_SLOTS ? NULL : hr_pool_lease_staging(self->pool);
+    carrier->leased = !*slot || !is_first || self->job.parts > 1;
     if (*slot) {
         self->pinned_used = true;
-        (self->outbox ? add_parts : add_whole)(lane, *slot);
-    } else if (self->job->slots == HR_NO_SLOTS) {
-        lane->turn_count = 1;
-    } else if (is_first && self->job->slots == HR_ANY_SLOTS) {
+        (self->job.parts > 1 ? add_parts : add_whole)(carrier, *slot);
+    } else if (self->job.slots == HR_NO_SLOTS) {
+        carrier->turn_count = 1;
+    } else if (is_first && self->job.slots == HR_ANY_SLOTS) {
         HR_TRY(hr_pool_lease_pageable(self->pool, slot));
-        add_whole(lane, *slot);
+        add_whole(carrier, *slot);
     }
     return HR_OK;
 }
 
-static hr_status step(hr_lane *lane, bool *more) {
-    const hr_job *job = lane->pipeline->job;
+static hr_status step(hr_carrier *carrier) {
+    const hr_job *job = &carrier->pipeline->job;
     size_t chunk;
 
-    *more = false;
     /* Beside a wait for storage, the wait for one copy is nothing, and a second slot is of no use. */
-    bool waits = lane->turn_count > 0 && (lane->sleeps > 0 || lane->pipeline->grown);
-    if (!lane->leased && !waits) HR_TRY(lease(lane));
-    if (lane->turn_count == 0) return HR_OK;
-    lane->current = (lane->current + 1) % lane->turn_count;
-    turn *current = &lane->turns[lane->current];
-    HR_TRY(retire(lane, current));
-    if (!claim(lane, &chunk)) return HR_OK;
+    bool waits = carrier->turn_count > 0 && (carrier->sleeps > 0 || carrier->pipeline->grown);
+    if (!carrier->leased && !waits) HR_TRY(lease(carrier));
+    if (carrier->turn_count == 0) return HR_OK;
+    carrier->current = (carrier->current + 1) % carrier->turn_count;
+    turn *current = &carrier->turns[carrier->current];
+    HR_TRY(retire(carrier, current));
+    if (!claim(carrier, &chunk)) return HR_OK;
 
-    *more = true;
-    lane->moved++;
     current->chunk = chunk;
-    HR_TRY(job->start(job->context, chunk, lane, current->host));
-    if (current->event) HR_TRY(job->device->driver->event_record(current->event, lane->pipeline->stream->native));
+    HR_TRY(job->start(job->context, chunk, carrier, current->host));
+    if (current->event) HR_TRY(job->device->driver->event_record(current->event, carrier->pipeline->stream->native));
     current->pending = true;
     return HR_OK;
 }
 
-static void tick_if_due(pipeline *self) {
-    if (hr_now_ns() < self->next_tick) return;
-    if (self->job->tick && !self->failed) note(self, self->job->tick(self->job->context));
-    self->next_tick = hr_now_ns() + TICK_NS;
-}
+/* Finishes the carrier's chunks, the oldest first. */
+static hr_status drain(hr_carrier *carrier) {
+    hr_pipeline *self = carrier->pipeline;
 
-/* Finishes the lane's chunks, the oldest first. */
-static hr_status drain(hr_lane *lane) {
-    pipeline *self = lane->pipeline;
-
-    for (size_t i = 1; i <= lane->turn_count; i++) {
-        note(self, retire(lane, &lane->turns[(lane->current + i) % lane->turn_count]));
+    for (size_t i = 1; i <= carrier->turn_count; i++) {
+        hr_pipeline_note(self, retire(carrier, &carrier->turns[(carrier->current + i) % carrier->turn_count]));
     }
     /* After a failure, copies may be running that no event marks. */
-    return self->failed ? self->job->device->driver->stream_synchronize(self->stream->native) : HR_OK;
+    return self->failed ? self->job.device->driver->stream_synchronize(self->stream->native) : HR_OK;
 }
 
-/* Returns with none of the lane's copies running, so a later failure to enter the device strands none. */
-static hr_status run_stint(hr_lane *lane, bool ticks, bool *more) {
-    pipeline *self = lane->pipeline;
+/* Returns with none of the carrier's copies running, so a later failure to enter the device strands none. */
+static hr_status run_stint(hr_carrier *carrier) {
+    do {
+        hr_pipeline_note(carrier->pipeline, step(carrier));
+    } while (can_go_on(carrier) && !hr_process_is_exiting() && has_time(carrier));
+    return carrier->moved ? drain(carrier) : HR_OK;
+}
+
+/* Whether the carrier stays. It leaves under the lock, so that chunks which come later find it gone. */
+static bool rest(hr_carrier *carrier, bool is_worker) {
+    hr_pipeline *self = carrier->pipeline;
+    uint64_t until = hr_now_ns() + REST_NS;
+
+    hr_lock(&self->lock);
+    self->resting++;
+    while (is_worker && !self->complete && !self->failed && !can_go_on(carrier) && hr_now_ns() < until)
+        hr_wait_until(&self->offered, &self->lock, until);
+    self->resting--;
+    bool stays = can_go_on(carrier) && has_time(carrier);
+    if (!stays) self->moving -= carrier->moved;
+    if (!stays && --self->carriers == 0) hr_wake_all(&self->changed);
+    hr_unlock(&self->lock);
+    return stays;
+}
+
+/* For a thread that has been counted among the carriers. */
+static void carry(hr_pipeline *self, bool is_worker, uint64_t deadline) {
+    hr_carrier carrier = {.pipeline = self, .deadline = deadline};
 
     do {
-        note(self, step(lane, more));
-    } while (*more && lane_has_work(lane) && !hr_process_is_exiting() && !(ticks && hr_now_ns() >= self->next_tick));
-    return lane->moved > 0 ? drain(lane) : HR_OK;
+        hr_status status = HR_OK;
+
+        if (can_go_on(&carrier)) HR_ON_DEVICE(status, self->job.device, run_stint(&carrier));
+        hr_pipeline_note(self, status);
+    } while (rest(&carrier, is_worker));
+    hr_pool_return(self->pool, carrier.slots[0]);
+    hr_pool_return(self->pool, carrier.slots[1]);
+    hr_aligned_free(carrier.scratch);
 }
 
-static void run_lane(pipeline *self, bool calling_thread) {
-    hr_lane lane = {.pipeline = self};
-    bool ticks = calling_thread && self->job->tick;
-    hr_status status;
+static void worker_task(void *argument) { carry(argument, true, UINT64_MAX); }
 
-    for (bool more = true; more && lane_has_work(&lane);) {
-        HR_ON_DEVICE(status, self->job->device, run_stint(&lane, ticks, &more));
-        note(self, status);
-        if (ticks) tick_if_due(self);
+static void hire(hr_pipeline *self, size_t wanted) {
+    for (bool hired = true; hired && wanted > 0; wanted--) {
+        hr_lock(&self->lock);
+        hired = has_work(self) && self->carriers < (self->grown ? self->job.threads_when_waiting : self->job.threads);
+        self->carriers += hired;
+        hr_unlock(&self->lock);
+        if (!hired || hr_crew_hire(&self->crew)) continue;
+
+        hired = false;
+        hr_lock(&self->lock);
+        if (--self->carriers == 0) hr_wake_all(&self->changed);
+        hr_unlock(&self->lock);
     }
-    if (lane.moved > 0) self->threads_used++;
-    hr_pool_return(self->pool, lane.slots[0]);
-    hr_pool_return(self->pool, lane.slots[1]);
-    hr_aligned_free(lane.scratch);
 }
 
-static void worker_task(void *argument) { run_lane(argument, false); }
+hr_status hr_carrier_copy(hr_carrier *carrier, hr_direction direction, const hr_tile *tile) {
+    hr_pipeline *self = carrier->pipeline;
 
-static size_t hire(pipeline *self, size_t wanted) {
-    size_t hired = 0;
-
-    while (hired < wanted && has_work(self) && hr_crew_hire(&self->crew)) hired++;
-    return hired;
+    if (carrier->uses_outbox) return hr_outbox_post(&self->outbox, tile, &carrier->turns[carrier->current].batch);
+    return self->job.device->driver->host_copy(direction, tile, self->stream->native);
 }
 
-hr_status hr_lane_copy(hr_lane *lane, hr_direction direction, const hr_tile *tile) {
-    if (lane->uses_outbox) return hr_outbox_post(lane->pipeline->outbox, tile, &lane->turns[lane->current].batch);
-    return lane->pipeline->job->device->driver->host_copy(direction, tile, lane->pipeline->stream->native);
-}
-
-hr_status hr_lane_scratch(hr_lane *lane, char **out) {
-    if (!lane->scratch) lane->scratch = hr_aligned_allocate(HR_ALIGNMENT, HR_SCRATCH_SIZE);
-    *out = lane->scratch;
+hr_status hr_carrier_scratch(hr_carrier *carrier, char **out) {
+    if (!carrier->scratch) carrier->scratch = hr_aligned_allocate(HR_ALIGNMENT, HR_SCRATCH_SIZE);
+    *out = carrier->scratch;
     return *out ? HR_OK : hr_fail_memory("a reader's buffer");
 }
 
-void hr_lane_report(hr_lane *lane, bool slept) {
-    pipeline *self = lane->pipeline;
-    const hr_job *job = self->job;
+void hr_carrier_report(hr_carrier *carrier, bool slept) {
+    hr_pipeline *self = carrier->pipeline;
 
-    lane->sleeps = slept ? lane->sleeps + 1 : 0;
-    if (lane->sleeps == SLEEPS_BEFORE_GROWING && job->threads_when_waiting > job->threads &&
+    carrier->sleeps = slept ? carrier->sleeps + 1 : 0;
+    if (carrier->sleeps == SLEEPS_BEFORE_GROWING && self->job.threads_when_waiting > self->job.threads &&
         !atomic_exchange(&self->grown, true)) {
-        hire(self, job->threads_when_waiting - job->threads);
+        hire(self, self->job.threads_when_waiting - self->job.threads);
     }
 }
 
-static void prepare_all(pipeline *self) {
-    const hr_job *job = self->job;
-
-    for (size_t chunk = 0; chunk < job->chunks && !self->failed; chunk++) {
-        note(self, job->prepare(job->context, chunk));
-        hr_lock(&self->lock);
-        self->prepared = chunk + 1;
-        hr_wake_all(&self->changed);
-        hr_unlock(&self->lock);
-        tick_if_due(self);
-    }
-}
-
-/* No more than the job has slots' worth of chunks, as each pins a slot. */
-static size_t thread_count(const hr_job *job) {
-    return hr_min(job->threads, hr_divide_up(job->chunks, hr_max(job->parts, 1)));
-}
+/* No more than there are slots' worth of chunks, as each pins a slot. */
+static size_t threads_for(const hr_job *job, size_t chunks) { return hr_divide_up(chunks, hr_max(job->parts, 1)); }
 
 static size_t batch_size(const hr_job *job) {
     const hr_policy *policy = &job->device->policy;
-    size_t share = hr_min(thread_count(job), policy->most_slots) * policy->chunk_size / BATCHES_IN_SLOTS;
+    size_t threads = hr_clamp(threads_for(job, job->chunks), 1, hr_min(job->threads, policy->most_slots));
+    size_t share = threads * policy->chunk_size / BATCHES_IN_SLOTS;
 
     /* Chunks fall a little short of their part. Without batches, waiting saves only events for the smallest copies. */
     return hr_outbox_batches(job->device) ? share - share / 16 : policy->chunk_size / job->parts / 2;
 }
 
-static void run(pipeline *self) {
-    const hr_job *job = self->job;
-    size_t threads = thread_count(job);
-    bool supervises = (job->prepare || job->tick) && job->chunks > 1;
-    size_t hired = hire(self, supervises ? threads : threads - 1);
+hr_status hr_pipeline_open(hr_pipeline *pipeline, const hr_job *job) {
+    hr_status status;
 
-    if (job->prepare) prepare_all(self);
-    if (!supervises || hired == 0) run_lane(self, true);
-    if (!has_work(self)) hr_crew_recall(&self->crew);
-    while (job->tick && !hr_crew_wait(&self->crew, self->next_tick)) tick_if_due(self);
+    *pipeline = (hr_pipeline){.job = *job};
+    HR_TRY(hr_pool_of(job->device, &pipeline->pool));
+    HR_ON_DEVICE(status, job->device, hr_pool_lease_stream(pipeline->pool, &pipeline->stream));
+    HR_TRY(status);
+    hr_mutex_init(&pipeline->lock);
+    hr_condition_init(&pipeline->offered);
+    hr_condition_init(&pipeline->changed);
+    hr_crew_init(&pipeline->crew, &job->device->workers, worker_task, pipeline);
+    if (job->parts > 1) hr_outbox_init(&pipeline->outbox, job->device, pipeline->stream->native, batch_size(job));
+    return HR_OK;
+}
+
+void hr_pipeline_extend(hr_pipeline *pipeline, size_t chunks, bool hires) {
+    hr_lock(&pipeline->lock);
+    pipeline->chunks = hr_max(pipeline->chunks, chunks);
+    size_t wanted = threads_for(&pipeline->job, pipeline->chunks - pipeline->next_chunk);
+    wanted -= hr_min(wanted, pipeline->resting);
+    hr_unlock(&pipeline->lock);
+    hr_wake_all(&pipeline->offered);
+    if (hires) hire(pipeline, wanted);
+    if (!hires) hr_pipeline_wake(pipeline);
+}
+
+void hr_pipeline_wake(hr_pipeline *pipeline) {
+    hr_lock(&pipeline->lock);
+    hr_unlock(&pipeline->lock);
+    hr_wake_all(&pipeline->changed);
+}
+
+static bool is_over(const hr_pipeline *self, const _Atomic uint64_t *left) {
+    return *left == 0 || (self->failed && self->carriers == 0);
+}
+
+bool hr_pipeline_await(hr_pipeline *pipeline, const _Atomic uint64_t *left, uint64_t deadline_ns) {
+    hr_lock(&pipeline->lock);
+    for (bool in_time = true; in_time && !is_over(pipeline, left); in_time = hr_now_ns() < deadline_ns) {
+        if (pipeline->carriers == 0 && has_work(pipeline)) {
+            pipeline->carriers++;
+            hr_unlock(&pipeline->lock);
+            carry(pipeline, false, deadline_ns);
+            hr_lock(&pipeline->lock);
+        } else if (hr_now_ns() < deadline_ns) {
+            hr_wait_until(&pipeline->changed, &pipeline->lock, deadline_ns);
+        }
+    }
+    bool over = is_over(pipeline, left);
+    hr_unlock(&pipeline->lock);
+    return over;
+}
+
+hr_status hr_pipeline_flush(hr_pipeline *pipeline, void *event) {
+    if (pipeline->job.parts > 1) HR_TRY(hr_outbox_flush(&pipeline->outbox));
+    return event ? pipeline->job.device->driver->event_record(event, pipeline->stream->native) : HR_OK;
+}
+
+static void tick(hr_pipeline *self) {
+    if (self->job.tick && !self->failed) hr_pipeline_note(self, self->job.tick(self->job.context));
+}
+
+void hr_pipeline_close(hr_pipeline *pipeline, hr_job_outcome *outcome) {
+    if (pipeline->stream) {
+        hr_lock(&pipeline->lock);
+        pipeline->complete = true;
+        hr_unlock(&pipeline->lock);
+        hr_wake_all(&pipeline->offered);
+        if (!has_work(pipeline)) hr_crew_recall(&pipeline->crew);
+        while (pipeline->job.tick && !hr_crew_wait(&pipeline->crew, hr_now_ns() + HR_TICK_NS)) tick(pipeline);
+        hr_crew_finish(&pipeline->crew);
+        pipeline->carriers = 0;
+        if (pipeline->job.parts > 1) hr_outbox_destroy(&pipeline->outbox);
+        hr_pool_return_stream(pipeline->pool, pipeline->stream);
+        pipeline->stream = NULL;
+    }
+    *outcome = (hr_job_outcome){.threads = pipeline->most_moving, .pinned = pipeline->pinned_used};
+}
+
+void hr_pipeline_destroy(hr_pipeline *pipeline) {
+    hr_condition_destroy(&pipeline->offered);
+    hr_condition_destroy(&pipeline->changed);
+    hr_mutex_destroy(&pipeline->lock);
+}
+
+/* Until there is no chunk left, or no slot for this thread. */
+static void carry_here(hr_pipeline *self) {
+    for (size_t before = SIZE_MAX; has_work(self) && self->next_chunk != before;) {
+        before = self->next_chunk;
+        hr_lock(&self->lock);
+        self->carriers++;
+        hr_unlock(&self->lock);
+        carry(self, false, self->job.tick ? hr_now_ns() + HR_TICK_NS : UINT64_MAX);
+        if (!self->job.tick) return;
+        if (has_work(self)) tick(self);
+    }
 }
 
 hr_status hr_pipeline_run(const hr_job *job, hr_job_outcome *outcome) {
-    pipeline self = {.job = job, .prepared = job->prepare ? 0 : job->chunks, .next_tick = hr_now_ns() + TICK_NS};
-    hr_outbox outbox;
+    bool supervises = job->tick && job->chunks > 1;
+    hr_pipeline self;
 
     *outcome = (hr_job_outcome){0};
     if (job->chunks == 0) return HR_OK;
-    HR_TRY(hr_pool_of(job->device, &self.pool));
-    HR_ON_DEVICE(self.status, job->device, hr_pool_lease_stream(self.pool, &self.stream));
-    if (self.status != HR_OK) return self.status;
-    hr_mutex_init(&self.lock);
-    hr_condition_init(&self.changed);
-    hr_crew_init(&self.crew, &job->device->workers, worker_task, &self);
-    if (job->parts > 1) {
-        hr_outbox_init(&outbox, job->device, self.stream->native, batch_size(job));
-        self.outbox = &outbox;
-    }
+    HR_TRY(hr_pipeline_open(&self, job));
+    self.chunks = job->chunks;
+    self.complete = true;
 
-    run(&self);
-
-    hr_crew_finish(&self.crew);
-    if (self.outbox) hr_outbox_destroy(self.outbox);
-    hr_pool_return_stream(self.pool, self.stream);
-    hr_condition_destroy(&self.changed);
-    hr_mutex_destroy(&self.lock);
-    *outcome = (hr_job_outcome){.threads = self.threads_used, .pinned = self.pinned_used};
-    if (self.failed) hr_message_restore(&self.message);
-    return self.status;
+    hire(&self, hr_min(job->threads, threads_for(job, job->chunks)) - !supervises);
+    if (!supervises || self.crew.busy == 0) carry_here(&self);
+    hr_pipeline_close(&self, outcome);
+    hr_status status = hr_pipeline_status(&self);
+    hr_pipeline_destroy(&self);
+    return status;
 }

@@ -91,18 +91,18 @@ hr_status hr_copy_by_bounce(const hr_copy *copy, bool *pinned) {
     return status;
 }
 
-static hr_status start_upload(void *context, size_t chunk, hr_lane *lane, char *slot) {
+static hr_status start_upload(void *context, size_t chunk, hr_carrier *carrier, char *slot) {
     hr_tile tile = hr_tiling_at(context, chunk);
     hr_tile packed = hr_tile_in_slot(tile, slot);
 
     hr_tile_pack(&tile, slot);
-    return hr_lane_copy(lane, HR_UPLOAD, &packed);
+    return hr_carrier_copy(carrier, HR_UPLOAD, &packed);
 }
 
-static hr_status start_download(void *context, size_t chunk, hr_lane *lane, char *slot) {
+static hr_status start_download(void *context, size_t chunk, hr_carrier *carrier, char *slot) {
     hr_tile packed = hr_tile_in_slot(hr_tiling_at(context, chunk), slot);
 
-    return hr_lane_copy(lane, HR_DOWNLOAD, &packed);
+    return hr_carrier_copy(carrier, HR_DOWNLOAD, &packed);
 }
 
 static hr_status finish_download(void *context, size_t chunk, const char *slot) {

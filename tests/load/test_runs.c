@@ -3,24 +3,25 @@
 #include <unistd.h>
 
 #include "base/error.h"
-#include "fixture.h"
 #include "transfer/pipeline.h"
+/* After those, whose parameters would shadow its globals. */
+#include "fixture.h"
 
 enum { THREADS = 4, RUN = 8, MOST_CHUNKS = 200, NO_CHUNK = MOST_CHUNKS };
 
 static struct {
     size_t failing;
     atomic_int starts[MOST_CHUNKS];
-    const hr_lane *lanes[MOST_CHUNKS];
+    const hr_carrier *carriers[MOST_CHUNKS];
     const char *slots[MOST_CHUNKS];
 } seen;
 
-static hr_status start(void *context, size_t chunk, hr_lane *lane, char *slot) {
+static hr_status start(void *context, size_t chunk, hr_carrier *carrier, char *slot) {
     (void)context;
     seen.starts[chunk]++;
-    seen.lanes[chunk] = lane;
+    seen.carriers[chunk] = carrier;
     seen.slots[chunk] = slot;
-    hr_lane_report(lane, chunk % RUN < 2); /* as when the rest of a run has been read ahead */
+    hr_carrier_report(carrier, chunk % RUN < 2); /* as when the rest of a run has been read ahead */
     /* The first run is still under way when the others have taken all the rest. */
     usleep(chunk < RUN ? 5000 : 100);
     return chunk == seen.failing ? hr_fail(HR_IO_ERROR, "chunk %zu failed", chunk) : HR_OK;
@@ -52,7 +53,7 @@ static void each_chunk_is_started_once_however_many_there_are(void **state) {
 static void one_thread_moves_a_whole_run(void **state) {
     (void)state;
     assert_ok(run(MOST_CHUNKS, NO_CHUNK));
-    for (size_t i = 1; i < RUN; i++) assert_ptr_equal(seen.lanes[i], seen.lanes[0]);
+    for (size_t i = 1; i < RUN; i++) assert_ptr_equal(seen.carriers[i], seen.carriers[0]);
 }
 
 static void once_reads_have_waited_it_takes_no_second_slot(void **state) {

@@ -164,6 +164,21 @@ static void a_refused_place_cancels_the_load_with_nothing_in_flight(void **state
     hr_checkpoint_close(checkpoint);
 }
 
+static bool place_the_last_on_the_first(void *user, size_t tensor, hr_span *out) {
+    (void)user;
+    *out = tensor == 598 ? arena_at(ARENA - size_of(598) - 5, size_of(598)) : place_of(tensor);
+    return true;
+}
+
+static void places_that_overlap_fail_the_load(void **state) {
+    hr_checkpoint *checkpoint = open_model();
+
+    (void)state;
+    assert_fails(hr_load_placed(checkpoint, device, place_the_last_on_the_first, NULL, NULL), HR_INVALID_ARGUMENT,
+                 "overlap");
+    hr_checkpoint_close(checkpoint);
+}
+
 typedef struct watcher {
     uint64_t last;
     size_t finals;
@@ -267,8 +282,7 @@ static void a_file_that_shrinks_under_a_read_is_refused(void **state) {
 
     (void)state;
     faults.reads = 0;
-    assert_fails(hr_load_placed(checkpoint, device, truncate_midway, path.text, NULL), HR_BAD_FILE,
-                 "truncated while being read");
+    assert_fails(hr_load_placed(checkpoint, device, truncate_midway, path.text, NULL), HR_BAD_FILE, "truncated");
     hr_checkpoint_close(checkpoint);
 }
 
@@ -336,6 +350,7 @@ int main(int argc, char **argv) {
         load_test(tensors_go_into_the_callers_spans_once_all_are_checked),
         load_test(a_placed_span_is_written_after_the_work_queued_while_placing_it),
         load_test(a_refused_place_cancels_the_load_with_nothing_in_flight),
+        load_test(places_that_overlap_fail_the_load),
         load_test(progress_rises_to_the_total_and_can_cancel),
         load_test(a_file_that_changes_before_or_during_the_load_is_refused),
         load_test(only_a_failed_allocation_refuses_a_model),

@@ -8,7 +8,7 @@
 #include "control.h"
 #include "fixture.h"
 #include "load/cast.h"
-#include "load/gather.h"
+#include "policy/reading.h"
 
 enum { MOST_RANK = 4, MATRIX = 0, BYTES = 1, PAIRS = 8, SIXES = 9, SLICEABLE = 8, GUARDS = 64 };
 
@@ -35,6 +35,19 @@ static struct {
     atomic_bool refuse;
     atomic_bool truncate;
 } mapped;
+
+/* Through a mapping, with the gaps, and one read for each run. */
+static const hr_gathering ways[] = {
+    {.maps = true, .widest_gap = 6 * KIB}, {.widest_gap = 128 * KIB}, {.widest_gap = 0}};
+static const hr_gathering *forced;
+
+// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-identifier-naming)
+__typeof__(hr_policy_gathering) __real_hr_policy_gathering, __wrap_hr_policy_gathering;
+
+hr_gathering __wrap_hr_policy_gathering(const hr_source_traits *source, const hr_gather_facts *gather) {
+    return forced ? *forced : __real_hr_policy_gathering(source, gather);
+}
+// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-identifier-naming)
 
 #ifndef _WIN32 /* where no file is mapped */
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-identifier-naming)
@@ -79,7 +92,7 @@ static int open_model(void **state) {
 }
 
 static int close_model(void **state) {
-    hr_gather_force(HR_GATHER_BEST);
+    forced = NULL;
     mapped.calls = faults.failing_read = 0;
     mapped.refuse = mapped.truncate = false;
     hr_checkpoint_close(checkpoint);
@@ -134,7 +147,8 @@ static hr_status load_one(const hr_view *view, hr_span span) {
 static hr_view random_view(size_t tensor, hr_slice slices[MOST_RANK], uint64_t *seed) {
     hr_view view = {.tensor = tensor, .slices = slices};
 
-    if (hr_cast_reads(model[tensor].dtype) && next_random(seed) % 2) view.dtype = targets[next_random(seed) % 4];
+    if (hr_dtype_can_cast(model[tensor].dtype, HR_DTYPE_F32) && next_random(seed) % 2)
+        view.dtype = targets[next_random(seed) % 4];
     for (size_t dimension = 0; dimension < model[tensor].rank; dimension++) {
         uint64_t length = model[tensor].shape[dimension];
         uint64_t begin = next_random(seed) % (length / 2 + 1);
@@ -180,10 +194,135 @@ static void load_random_views(uint64_t seed) {
 static void random_views_arrive_by_every_method_and_nothing_else_changes(void **state) {
     (void)state;
     for (uint64_t seed = 1; seed <= 48; seed++) {
-        hr_gather_force((hr_gather_method)(seed % 4));
+        forced = seed % 4 == COUNT(ways) ? NULL : &ways[seed % 4];
         faults.short_reads = seed % 16 == 1;
         load_random_views(seed);
     }
+}
+
+enum { MOST_BYTES = 2 * MIB };
+
+/* Any order of the dimensions in the span, with gaps; and in the tensor, repeats and runs that overlap. */
+static hr_move random_move(size_t tensor, hr_dimension dimensions[MOST_RANK], uint64_t *seed) {
+    const hr_tensor_info *info = hr_checkpoint_tensor(checkpoint, tensor);
+    hr_move move = {.view.tensor = tensor, .dimensions = dimensions, .rank = info->rank};
+    size_t order[MOST_RANK] = {0};
+    uint64_t stride = 1;
+
+    if (hr_dtype_can_cast(info->dtype, HR_DTYPE_F32) && next_random(seed) % 2)
+        move.view.dtype = targets[next_random(seed) % 4];
+    for (size_t i = move.rank; i-- > 0; stride *= info->shape[i]) {
+        uint64_t begin = next_random(seed) % 2 * (next_random(seed) % (info->shape[i] / 2 + 1));
+        uint64_t step = 1 + (next_random(seed) % 4 == 0);
+        uint64_t odd = next_random(seed) % 16;
+
+        move.first += begin * stride;
+        dimensions[i] = (hr_dimension){.length = (info->shape[i] - begin) / step, .from_stride = stride * step};
+        if (odd < 2) dimensions[i].from_stride = odd;
+    }
+    for (size_t i = 0; i < move.rank; i++) {
+        size_t other = next_random(seed) % 2 ? i : next_random(seed) % (i + 1);
+
+        order[i] = order[other];
+        order[other] = move.rank - 1 - i;
+    }
+    stride = 1;
+    for (size_t i = 0; i < move.rank; i++) {
+        dimensions[order[i]].to_stride = stride;
+        stride = stride * dimensions[order[i]].length + (i < 2 ? next_random(seed) % 2 * 3 : 0);
+    }
+    move.span = arena_at(GUARDS, MOST_BYTES - GUARDS);
+    return move;
+}
+
+static void move_one_by_one(const hr_move *move, char *to) {
+    const hr_tensor_info *tensor = hr_checkpoint_tensor(checkpoint, move->view.tensor);
+    hr_dtype type = move->view.dtype ? move->view.dtype : tensor->dtype;
+    size_t elements = tensor->size / hr_dtype_block_bytes(tensor->dtype);
+    size_t width = hr_dtype_block_bytes(type);
+    char *values = malloc(elements * width + 1);
+    uint64_t count = 1;
+
+    if (type == tensor->dtype) memcpy(values, file + tensor->offset, tensor->size);
+    if (type != tensor->dtype)
+        hr_cast_portable((hr_cast){tensor->dtype, type, file + tensor->offset, values, elements});
+    for (size_t i = 0; i < move->rank; i++) count *= move->dimensions[i].length;
+    for (uint64_t element = 0; element < count; element++) {
+        uint64_t from = move->first;
+        uint64_t at = 0;
+
+        for (uint64_t i = 0, rest = element; i < move->rank; rest /= move->dimensions[i++].length) {
+            from += rest % move->dimensions[i].length * move->dimensions[i].from_stride;
+            at += rest % move->dimensions[i].length * move->dimensions[i].to_stride;
+        }
+        memcpy(to + at * width, values + from * width, width);
+    }
+    free(values);
+}
+
+/* All go to one place, so each must also follow the one before. */
+static void random_strided_moves_land_in_order_and_nothing_else_changes(void **state) {
+    static char expected[MOST_BYTES];
+    static char actual[MOST_BYTES];
+
+    (void)state;
+    memset(expected, GUARD, sizeof expected);
+    for (uint64_t round = 1; round <= 24; round++) {
+        hr_dimension dimensions[3][MOST_RANK] = {0};
+        hr_loader *loader = NULL;
+        hr_move moves[3];
+        uint64_t seed = round;
+
+        for (size_t i = 0; i < COUNT(moves); i++) {
+            moves[i] = random_move((round * COUNT(moves) + i) % SLICEABLE, dimensions[i], &seed);
+            move_one_by_one(&moves[i], expected + GUARDS);
+        }
+        assert_ok(hr_loader_start(checkpoint, device, NULL, &loader));
+        assert_ok(hr_loader_add(loader, moves, COUNT(moves), NULL));
+        assert_ok(hr_loader_finish(loader));
+        assert_ok(hr_download(actual, arena, sizeof actual));
+        assert_true(memcmp(actual, expected, sizeof actual) == 0);
+    }
+}
+
+static void a_bad_move_is_refused_with_its_companions_and_the_load_goes_on(void **state) {
+    const struct {
+        size_t tensor;
+        uint64_t first;
+        hr_dimension dimensions[2];
+        const char *message;
+    } bad[] = {
+        {MATRIX, 1, {{301, 768, 768}, {768, 1, 1}}, "tensor 't0': the move reaches past its 231168 elements"},
+        {MATRIX, 0, {{3, UINT64_MAX / 2 + 1, 1}, {1, 0, 0}}, "reaches past"},
+        {MATRIX, 0, {{4, 768, 7}, {8, 1, 1}}, "overlap"},
+        {MATRIX, 0, {{4, 768, 0}, {1, 1, 1}}, "overlap"},
+        {MATRIX, 0, {{2, 1, UINT64_MAX}, {1, 1, 1}}, "overflows"},
+        {MATRIX, 0, {{UINT64_MAX, 0, 2}, {2, 0, 1}}, "overflows"},
+        {MATRIX, 0, {{2, 768, ARENA}, {8, 1, 1}}, "do not fit in a span"},
+        {PAIRS, 0, {{4, 6, 1}, {6, 1, 4}}, "cut through"},
+        {PAIRS, 0, {{4, 6, 7}, {6, 1, 1}}, "cut through"},
+    };
+    hr_move moves[2] = {{.view.tensor = BYTES, .span = arena}};
+    hr_loader *loader = NULL;
+
+    (void)state;
+    assert_ok(hr_loader_start(checkpoint, device, NULL, &loader));
+    for (size_t i = 0; i < COUNT(bad); i++) {
+        moves[1] = (hr_move){{.tensor = bad[i].tensor}, arena, bad[i].dimensions, 2, bad[i].first};
+        assert_fails(hr_loader_add(loader, moves, 2, NULL), HR_INVALID_ARGUMENT, bad[i].message);
+    }
+    moves[1] = (hr_move){columns, arena, bad[0].dimensions, 2, 0};
+    assert_fails(hr_loader_add(loader, moves, 2, NULL), HR_INVALID_ARGUMENT, "not both");
+    moves[1] = (hr_move){.span = arena, .first = 1};
+    assert_fails(hr_loader_add(loader, moves, 2, NULL), HR_INVALID_ARGUMENT, "dimensions is NULL");
+    assert_fails(hr_loader_wait(loader, BYTES, HR_FOREVER), HR_NOT_FOUND, "tensor 't1': the load has no move of it");
+
+    const char *pairs = file + hr_checkpoint_tensor(checkpoint, PAIRS)->offset;
+    moves[0] = (hr_move){{.tensor = PAIRS}, arena, (hr_dimension[]){{2, 12, 4}, {2, 1, 1}}, 2, 4};
+    assert_ok(hr_loader_add(loader, moves, 1, NULL));
+    assert_ok(hr_loader_finish(loader));
+    assert_memory_equal(arena_bytes(), ((char[]){pairs[2], (char)GUARD, pairs[8]}), 3);
+    assert_guards(arena_bytes() + 3, MIB);
 }
 
 static void a_blanket_cast_takes_the_floats_that_no_view_keeps(void **state) {
@@ -229,7 +368,7 @@ static void force_mapping(void) {
     close(descriptor);
     if (storage == HR_STORAGE_OTHER)
         skip_because(BY_SYSTEM("files are not mapped on the file system of TMPDIR", "files are not mapped on Windows"));
-    hr_gather_force(HR_GATHER_MAPPED);
+    forced = &ways[0];
 }
 
 static void a_sandbox_that_refuses_the_mapped_copy_gets_ordinary_reads(void **state) {
@@ -311,6 +450,8 @@ static void a_bad_view_is_refused_before_any_byte_moves(void **state) {
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         view_test(random_views_arrive_by_every_method_and_nothing_else_changes),
+        view_test(random_strided_moves_land_in_order_and_nothing_else_changes),
+        view_test(a_bad_move_is_refused_with_its_companions_and_the_load_goes_on),
         view_test(a_blanket_cast_takes_the_floats_that_no_view_keeps),
         view_test(columns_share_reads_and_only_they_cross_the_link),
         view_test(a_sandbox_that_refuses_the_mapped_copy_gets_ordinary_reads),

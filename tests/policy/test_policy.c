@@ -59,28 +59,6 @@ static void threads_follow_the_cpus_and_slots_stay_within_128_mib(void **state) 
     assert_int_equal(large.most_slots * large.chunk_size, 128 * MIB);
 }
 
-static void the_page_cache_is_kept_only_with_ram_to_spare(void **state) {
-    hr_policy discrete = policy_for((hr_traits){0}, 8);
-    hr_policy integrated = policy_for((hr_traits){.integrated = true}, 8);
-    hr_policy cpu = policy_for((hr_traits){.host_addressable = true}, 8);
-
-    (void)state;
-    assert_true(hr_policy_keeps_cache(&discrete, 40 * GIB, 64 * GIB));
-    assert_false(hr_policy_keeps_cache(&discrete, 63 * GIB, 64 * GIB));
-    assert_false(hr_policy_keeps_cache(&integrated, MIB, 64 * GIB));
-    assert_true(hr_policy_keeps_cache(&cpu, 20 * GIB, 64 * GIB));
-    assert_false(hr_policy_keeps_cache(&cpu, 40 * GIB, 64 * GIB));
-}
-
-static void managed_weights_need_ram_beside_the_page_cache(void **state) {
-    hr_policy policy = policy_for((hr_traits){0}, 8);
-
-    (void)state;
-    policy.managed = true;
-    assert_true(hr_policy_keeps_cache(&policy, 20 * GIB, 64 * GIB));
-    assert_false(hr_policy_keeps_cache(&policy, 40 * GIB, 64 * GIB));
-}
-
 static void registering_is_relied_on_only_where_it_locks_pages(void **state) {
     hr_policy discrete = policy_for((hr_traits){0}, 8);
     hr_policy integrated = policy_for((hr_traits){.integrated = true}, 8);
@@ -121,8 +99,6 @@ int main(void) {
         cmocka_unit_test(the_workspace_suits_the_architecture),
         cmocka_unit_test(every_route_that_is_chosen_or_allowed_keeps_both_invariants),
         cmocka_unit_test(threads_follow_the_cpus_and_slots_stay_within_128_mib),
-        cmocka_unit_test(the_page_cache_is_kept_only_with_ram_to_spare),
-        cmocka_unit_test(managed_weights_need_ram_beside_the_page_cache),
         cmocka_unit_test(registering_is_relied_on_only_where_it_locks_pages),
         cmocka_unit_test(no_upload_may_bounce),
     };

@@ -18,16 +18,21 @@ static void a_stalled_stream_blocks_no_unrelated_operation(void **state) {
     stand stalled[OPERATIONS];
     static task tasks[OPERATIONS];
     unsigned count = 0;
+    unsigned blocked = 0;
 
     (void)state;
+    sim_reset();
     for (size_t i = 0; i < OPERATIONS; i++) {
         if (!operations[i].on_stream) continue;
+        blocked += !operations[i].load;
         stalled[count] = stand_twin(unrelated.device);
         stall_with_work(&stalled[count]);
         task_start(&tasks[count], &stalled[count], operations[i].name);
         count++;
     }
-    assert_true(sim_await_blocked(count));
+    assert_true(sim_await_blocked(blocked));
+    /* A load polls, so that it can be cancelled. */
+    while (sim_count_function("cuEventQuery") + sim_count_function("hipEventQuery") == 0) continue;
     assert_int_equal(usage_of(unrelated.device).staging + usage_of(unrelated.device).bounces, 0);
     assert_string_equal(attempt_all(&unrelated), "");
 

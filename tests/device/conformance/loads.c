@@ -129,11 +129,13 @@ static void loads_follow_the_work_on_the_engines_streams(void **state) {
     void *natives[] = {engine_stream_create(false), NULL, ENGINE_PER_THREAD_STREAM};
 
     (void)state;
-    for (size_t i = 0; i < COUNT(natives); i++) {
+    /* The last two are default streams, which a load that is given no stream follows too. */
+    for (size_t round = 0; round < COUNT(natives) + 2; round++) {
+        size_t i = round < COUNT(natives) ? round : round - 2;
         scene self;
 
         open_scene(&self, 0);
-        assert_ok(hr_stream_wrap(self.rig.device, natives[i], &self.options.stream));
+        if (i == round) assert_ok(hr_stream_wrap(self.rig.device, natives[i], &self.options.stream));
         engine_write_late(self.rig.span.address, self.rig.mirror, self.rig.size, natives[i]);
         assert_ok(hr_load_into(self.checkpoint, self.rig.device, self.spans, &self.options));
         engine_synchronize(natives[i]);

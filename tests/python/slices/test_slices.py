@@ -13,7 +13,6 @@ from safetensors.torch import save_file
 from slices_support import F8, TARGETS, assert_same, cast, random_bits
 
 import headrace
-from headrace import _native
 from headrace._frameworks import numpy as _numpy
 from headrace._frameworks import torch as _torch
 from headrace._loading import spread as _spread
@@ -124,21 +123,17 @@ def test_a_cast_ignores_the_callers_flushing_of_subnormals(tmp_path):
     assert_same(loaded, expected)
 
 
-@pytest.mark.parametrize("method", ["best", "windows", "reads", "mapped"])
 @pytest.mark.parametrize("dtype", [None, torch.bfloat16])
-def test_the_shares_of_four_ranks_make_up_a_large_matrix(tmp_path, method, dtype):
+def test_the_shares_of_four_ranks_make_up_a_large_matrix(tmp_path, dtype):
     matrix = random_bits((3001, 1536), torch.float32)
-    path = save(tmp_path, {"w": matrix})
-    _native.force_gather(method)
-    try:
-        for dimension in (0, 1):
-            for rank, expected in enumerate(cast(matrix, dtype).chunk(4, dimension)):
-                length = -(-matrix.shape[dimension] // 4)
-                index = (slice(None),) * dimension + (slice(rank * length, (rank + 1) * length),)
-                assert_same(headrace.load(path, "cpu", slices={"w": index}, dtype=dtype)["w"], expected)
-                assert _native.last_report()["bytes"] == expected.nbytes
-    finally:
-        _native.force_gather("best")
+    path, totals = save(tmp_path, {"w": matrix}), []
+    for dimension in (0, 1):
+        for rank, expected in enumerate(cast(matrix, dtype).chunk(4, dimension)):
+            length = -(-matrix.shape[dimension] // 4)
+            slices = {"w": (slice(None),) * dimension + (slice(rank * length, (rank + 1) * length),)}
+            loaded = headrace.load(path, "cpu", slices=slices, dtype=dtype, progress=lambda _, n: totals.append(n))
+            assert_same(loaded["w"], expected)
+            assert totals[-1] == expected.nbytes
 
 
 def test_a_function_gets_each_name_and_shape_and_none_means_whole(matrices):

@@ -9,7 +9,6 @@ from safetensors.torch import save_file
 from slices_support import TARGETS, assert_same, cast, random_bits
 
 import headrace
-from headrace import _native
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 DEVICE = "cuda:0"
@@ -30,16 +29,11 @@ def saved(tmp_path_factory):
     return path, tensors
 
 
-@pytest.mark.parametrize("method", ["best", "windows", "reads", "mapped"])
 @pytest.mark.parametrize("dtype", [None, *TARGETS])
-def test_slices_and_casts_arrive(saved, method, dtype):
+def test_slices_and_casts_arrive(saved, dtype):
     path, tensors = saved
     slices = {"big": np.s_[1:, 384:768], "cube": np.s_[::2, 3:, -1], "ids": np.s_[2:5]}
-    _native.force_gather(method)
-    try:
-        loaded = headrace.load(path, DEVICE, slices=slices, dtype=dtype)
-    finally:
-        _native.force_gather("best")
+    loaded = headrace.load(path, DEVICE, slices=slices, dtype=dtype)
     for name, index in slices.items():
         assert loaded[name].device == torch.device(DEVICE)
         assert_same(loaded[name], cast(tensors[name][index], dtype))
