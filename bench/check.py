@@ -11,8 +11,8 @@ import sys
 import time
 from collections.abc import Callable
 
-TOKENS = 96
-REPEATS = 3
+TOKENS = 64
+ROUNDS = 2
 
 
 def transformers_loop() -> Callable[[], list[int]]:
@@ -55,47 +55,56 @@ def graph_loop() -> Callable[[], list[int]]:
 LOOPS = {"transformers' generate": transformers_loop, "a graph for each token": graph_loop}
 
 
-def measure() -> None:
-    """The first pass is timed too, as that is when holds have their whole budget."""
+def serve() -> None:
+    """Prepares the loops, and then times the one that each line of stdin names."""
     import torch
 
     torch.manual_seed(0)
-    results = {}
-    for name, prepare in LOOPS.items():
-        generate, seconds, tokens = prepare(), [], []
-        for _ in range(REPEATS):
-            start = time.perf_counter()
-            tokens += generate()
-            seconds.append(time.perf_counter() - start)
-        results[name] = {"seconds": seconds, "tokens": tokens}
-    print(json.dumps({"device": torch.cuda.get_device_name(), "loops": results}))
+    loops = {name: prepare() for name, prepare in LOOPS.items()}
+    for generate in loops.values():
+        generate()
+    print(torch.cuda.get_device_name(), flush=True)
+    for line in sys.stdin:
+        start = time.perf_counter()
+        tokens = loops[line.strip()]()
+        print(json.dumps([time.perf_counter() - start, tokens]), flush=True)
+
+
+def compare(name: str, sides: dict[str, subprocess.Popen]) -> None:
+    times: dict[str, list[float]] = {side: [] for side in sides}
+    outputs = set()
+    for side in ("alone", "checked", "checked", "alone") * ROUNDS:
+        print(name, file=sides[side].stdin, flush=True)
+        seconds, tokens = json.loads(sides[side].stdout.readline())
+        times[side].append(seconds)
+        outputs.add(tuple(tokens))
+    if len(outputs) != 1:
+        sys.exit(f"{name}: the tokens differ")
+    medians = {side: statistics.median(times[side]) for side in times}
+    for side, median in medians.items():
+        print(f"{name}, {side}: median {median:.3f} s, from {min(times[side]):.3f} to {max(times[side]):.3f}")
+    print(f"{name}: {medians['checked'] / medians['alone']:.2f} times as long", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("command", nargs="?", help="the headrace command; without it, one measurement as JSON")
+    parser.add_argument(
+        "command", nargs="?", help="the headrace command; without it, this is one side of the comparison"
+    )
     options = parser.parse_args()
     if not options.command:
-        measure()
+        serve()
         return
 
-    prefixes = {"alone": [], "checked": [options.command, "check", "--"]}
-    runs: dict[str, list[dict]] = {side: [] for side in prefixes}
-    for side in ("alone", "checked", "checked", "alone"):
-        done = subprocess.run([*prefixes[side], sys.executable, __file__], stdout=subprocess.PIPE, check=True)
-        runs[side].append(json.loads(done.stdout))
-    print(runs["alone"][0]["device"])
-    for name in LOOPS:
-        loops = {side: [run["loops"][name] for run in runs[side]] for side in runs}
-        if len({tuple(loop["tokens"]) for side in loops.values() for loop in side}) != 1:
-            sys.exit(f"{name}: the tokens differ")
-        times = {side: [seconds for loop in loops[side] for seconds in loop["seconds"]] for side in loops}
-        medians = {side: statistics.median(times[side]) for side in times}
-        for side in times:
-            print(
-                f"{name}, {side}: median {medians[side]:.3f} s, from {min(times[side]):.3f} to {max(times[side]):.3f}"
-            )
-        print(f"{name}: {medians['checked'] / medians['alone']:.2f} times as long")
+    def start(*prefix: str) -> subprocess.Popen:
+        return subprocess.Popen(
+            [*prefix, sys.executable, __file__], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        )
+
+    with start() as alone, start(options.command, "check", "--") as checked:
+        print(*{side.stdout.readline().strip() for side in (alone, checked)})
+        for name in LOOPS:
+            compare(name, {"alone": alone, "checked": checked})
 
 
 if __name__ == "__main__":

@@ -86,7 +86,7 @@ static sentence brief(const char *symbol) {
     size_t used = 0;
     int depth = 0;
 
-    for (const char *at = full.text; *at && used < LONGEST_NAME_SHOWN; at++) {
+    for (const char *at = full.text; *at && strncmp(at, " [clone", 7) != 0 && used < LONGEST_NAME_SHOWN; at++) {
         if (strncmp(at, anonymous, strlen(anonymous)) == 0) {
             at += strlen(anonymous) - 1;
         } else if (strchr("<(", *at)) {
@@ -102,35 +102,45 @@ static sentence brief(const char *symbol) {
     return name;
 }
 
-static void append_code(sentence *to, const hr_place *place) {
+static sentence name_code(const hr_place *place) {
     const char *slash = strrchr(place->library, '/');
     const char *library = slash ? slash + 1 : place->library;
+    sentence text = {""};
 
     if (*place->function) {
-        append(to, "%s+0x%" PRIx64 " in %s", brief(place->function).text, place->offset, library);
+        append(&text, "%s+0x%" PRIx64 " in %s", brief(place->function).text, place->offset, library);
     } else if (*library) {
-        append(to, "%s+0x%" PRIx64, library, place->offset);
+        append(&text, "%s+0x%" PRIx64, library, place->offset);
     } else {
-        append(to, "code that is in no library");
+        append(&text, "code that is in no library");
     }
+    return text;
 }
 
-static void append_line(sentence *to, const hr_python_line *line) {
-    append(to, "%s:%" PRIu32 " in %s", line->file, line->line, line->function);
+/* A package's file goes by its path in the package. */
+static sentence name_line(const hr_python_line *line) {
+    static const char packages[] = "-packages/";
+    const char *installed = strstr(line->file, packages);
+    sentence text = {""};
+
+    append(&text, "%s:%" PRIu32 " in %s", installed ? installed + strlen(packages) : line->file, line->line,
+           line->function);
+    return text;
 }
 
 /* From the outermost to the innermost. */
-static sentence where(const hr_place *place) {
-    const hr_python_line *lines[] = {&place->script, &place->python};
-    sentence text = {""};
+typedef struct trail {
+    size_t count;
+    sentence steps[3];
+} trail;
 
-    for (size_t i = 0; i < COUNT(lines); i++) {
-        if (!*lines[i]->file) continue;
-        append_line(&text, lines[i]);
-        append(&text, ", through ");
-    }
-    append_code(&text, place);
-    return text;
+static trail trail_to(const hr_place *place) {
+    trail found = {0};
+
+    if (*place->script.file) found.steps[found.count++] = name_line(&place->script);
+    if (*place->python.file) found.steps[found.count++] = name_line(&place->python);
+    found.steps[found.count++] = name_code(place);
+    return found;
 }
 
 /* ---- Text ---- */
@@ -145,6 +155,7 @@ static void print_row(const char *label, const char *text) {
 static void print_finding(const hr_journal_entry *finding) {
     uint64_t count = finding->count;
     uint64_t largest = finding->largest;
+    trail where = trail_to(&finding->place);
     sentence how_often = {""};
 
     append(&how_often, "%" PRIu64 " %s%s", count, finding->cause == HR_CAUSE_WORKSPACES ? "workspace" : "time",
@@ -154,7 +165,7 @@ static void print_finding(const hr_journal_entry *finding) {
     } else if (largest > 0) {
         append(&how_often, ", up to %s", format_size(largest).text);
     }
-    print_row("where", where(&finding->place).text);
+    for (size_t i = 0; i < where.count; i++) print_row(i == 0 ? "where" : "via", where.steps[i].text);
     if (*finding->kernel) print_row("kernel", brief(finding->kernel).text);
     print_row("count", how_often.text);
 }
@@ -224,12 +235,15 @@ static void json_line(const char *key, const hr_python_line *line) {
 static void json_finding(const hr_journal_entry *finding) {
     const explanation *told = &explanations[finding->cause];
     const hr_place *place = &finding->place;
+    trail steps = trail_to(place);
+    sentence where = {""};
 
+    for (size_t i = 0; i < steps.count; i++) append(&where, "%s%s", i == 0 ? "" : ", via ", steps.steps[i].text);
     json_begin_object(NULL);
     json_integer("hazard", told->hazard);
     json_string("kind", kind_of(finding));
     json_integer("count", finding->count);
-    json_string("where", where(place).text);
+    json_string("where", where.text);
     json_string("what", told->what);
     json_string("effect", told->consequence);
     json_string("cure", told->cure);

@@ -43,6 +43,7 @@ static void examine(hr_copy_call *call, const hr_queue *queue, const hr_host_cop
         hr_begin_wait(NULL);
     }
     if (!pinned && copy->size >= smallest_timed && hr_queue_capture(queue) == 0) start_timing(call, queue, copy);
+    if (pinned && !up) hr_before_pinned_download(queue);
     /* The rows of an opaque copy are only a bound, unless there is one. */
     if (pinned && up && !call->synchronous && (!call->opaque || rows.rows == 1))
         call->kept[TICKET] = hr_before_reads(queue, hr_queue_capture(queue), &rows, 1);

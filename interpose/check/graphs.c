@@ -13,6 +13,7 @@ typedef struct recording {
     const hr_vendor_library *library;
     unsigned references; /* the capture itself, the graph and its executables */
     bool gated;
+    bool downloads;
     size_t count;
     hr_read reads[MOST_READS];
 } recording;
@@ -22,6 +23,7 @@ typedef struct handle_of_recording {
     recording *recorded;
     uint64_t edits; /* of a graph: `graph_edits` when it was made */
     bool is_outdated;
+    hr_queue last; /* of an executable: where it was last launched, if it was */
 } handle_of_recording;
 
 static void *recordings, *handles;
@@ -81,7 +83,7 @@ static void unbind(const void *handle) {
 static void bind_handle(const void *handle, recording *recorded, bool is_outdated) {
     handle_of_recording *bound = hr_check_allocate(sizeof *bound);
 
-    *bound = (handle_of_recording){handle, recorded, graph_edits, is_outdated};
+    *bound = (handle_of_recording){handle, recorded, graph_edits, .is_outdated = is_outdated};
     recorded->references++;
     unbind(handle);
     hr_check_must(tsearch(bound, &handles, compare_handles));
@@ -114,6 +116,15 @@ void hr_before_gate(const hr_queue *queue) {
     if (capture == 0 || capture == HR_NO_WORK) return;
     hr_check_lock();
     recording_of(queue->library, capture)->gated = true;
+    hr_check_unlock();
+}
+
+void hr_before_pinned_download(const hr_queue *queue) {
+    uint64_t capture = hr_queue_capture(queue);
+
+    if (capture == 0 || capture == HR_NO_WORK) return;
+    hr_check_lock();
+    recording_of(queue->library, capture)->downloads = true;
     hr_check_unlock();
 }
 
@@ -165,9 +176,17 @@ uint64_t hr_before_graph_launch(const hr_queue *queue, const void *executable) {
     hr_totals()->graph_launches++;
     if (!queue->driver) return 0;
     hr_check_lock();
-    const handle_of_recording *bound = find_handle(executable);
+    handle_of_recording *bound = find_handle(executable);
+    bool moved = bound && bound->last.library && !hr_same_queue(&bound->last, queue);
     if (bound && !bound->is_outdated) known = *bound->recorded;
+    if (bound) bound->last = *queue;
     hr_check_unlock();
+
+    /* CUDA orders an executable's launches across streams, so the last may yet write what this one reads. */
+    if (moved && (known.gated || known.downloads)) {
+        hr_totals()->unwatched += known.count > 0;
+        known = (recording){.gated = true};
+    }
 
     for (size_t i = 0; i < known.count; i++)
         if (hr_is_pinned(queue->driver, &known.reads[i])) known.reads[count++] = known.reads[i];

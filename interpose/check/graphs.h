@@ -11,6 +11,8 @@ uint64_t hr_before_reads(const hr_queue *queue, uint64_t capture, const hr_read 
 /* Before a gate is queued or captured; see hold.h. */
 void hr_before_gate(const hr_queue *queue);
 
+void hr_before_pinned_download(const hr_queue *queue);
+
 /* `graph` is NULL if the capture failed. */
 void hr_capture_ended(const hr_vendor_library *library, uint64_t capture, void *graph);
 

@@ -93,6 +93,6 @@ hr_site *hr_calling_site(void) {
     *site = (hr_site){.key = key, .place = place, .in_headrace = is_headrace(&place)};
     /* Where the library is linked into the program, its drivers' functions tell. */
     for (int i = at; i < depth && !site->in_headrace; i++)
-        site->in_headrace = matches("hr_@(gpu|upload|download)*", frame_at(addresses[i])->place.function);
+        site->in_headrace = matches("hr_@(gpu|upload|download|launch)*", frame_at(addresses[i])->place.function);
     return remember(&sites, site);
 }

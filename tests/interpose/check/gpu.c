@@ -106,11 +106,11 @@ void multiply(void *workspace, size_t size, void *stream) {
     int found;
 
     if (!handle) {
-        in = new_device(sizeof(float) * SIDE * SIDE);
-        out = new_device(sizeof(float) * SIDE * SIDE);
+        in = new_device(sizeof(uint16_t) * SIDE * SIDE);
+        out = new_device(sizeof(uint16_t) * SIDE * SIDE);
         MUST(LT(Create)(&handle));
         MUST(LT(MatmulDescCreate)(&description, EITHER(HR_CUBLAS_COMPUTE_32F, HR_HIPBLAS_COMPUTE_32F), HR_CUDA_R_32F));
-        MUST(LT(MatrixLayoutCreate)(&layout, HR_CUDA_R_32F, SIDE, SIDE, SIDE));
+        MUST(LT(MatrixLayoutCreate)(&layout, HR_CUDA_R_16F, SIDE, SIDE, SIDE));
         MUST(LT(MatmulPreferenceCreate)(&preference));
         MUST(LT(MatmulAlgoGetHeuristic)(handle, description, layout, layout, layout, layout, preference, 1, &choice,
                                         &found));

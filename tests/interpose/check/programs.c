@@ -208,6 +208,16 @@ PROGRAM(refill_after_polling) {
     expect_on_device(device, STEPS - 1);
 }
 
+PROGRAM(filled_by_a_download) {
+    void *event = new_event();
+
+    FILL(device, 7, SIZE, stream);
+    DOWNLOAD(pinned, device, SIZE, stream);
+    UPLOAD(device, pinned, SIZE, stream);
+    RECORD(event, stream);
+    AWAIT(event);
+}
+
 static void write_next(void *host) { memset(host, *(char *)host + 1, SIZE); }
 
 PROGRAM(filled_by_earlier_work) {
@@ -267,6 +277,21 @@ PROGRAM(filled_behind_a_graphs_gate) {
     write_and_open_the_gate();
 }
 
+/* CUDA runs the second launch after the first, with no event between them. */
+PROGRAM(one_graph_on_two_streams) {
+    void *other = EITHER(new_stream(), stream);
+
+    FILL(device, 7, SIZE, stream);
+    BEGIN_CAPTURE(stream);
+    DOWNLOAD(pinned, device, SIZE, stream);
+    UPLOAD(device, pinned, SIZE, stream);
+    void *graph = end_capture(stream);
+    LAUNCH_GRAPH(graph, stream);
+    LAUNCH_GRAPH(graph, other);
+    SYNCHRONIZE(stream);
+    SYNCHRONIZE(other);
+}
+
 PROGRAM(refill_after_a_refusal) {
     MUST(TRY_UPLOAD(device + 1, pinned, SIZE, stream) == 0);
     memset(pinned, 1, SIZE);
@@ -310,7 +335,7 @@ PROGRAM(many_polled_uploads) {
     X(ring_that_waits) X(wait_for_the_wrong_stream) X(refill_under_a_graph) X(refill_after_a_graph)                    \
     X(refill_under_a_kernel) X(refill_after_a_kernel) X(refill_after_polling) X(filled_by_earlier_work)                \
     X(filled_behind_a_gate) X(filled_behind_a_graphs_gate) X(refill_after_a_refusal) X(refill_a_pageable_source)       \
-    X(upload_beside_a_capture) X(many_polled_uploads)
+    X(upload_beside_a_capture) X(many_polled_uploads) X(one_graph_on_two_streams) X(filled_by_a_download)
 #define ENTRY(name) {#name, name},
 /* clang-format on */
 

@@ -42,10 +42,12 @@ CORRECT = [
     "refill_after_a_graph",
     "refill_after_a_kernel",
     "refill_after_polling",
+    "filled_by_a_download",
     "filled_by_earlier_work",
     "filled_behind_a_gate",
     "filled_behind_a_graphs_gate",
     "refill_after_a_refusal",
+    "one_graph_on_two_streams",
     "refill_a_pageable_source",
     "upload_beside_a_capture",
 ]
@@ -214,7 +216,7 @@ def test_a_finding_names_the_line_of_python_and_the_scripts_own(tmp_path, python
         (1, {"file": str(script), "line": 6, "function": "<module>"}),
     ]
     assert findings[0]["python"] == {"file": str(package), "line": 6, "function": "fetch"}
-    assert findings[0]["where"].startswith(f"{script}:3 in step, through {package}:6 in fetch, through ")
+    assert findings[0]["where"].startswith(f"{script}:3 in step, via engine.py:6 in fetch, via ")
     text = check("mi300", "--", python, script, PYTHONPATH=str(package.parent)).stderr
     assert "\\x1b[2J.py:3" in text
     assert "\x1b" not in text
