@@ -80,6 +80,8 @@ hr_site *hr_calling_site(void) {
     int depth = backtrace(addresses, DEEPEST);
     int at = 0;
 
+    /* A sanitizer that wraps backtrace() has a frame before ours. */
+    while (at < depth && !frame_at(addresses[at])->passes_on) at++;
     while (at < depth && frame_at(addresses[at])->passes_on) at++;
     const frame *caller = frame_at(at < depth ? addresses[at] : NULL);
     hr_place place = caller->place;

@@ -6,6 +6,7 @@
 
 #include "check/graphs.h"
 #include "check/journal.h"
+#include "check/release.h"
 #include "check/state.h"
 #include "driver/library_names.h"
 #include "driver/vendor/blas.h"
@@ -119,9 +120,10 @@ static const hr_vendor_library hipblaslt = {HR_DEVICE_HIP, HR_HIPBLASLT_LOADED, 
              size_t size, hr_blas_stream stream)) {                                                                    \
         before_product((workspace){hr_queue_of(&(driver), stream, HR_LEGACY_DEFAULT), handle, start, .size = size},    \
                        (const void *[]){a, b, c, d});                                                                  \
+        __auto_type real = (__typeof__(&(name)))hr_real_for_caller(&hook_##name, __builtin_return_address(0));         \
         in_product = true;                                                                                             \
-        int code = HR_REAL(name)(handle, description, alpha, a, a_layout, b, b_layout, beta, c, c_layout, d, d_layout, \
-                                 algorithm, start, size, stream);                                                      \
+        int code = real(handle, description, alpha, a, a_layout, b, b_layout, beta, c, c_layout, d, d_layout,          \
+                        algorithm, start, size, stream);                                                               \
         in_product = false;                                                                                            \
         return code;                                                                                                   \
     }

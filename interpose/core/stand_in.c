@@ -81,6 +81,9 @@ static void *open_real(const char *path, int flags, const void *caller) {
 }
 
 static const char *soname_of(const hr_vendor_library *library, void *real) {
+    const void *first = hr_library_find_loaded(library->prefix); /* the release that the hooks lead to */
+
+    if (first && first != real) return NULL;
     for (const char *const *soname = library->sonames; *soname; soname++) {
         if (dlopen(*soname, RTLD_LAZY | RTLD_NOLOAD) == real) return *soname;
     }

@@ -241,3 +241,19 @@ def test_headrace_itself_has_no_finding(on):
     report = report_of(on, COMMAND, "doctor", code=0)
     assert report["findings"] == []
     assert report["seen"]["copies"] > 0
+
+
+def test_each_caller_keeps_its_own_release_of_blaslt(tmp_path):
+    def build(name, source, *flags):
+        command = ["cc", "-shared", "-fPIC", f"-Wl,-soname,{name}", "-o", tmp_path / name, "-xc", "-", "-xnone", *flags]
+        subprocess.run(command, input=source.encode(), check=True)
+
+    caller = "int cublasLtMatmul(); int release(void) { return cublasLtMatmul(0,0,0,0,0,0,0,0,0,0,0,0,0,0l,0l,0l); }"
+    for release in (12, 13):
+        blas = f"libcublasLt.so.{release}"
+        build(blas, f"int cublasLtMatmul() {{ return {release}; }}")
+        build(f"engine{release}.so", caller, tmp_path / blas, "-Wl,--disable-new-dtags,-rpath,$ORIGIN")
+    code = f"""from ctypes import *
+print([CDLL(f"{tmp_path}/engine{{n}}.so").release() for n in (12, 13)])
+print([CDLL(f"{tmp_path}/libcublasLt.so.{{n}}").cublasLtMatmul(*[None] * 16) for n in (12, 13)])"""
+    assert check("h100", "--", sys.executable, "-c", code).stdout == "[12, 13]\n[12, 13]\n"
