@@ -13,4 +13,5 @@ foreach(profile h100 gb10 mi300 strix-halo)
   hr_add_test(run.${profile} PROFILE ${profile} LABELS run
               ENVIRONMENT HEADRACE_SIM_DEVICES=2 HEADRACE_THREADS=3 HEADRACE_PINNED_LIMIT=16M
               COMMAND headrace_command run -- $<TARGET_FILE:test_run>)
+  set_tests_properties(run.${profile} PROPERTIES TIMEOUT 120) # a copy that blocks by mistake never returns
 endforeach()
