@@ -29,6 +29,7 @@ if _typing.TYPE_CHECKING:
 
     from headrace._frameworks.numpy import Array
     from headrace._frameworks.torch import Device
+    from headrace._lazy.checkpoint import LazyCheckpoint
     from headrace._loading.choices import Slices
     from headrace._models.naming import Rename
 
@@ -53,6 +54,7 @@ __all__ = [
     "deserialize",
     "inspect",
     "iterate",
+    "lazy",
     "load",
     "load_into",
     "memory_usage",
@@ -210,6 +212,19 @@ def load_into(
 
     _catalogue.check_progress(progress)
     return Filling(model, _catalogue.Catalogue(path, revision=revision), strict, slices, rename).run(progress)
+
+
+def lazy(path: _catalogue.Path, *, revision: str | None = None, include_unlisted: bool = False) -> LazyCheckpoint:
+    """Opens a checkpoint, for a `with` block, as a mapping of PyTorch tensors that have no bytes yet.
+
+    Views stay lazy. `parameter.copy_(view)` and `view.to(device)` move just the view's bytes, and any other operation
+    reads what it needs first. The arguments are as `load` takes them.
+    """
+    with _imports.importing:
+        from headrace._lazy.checkpoint import LazyCheckpoint
+
+    catalogue = _catalogue.Catalogue(path, revision=revision)
+    return LazyCheckpoint(catalogue, catalogue.choose(None, include_unlisted))
 
 
 def memory_usage() -> dict[str, dict[str, int]]:

@@ -1,0 +1,1 @@
+"""PyTorch tensors whose bytes stay in the checkpoint until they have somewhere to go."""
