@@ -62,7 +62,7 @@ def measure(model_class: Any, hooked: bool, checkpoint: Checkpoint, device: str)
         if device != "cpu":
             torch.cuda.empty_cache()
             torch.cuda.reset_peak_memory_stats(device)
-    if hooked != (headrace._native.last_report() is not None):
+    if device != "cpu" and hooked != any(usage["pinned_peak"] for usage in headrace.memory_usage().values()):
         raise RuntimeError("the wrong loader ran")
     return loads
 

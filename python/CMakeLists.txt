@@ -3,7 +3,6 @@ find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 
 file(GLOB sources CONFIGURE_DEPENDS native/*.c)
 add_library(headrace_python MODULE ${sources})
-target_include_directories(headrace_python PRIVATE ../src)
 target_compile_definitions(headrace_python PRIVATE Py_LIMITED_API=0x030B0000)
 target_link_libraries(headrace_python PRIVATE headrace_static Python::Module Threads::Threads)
 target_link_options(headrace_python PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/native/exports.map)

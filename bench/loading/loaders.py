@@ -49,7 +49,6 @@ def _headrace(job: Job) -> Callable[[], Tensors]:
 
     def take_notes() -> None:
         job.notes["pinned"] = sum(usage["pinned_peak"] for usage in headrace.memory_usage().values())
-        job.notes["report"] = headrace._native.last_report()
 
     job.cleanup.callback(take_notes)
     return lambda: headrace.load(job.checkpoint.folder, device=job.device, framework="torch")

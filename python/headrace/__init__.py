@@ -9,10 +9,9 @@ from __future__ import annotations
 import importlib as _importlib
 import typing as _typing
 
-from headrace import _imports, _native
+from headrace import _frameworks, _imports, _native
 from headrace._loading import catalogue as _catalogue
 from headrace._loading import choices as _choices
-from headrace._loading import spread as _spread
 from headrace._loading.catalogue import CheckpointWarning
 from headrace._loading.inspect import CheckpointInfo, FileInfo, TensorInfo, inspect
 from headrace._loading.iterate import iterate
@@ -66,30 +65,6 @@ __all__ = [
 __version__: str = _native.version
 
 SafetensorError = HeadraceError  # for code that was written for safetensors
-
-
-def _framework(name: str, device: Device) -> _catalogue.Framework[Any]:
-    if name in ("torch", "pt", "pytorch"):
-        try:
-            with _imports.importing:
-                from headrace._frameworks import torch as _torch
-        except ModuleNotFoundError as error:
-            error.add_note('Install PyTorch, or pass framework="numpy".')
-            raise
-        return _torch.Torch(_torch.best_device() if device == "auto" else device)
-    if name in ("numpy", "np"):
-        with _imports.importing:
-            from headrace._frameworks import numpy as _numpy
-
-        if device is not None and str(device) not in ("auto", "cpu"):
-            raise HeadraceError(f"device {device!r} is invalid: NumPy's arrays are always on the CPU")
-        return _numpy.NumPy()
-    if name in ("jax", "flax", "cupy"):
-        with _imports.importing:
-            from headrace._frameworks import dlpack as _dlpack
-
-        return _dlpack.CuPy(device) if name == "cupy" else _dlpack.Jax(device)
-    raise HeadraceError(f'framework {name!r} is invalid: use "torch", "numpy", "jax" or "cupy"')
 
 
 @_typing.overload
@@ -165,7 +140,7 @@ def load(
     if slices is None and dtype is None and not _choices.is_per_tensor(device):
         return _catalogue.load_checkpoint(
             path,
-            _framework(framework, _typing.cast("Device", device)),
+            _frameworks.framework_for(framework, _typing.cast("Device", device)),
             single_file=False,
             names=names,
             include_unlisted=include_unlisted,
@@ -173,12 +148,12 @@ def load(
             revision=revision,
         )
     _catalogue.check_progress(progress)
-    _framework(framework, None if _choices.is_per_tensor(device) else _typing.cast("Device", device))
+    _frameworks.framework_for(framework, None if _choices.is_per_tensor(device) else _typing.cast("Device", device))
     catalogue = _catalogue.Catalogue(path, revision=revision)
     groups = _choices.group_by_device(
-        catalogue, lambda one: _framework(framework, one), device, names, include_unlisted, slices, dtype
+        catalogue, lambda one: _frameworks.framework_for(framework, one), device, names, include_unlisted, slices, dtype
     )
-    return _spread.load_groups(catalogue, groups, progress)
+    return _catalogue.load_groups(catalogue, groups, progress)
 
 
 def load_into(

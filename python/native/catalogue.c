@@ -90,44 +90,47 @@ PyObject *native_checkpoint_warnings(PyObject *Py_UNUSED(module), PyObject *caps
     return warnings;
 }
 
-int compare_numbers(const void *left, const void *right) {
-    size_t a = *(const size_t *)left;
-    size_t b = *(const size_t *)right;
-
-    return (a > b) - (a < b);
-}
-
-static bool select_named(const hr_checkpoint *checkpoint, PyObject *names, size_t count, selection *out) {
-    for (size_t i = 0; i < count; i++) {
-        Py_ssize_t size = 0;
-        const char *name = PyUnicode_AsUTF8AndSize(PyTuple_GetItem(names, (Py_ssize_t)i), &size);
-        if (!name) return false;
-        if (hr_checkpoint_find(checkpoint, name, (size_t)size, &out->numbers[i]) != HR_OK) {
-            PyErr_SetString(headrace_error, hr_last_error());
-            return false;
-        }
-    }
-    qsort(out->numbers, count, sizeof *out->numbers, compare_numbers);
-    for (size_t i = 0; i < count; i++) {
-        if (i == 0 || out->numbers[i] != out->numbers[out->count - 1]) out->numbers[out->count++] = out->numbers[i];
-    }
-    return true;
-}
-
 bool select_tensors(const hr_checkpoint *checkpoint, PyObject *names, bool include_unlisted, selection *out) {
+    hr_load_options options = {.struct_size = sizeof options, .include_unlisted = include_unlisted};
     Py_ssize_t most = names == Py_None ? (Py_ssize_t)hr_checkpoint_tensor_count(checkpoint) : PyTuple_Size(names);
+    hr_status status = HR_OK;
 
     if (most < 0) return false;
     *out = (selection){.numbers = PyMem_Calloc((size_t)most, sizeof *out->numbers)};
-    if (!out->numbers) {
-        PyErr_NoMemory();
-        return false;
+    if (!out->numbers) return PyErr_NoMemory() != NULL;
+    if (names != Py_None) options.tensors = out->numbers;
+    for (Py_ssize_t i = 0; options.tensors && i < most && status == HR_OK && !PyErr_Occurred(); i++) {
+        Py_ssize_t size = 0;
+        const char *name = PyUnicode_AsUTF8AndSize(PyTuple_GetItem(names, i), &size);
+
+        if (name) status = hr_checkpoint_find(checkpoint, name, (size_t)size, &out->numbers[options.tensor_count++]);
     }
-    if (names != Py_None) return select_named(checkpoint, names, (size_t)most, out);
-    for (size_t i = 0; i < (size_t)most; i++) {
-        if (include_unlisted || !hr_checkpoint_tensor(checkpoint, i)->unlisted) out->numbers[out->count++] = i;
+    if (status == HR_OK) status = hr_load_choose(checkpoint, &options, out->numbers, &out->count);
+    if (status != HR_OK) PyErr_SetString(headrace_error, hr_last_error());
+    if (!PyErr_Occurred()) return true;
+    PyMem_Free(out->numbers);
+    *out = (selection){0};
+    return false;
+}
+
+PyObject *native_choose(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *capsule = NULL;
+    int include_unlisted = 0;
+    selection chosen;
+
+    if (!PyArg_ParseTuple(args, "Op", &capsule, &include_unlisted)) return NULL;
+    const hr_checkpoint *checkpoint = checkpoint_of(capsule);
+    if (!checkpoint || !select_tensors(checkpoint, Py_None, include_unlisted != 0, &chosen)) return NULL;
+
+    PyObject *names = PyTuple_New((Py_ssize_t)chosen.count);
+    for (size_t i = 0; names && i < chosen.count; i++) {
+        hr_text text = hr_checkpoint_tensor(checkpoint, chosen.numbers[i])->name;
+        PyObject *name = PyUnicode_FromStringAndSize(text.data, (Py_ssize_t)text.size);
+
+        if (!name || PyTuple_SetItem(names, (Py_ssize_t)i, name) < 0) Py_CLEAR(names);
     }
-    return true;
+    PyMem_Free(chosen.numbers);
+    return names;
 }
 
 PyObject *describe_tensor(const hr_checkpoint *checkpoint, const hr_tensor_info *tensor) {

@@ -8,6 +8,9 @@
 enum { EXIT_WAIT_MS = 2000 };
 
 static shared_device *devices;
+static PyThreadState *exiting;
+
+bool is_left_behind(void) { return exiting && exiting != PyThreadState_Get(); }
 
 static const char *name_of(const shared_device *device) { return hr_device_describe(device->handle)->name; }
 
@@ -109,10 +112,11 @@ static void sleep_a_millisecond(void) {
 PyObject *native_close_devices(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
     int waited_ms = 0;
 
+    exiting = PyThreadState_Get();
     for (shared_device *device = first_usable(devices); device; device = first_usable(device->next)) {
         device->closing = true;
         for (; device->users > 0 && waited_ms < EXIT_WAIT_MS; waited_ms++) sleep_a_millisecond();
-        if (device->users > 0) continue;
+        if (device->users > 0 || device->loads > 0) continue;
         close_handle(device->handle);
         device->handle = NULL;
     }

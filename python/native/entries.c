@@ -92,3 +92,11 @@ PyObject *native_dtypes(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)
     }
     return dtypes;
 }
+
+PyObject *native_can_cast(PyObject *Py_UNUSED(module), PyObject *args) {
+    int from = 0;
+    int to = 0;
+
+    return PyArg_ParseTuple(args, "ii", &from, &to) ? PyBool_FromLong(hr_dtype_can_cast((hr_dtype)from, (hr_dtype)to))
+                                                    : NULL;
+}

@@ -9,9 +9,10 @@ static PyMethodDef functions[] = {
     {"checkpoint_metadata", native_checkpoint_metadata, METH_O, NULL},
     {"list_tensors", native_list_tensors, METH_O, NULL},
     {"list_files", native_list_files, METH_O, NULL},
+    {"can_cast", native_can_cast, METH_VARARGS, NULL},
     {"dtypes", native_dtypes, METH_NOARGS, NULL},
-    {"load", native_load, METH_VARARGS, NULL},
-    {"last_report", native_last_report, METH_NOARGS, NULL},
+    {"choose", native_choose, METH_VARARGS, NULL},
+    {"close_loads", native_close_loads, METH_VARARGS, NULL},
     {"copy", native_copy, METH_VARARGS, NULL},
     {"start_moves", native_start_moves, METH_VARARGS, NULL},
     {"add_moves", native_add_moves, METH_VARARGS, NULL},
@@ -24,8 +25,6 @@ static PyMethodDef functions[] = {
     {"open_devices", native_open_devices, METH_NOARGS, NULL},
     {"close_devices", native_close_devices, METH_NOARGS, NULL},
     {"check_host_room", native_check_host_room, METH_O, NULL},
-    {"note_collection", native_note_collection, METH_VARARGS, NULL},
-    {"is_collecting", native_is_collecting, METH_NOARGS, NULL},
     {"trim", native_trim, METH_VARARGS, NULL},
     {"usage", native_usage, METH_VARARGS, NULL},
     {"create_buffer", native_create_buffer, METH_VARARGS, NULL},
@@ -50,7 +49,7 @@ PyMODINIT_FUNC PyInit__native(void) {
         "headrace.HeadraceError", "A checkpoint or a request is invalid. Stands where safetensors has SafetensorError.",
         NULL, NULL);
     if (!headrace_error || PyModule_AddObjectRef(module, "HeadraceError", headrace_error) < 0 ||
-        PyModule_AddStringConstant(module, "version", hr_version()) < 0) {
+        PyModule_AddStringConstant(module, "version", hr_version()) < 0 || !add_load_type(module)) {
         Py_CLEAR(module);
     }
     return module;

@@ -24,7 +24,8 @@ PyObject *take_exception(void);
 
 typedef struct shared_device {
     hr_device *handle;
-    size_t users;
+    size_t users; /**< Calls, which the exit waits for. */
+    size_t loads; /**< That are not over, and so keep it open. */
     bool closing; /**< The interpreter is exiting, so users should stop. */
     pid_t process;
     struct shared_device *next;
@@ -33,6 +34,9 @@ typedef struct shared_device {
 /** The process's handle for a name such as "cuda:0", opened on first need. It stays open until device_release(). */
 shared_device *device_acquire(const char *name);
 void device_release(shared_device *device);
+
+/** Whether another thread has begun the interpreter's exit. */
+bool is_left_behind(void);
 
 PyObject *native_open_device(PyObject *module, PyObject *args);
 PyObject *native_close_devices(PyObject *module, PyObject *unused);
@@ -63,15 +67,13 @@ typedef struct selection {
 
 const hr_checkpoint *checkpoint_of(PyObject *capsule);
 
-/** For qsort() of size_t. */
-int compare_numbers(const void *left, const void *right);
-
 /** `names` is a tuple of strings, or None for every tensor that is listed or, if asked, unlisted. */
 bool select_tensors(const hr_checkpoint *checkpoint, PyObject *names, bool include_unlisted, selection *out);
 
 /** A new string that opens a message, as in `model.safetensors: tensor 'bias'`. */
 PyObject *describe_tensor(const hr_checkpoint *checkpoint, const hr_tensor_info *tensor);
 
+PyObject *native_choose(PyObject *module, PyObject *args);
 PyObject *native_open_checkpoint(PyObject *module, PyObject *args);
 PyObject *native_open_memory(PyObject *module, PyObject *args);
 PyObject *native_parse_size(PyObject *module, PyObject *args);
@@ -85,13 +87,14 @@ PyObject *held_shape(const hr_tensor_info *tensor);
 
 PyObject *native_list_tensors(PyObject *module, PyObject *capsule);
 PyObject *native_list_files(PyObject *module, PyObject *capsule);
+PyObject *native_can_cast(PyObject *module, PyObject *args);
 PyObject *native_dtypes(PyObject *module, PyObject *unused);
 
 /* parts.c */
 
 /** What a load makes of one tensor. */
 typedef struct tensor_part {
-    size_t number;
+    hr_view view;
     hr_dtype dtype; /**< As the framework holds it. */
     uint64_t size;
     PyObject *shape; /**< Borrowed; NULL for the whole tensor as it is stored. */
@@ -104,7 +107,7 @@ typedef struct part_list {
     tensor_part *sorted; /**< By number. */
 } part_list;
 
-/** `rows` is NULL or a tuple, which must outlive `*out`: see Row in _parts.py. Call parts_clear() even on failure. */
+/** `rows` is a tuple, which must outlive `*out`: see Row in _parts.py. Call parts_clear() even on failure. */
 bool parts_parse(const hr_checkpoint *checkpoint, PyObject *rows, part_list *out);
 tensor_part parts_find(const part_list *parts, const hr_checkpoint *checkpoint, size_t number);
 void parts_clear(part_list *parts);
@@ -122,8 +125,7 @@ typedef struct tensor_maker {
     size_t made;                     /**< How many of `chosen` exist. */
     size_t expected;                 /**< How many of them the framework has been told of. */
     size_t group_size;
-    void **addresses;  /**< By tensor number, from the first chosen. */
-    PyObject *tensors; /**< The dict of results, and the only reference to each. */
+    PyObject *tensors; /**< Borrowed: the dict of results, which gets the only reference to each. */
     PyObject *allocators[DTYPE_SLOTS];
     PyObject *data_ptr_name;
     PyObject *nbytes_name;
@@ -132,15 +134,10 @@ typedef struct tensor_maker {
 /** Checks that the framework can hold every chosen tensor, and that existing memory suits, and allocates nothing.
  *  Call maker_clear() even on failure. */
 bool maker_start(tensor_maker *maker, const hr_checkpoint *checkpoint, PyObject *framework, selection chosen,
-                 const part_list *parts);
-bool maker_make_next(tensor_maker *maker);
-void **maker_address(const tensor_maker *maker, size_t number);
+                 const part_list *parts, PyObject *tensors);
+/** `*out` is the move that fills it, but for its span's device. After a failure it may be tried again. */
+bool maker_make_next(tensor_maker *maker, hr_move *out);
 void maker_clear(tensor_maker *maker);
-
-/* collector.c */
-
-PyObject *native_note_collection(PyObject *module, PyObject *args);
-PyObject *native_is_collecting(PyObject *module, PyObject *unused);
 
 /* metadata.c */
 
@@ -153,8 +150,8 @@ PyObject *native_export_buffer(PyObject *module, PyObject *args);
 
 /* load.c */
 
-PyObject *native_load(PyObject *module, PyObject *args);
-PyObject *native_last_report(PyObject *module, PyObject *unused);
+bool add_load_type(PyObject *module);
+PyObject *native_close_loads(PyObject *module, PyObject *args);
 
 /* listing.c */
 

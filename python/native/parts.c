@@ -37,17 +37,20 @@ static bool parse_part(const hr_checkpoint *checkpoint, PyObject *row, hr_view *
     }
     hr_dtype stored = as_bytes ? HR_DTYPE_U8 : hr_checkpoint_tensor(checkpoint, view->tensor)->dtype;
     out->dtype = held_dtype(view->dtype ? view->dtype : stored);
-    out->number = view->tensor;
+    out->view = *view;
     if (out->into == Py_None) out->into = NULL;
     return true;
 }
 
 static int by_number(const void *left, const void *right) {
-    return compare_numbers(&((const tensor_part *)left)->number, &((const tensor_part *)right)->number);
+    size_t a = ((const tensor_part *)left)->view.tensor;
+    size_t b = ((const tensor_part *)right)->view.tensor;
+
+    return (a > b) - (a < b);
 }
 
 bool parts_parse(const hr_checkpoint *checkpoint, PyObject *rows, part_list *out) {
-    Py_ssize_t count = rows ? PyTuple_Size(rows) : 0;
+    Py_ssize_t count = PyTuple_Size(rows);
 
     *out = (part_list){0};
     if (count <= 0) return count == 0;
@@ -65,7 +68,7 @@ bool parts_parse(const hr_checkpoint *checkpoint, PyObject *rows, part_list *out
 
 tensor_part parts_find(const part_list *parts, const hr_checkpoint *checkpoint, size_t number) {
     const hr_tensor_info *tensor = hr_checkpoint_tensor(checkpoint, number);
-    tensor_part whole = {.number = number, .dtype = held_dtype(tensor->dtype), .size = tensor->size};
+    tensor_part whole = {.view.tensor = number, .dtype = held_dtype(tensor->dtype), .size = tensor->size};
     const tensor_part *part =
         parts->count ? bsearch(&whole, parts->sorted, parts->count, sizeof whole, by_number) : NULL;
 

@@ -68,10 +68,6 @@ static PyObject *allocate(const tensor_maker *maker, const hr_tensor_info *tenso
     return made;
 }
 
-void **maker_address(const tensor_maker *maker, size_t number) {
-    return &maker->addresses[number - maker->chosen.numbers[0]];
-}
-
 static bool check_tensor(tensor_maker *maker, size_t number, size_t max_rank) {
     const hr_tensor_info *tensor = hr_checkpoint_tensor(maker->checkpoint, number);
     tensor_part part = parts_find(maker->parts, maker->checkpoint, number);
@@ -81,7 +77,7 @@ static bool check_tensor(tensor_maker *maker, size_t number, size_t max_rank) {
         PyErr_SetString(headrace_error, "F4 values are held in pairs, but its last dimension is odd");
         return false;
     }
-    if (part.into) return find_memory(maker, part.into, &part, maker_address(maker, number));
+    if (part.into) return find_memory(maker, part.into, &part, &(void *){NULL});
 
     _Static_assert((int)HR_DTYPE_U64 < (int)DTYPE_SLOTS, "every dtype that a framework holds needs a slot");
     PyObject **allocator = &maker->allocators[part.dtype];
@@ -100,14 +96,12 @@ static bool check_tensor(tensor_maker *maker, size_t number, size_t max_rank) {
 }
 
 bool maker_start(tensor_maker *maker, const hr_checkpoint *checkpoint, PyObject *framework, selection chosen,
-                 const part_list *parts) {
-    size_t extent = chosen.count > 0 ? chosen.numbers[chosen.count - 1] - chosen.numbers[0] + 1 : 0;
+                 const part_list *parts, PyObject *tensors) {
     size_t max_rank = 0;
 
-    *maker = (tensor_maker){.checkpoint = checkpoint, .framework = framework, .chosen = chosen, .parts = parts};
-    maker->addresses = (void **)PyMem_Calloc(extent, sizeof *maker->addresses);
-    maker->tensors = maker->addresses ? PyDict_New() : PyErr_NoMemory();
-    maker->data_ptr_name = maker->tensors ? PyUnicode_InternFromString("data_ptr") : NULL;
+    *maker = (tensor_maker){
+        .checkpoint = checkpoint, .framework = framework, .chosen = chosen, .parts = parts, .tensors = tensors};
+    maker->data_ptr_name = PyUnicode_InternFromString("data_ptr");
     maker->nbytes_name = maker->data_ptr_name ? PyUnicode_InternFromString("nbytes") : NULL;
     if (!maker->nbytes_name || !take_size(PyObject_GetAttrString(framework, "max_rank"), &max_rank)) return false;
     if (!take_size(PyObject_GetAttrString(framework, "group_size"), &maker->group_size)) return false;
@@ -141,8 +135,16 @@ static bool announce_group(tensor_maker *maker) {
     return result != NULL;
 }
 
-bool maker_make_next(tensor_maker *maker) {
-    size_t position = maker->made++;
+/* A tensor that gave way to another could be freed while it is written. */
+static bool keep(const tensor_maker *maker, PyObject *name, PyObject *made) {
+    int known = PyDict_Contains(maker->tensors, name);
+
+    if (known > 0) PyErr_SetString(PyExc_ValueError, "it is being loaded already");
+    return known == 0 && PyDict_SetItem(maker->tensors, name, made) == 0;
+}
+
+bool maker_make_next(tensor_maker *maker, hr_move *out) {
+    size_t position = maker->made;
 
     if (maker->group_size > 0 && position >= maker->expected) {
         maker->expected = position;
@@ -154,19 +156,19 @@ bool maker_make_next(tensor_maker *maker) {
     tensor_part part = parts_find(maker->parts, maker->checkpoint, number);
     PyObject *name = PyUnicode_FromStringAndSize(tensor->name.data, (Py_ssize_t)tensor->name.size);
     PyObject *made = name ? allocate(maker, tensor, &part) : NULL;
-    bool ok = made && (part.size == 0 || part.into || find_memory(maker, made, &part, maker_address(maker, number))) &&
-              PyDict_SetItem(maker->tensors, name, made) == 0;
+    *out = (hr_move){.view = part.view, .span.size = part.size};
+    bool ok =
+        made && (part.size == 0 || find_memory(maker, made, &part, &out->span.address)) && keep(maker, name, made);
 
     Py_XDECREF(made);
     Py_XDECREF(name);
     if (!ok) blame(maker, tensor);
+    maker->made += ok;
     return ok;
 }
 
 void maker_clear(tensor_maker *maker) {
-    Py_XDECREF(maker->tensors);
     for (size_t i = 0; i < DTYPE_SLOTS; i++) Py_XDECREF(maker->allocators[i]);
     Py_XDECREF(maker->data_ptr_name);
     Py_XDECREF(maker->nbytes_name);
-    PyMem_Free((void *)maker->addresses);
 }

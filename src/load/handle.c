@@ -24,6 +24,7 @@ typedef struct handle {
 typedef struct claim {
     uintptr_t begin;
     uintptr_t end;
+    const hr_tally *tally;
     size_t first_item; /* among those of its hr_loader_add() */
 } claim;
 
@@ -137,7 +138,7 @@ static hr_status take_move(handle *self, const hr_move *move, hr_list *items, cl
         hr_blame_tensor(hr_loader_set_span(loader, &whole, move->span, box.extent), loader->checkpoint, whole.number));
     HR_TRY(make_tally(self, whole.number, &whole.tally));
     whole.source = hr_checkpoint_tensor(loader->checkpoint, whole.number)->file;
-    *out = (claim){(uintptr_t)whole.address, (uintptr_t)whole.address + box.extent, items->count};
+    *out = (claim){(uintptr_t)whole.address, (uintptr_t)whole.address + box.extent, whole.tally, items->count};
     return hr_items_of_box(whole, &box, loader->reading.capacity, loader->device->policy.traits.host_addressable,
                            &loader->arena, items);
 }
@@ -154,17 +155,25 @@ static void forget_claims(handle *self) {
     while (self->claims) (void)tdelete(*(claim **)self->claims, &self->claims, by_place);
 }
 
+/* Whether the driver has its copies, which later ones then follow. */
+static bool has_lapsed(hr_loader *loader, const claim *old) {
+    hr_lock(&loader->lock);
+    bool lapsed = old->tally->left == 0 && old->tally->stamp <= loader->flushed;
+    hr_unlock(&loader->lock);
+    return lapsed;
+}
+
 static hr_status stake(handle *self, claim *next, bool *overlaps) {
     *overlaps = false;
     if (next->begin == next->end) return HR_OK;
 
-    claim **found = (claim **)tsearch(next, &self->claims, by_place);
-    if (found && *found != next) {
-        *overlaps = true;
-        forget_claims(self);
-        found = (claim **)tsearch(next, &self->claims, by_place);
+    for (claim **found; (found = (claim **)tsearch(next, &self->claims, by_place));) {
+        if (*found == next) return HR_OK;
+        *overlaps = !has_lapsed(&self->loader, *found);
+        if (*overlaps) forget_claims(self);
+        if (!*overlaps) (void)tdelete(*found, &self->claims, by_place);
     }
-    return found ? HR_OK : hr_fail_memory("the plan of a load");
+    return hr_fail_memory("the plan of a load");
 }
 
 /* A move that overlaps an earlier one follows all that came before it. */
@@ -260,7 +269,8 @@ static hr_status wait_for(hr_loader *loader, size_t tensor, uint64_t timeout, co
     HR_TRY(hr_loader_await(loader, tally, timeout));
     hr_lock(&loader->lock);
     size_t queued = loader->queued;
-    bool arrived = tally->stamp <= loader->arrived || loader->device->policy.traits.host_addressable;
+    if (loader->device->policy.traits.host_addressable) loader->arrived = loader->flushed = queued;
+    bool arrived = tally->stamp <= loader->arrived;
     hr_unlock(&loader->lock);
     if (arrived) return HR_OK;
 
@@ -271,6 +281,7 @@ static hr_status wait_for(hr_loader *loader, size_t tensor, uint64_t timeout, co
         return hr_pipeline_status(&loader->pipeline);
     }
     hr_lock(&loader->lock);
+    loader->flushed = hr_max(loader->flushed, queued);
     if (!stream) loader->arrived = hr_max(loader->arrived, queued);
     hr_unlock(&loader->lock);
     return HR_OK;

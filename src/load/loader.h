@@ -54,7 +54,8 @@ struct hr_loader {
     size_t opened; /* gates */
     bool watched;
     size_t queued;  /* chunks whose copies are, in any order */
-    size_t arrived; /* what `queued` was at a moment whose copies have all finished */
+    size_t flushed; /* what `queued` was at a moment whose copies the driver now has */
+    size_t arrived; /* the same, for copies that have finished */
     hr_tally all;
 };
 

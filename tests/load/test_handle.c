@@ -25,7 +25,7 @@ static bool reaches(size_t tensor, uint64_t end) {
 static hr_status read_model(void *user, uint64_t offset, void *to, size_t size) {
     (void)user;
     while (reaches(held_from, offset + size)) usleep(500);
-    if (reaches(failing_from, offset + size)) return HR_IO_ERROR;
+    if (reaches(failing_from, offset + size)) return HR_TIMED_OUT; /* which no wait may pass on */
     memcpy(to, file + offset, size);
     return HR_OK;
 }
@@ -152,6 +152,18 @@ static void where_spans_overlap_the_later_move_stays_though_the_earlier_is_slow(
     assert_true(holds_now(place_of(0), 2));
 }
 
+static void the_span_of_a_tensor_that_has_arrived_is_reused_without_waiting_for_others(void **state) {
+    (void)state;
+    held_from = 9;
+    assert_ok(add(1, place_of(0), NULL));
+    assert_ok(hr_loader_wait(loader, 1, HR_FOREVER));
+    assert_ok(hr_loader_add(loader, &(hr_move){.view = {9, &(hr_slice){.end = 1}, 1, 0, false}, .span = place_of(9)}, 1,
+                            NULL));
+    assert_ok(add(2, place_of(0), NULL));
+    assert_ok(hr_loader_wait(loader, 2, 1000 * BRIEFLY));
+    assert_true(holds_now(place_of(0), 2));
+}
+
 static void a_failed_load_says_which_tensors_are_whole(void **state) {
     (void)state;
     held_from = failing_from = 6;
@@ -165,8 +177,8 @@ static void a_failed_load_says_which_tensors_are_whole(void **state) {
         assert_int_equal(hr_loader_wait(loader, i, HR_NO_WAIT), i < 6 ? HR_OK : HR_IO_ERROR);
         assert_int_equal(holds_now(place_of(i), i), i < 6);
     }
-    assert_fails(add(0, place_of(0), NULL), HR_IO_ERROR, "model");
-    assert_fails(finish(), HR_IO_ERROR, "model");
+    assert_fails(add(0, place_of(0), NULL), HR_TIMED_OUT, "model");
+    assert_fails(finish(), HR_TIMED_OUT, "model");
 }
 
 static void no_tensor_is_whole_that_was_read_after_the_file_changed(void **state) {
@@ -363,6 +375,7 @@ int main(int argc, char **argv) {
         on_callbacks(the_first_tensors_are_there_while_reads_of_the_last_stall),
         on_callbacks(a_tensor_is_whole_only_once_all_of_its_moves_are),
         on_callbacks(where_spans_overlap_the_later_move_stays_though_the_earlier_is_slow),
+        on_callbacks(the_span_of_a_tensor_that_has_arrived_is_reused_without_waiting_for_others),
         on_callbacks(a_failed_load_says_which_tensors_are_whole),
         on_file(no_tensor_is_whole_that_was_read_after_the_file_changed),
         on_file(moves_wait_for_their_stream_and_hold_no_slot_meanwhile),

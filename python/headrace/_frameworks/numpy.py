@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from headrace import _imports
 from headrace._loading.catalogue import DTYPE_NAMES, Framework, Shape
 from headrace._native import HeadraceError
 
@@ -15,7 +16,8 @@ Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 def _extended_type(dtype: str) -> Any:
     advice = f'NumPy has no type for {dtype}: run "pip install --upgrade ml_dtypes"'
     try:
-        import ml_dtypes
+        with _imports.importing:
+            import ml_dtypes
     except ImportError:
         raise TypeError(advice) from None
     if not hasattr(ml_dtypes, DTYPE_NAMES[dtype]):

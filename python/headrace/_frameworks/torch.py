@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any, TypeAlias
 
 import torch
@@ -99,17 +98,14 @@ class Torch(Framework[torch.Tensor]):
         if self.device != "cpu":
             torch.cuda.current_stream(self._target).synchronize()
 
-    def follower(self) -> Callable[[], None]:
-        if self.device == "cpu":
-            return super().follower()
-        return partial(torch.cuda.set_stream, torch.cuda.current_stream(self._target))
-
-    def fence(self) -> Callable[[], None]:
-        event: torch.cuda.Event = torch.cuda.current_stream(self._target).record_event()
-        return event.synchronize
-
-    def adopt(self, tensor: torch.Tensor) -> None:
-        tensor.record_stream(torch.cuda.current_stream(self._target))
+    def adopt(self, tensor: torch.Tensor, stream: int | None) -> torch.Tensor:
+        if stream != self.stream():
+            tensor.record_stream(torch.cuda.current_stream(self._target))
+        if tensor.is_inference() == torch.is_inference_mode_enabled():
+            return tensor
+        # A tensor keeps the mode that it was made in, and its storage has none.
+        made_now = torch.empty(0, dtype=torch.uint8, device=self._target).view(tensor.dtype)
+        return made_now.set_(tensor.untyped_storage(), 0, tensor.shape, tensor.stride())
 
     def check_destination(self, tensor: torch.Tensor) -> None:
         if tensor.device != self._target or not tensor.is_contiguous():

@@ -7,7 +7,7 @@ import os
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import partial
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 from headrace import _native
@@ -94,17 +94,9 @@ class Framework(ABC, Generic[Tensor]):
         """The native stream that the allocator orders its memory on."""
         return None
 
-    def follower(self) -> Callable[[], None]:
-        """What a new thread calls to allocate on the stream that the calling thread has now."""
-        return lambda: None
-
-    def fence(self) -> Callable[[], None]:
-        """What any thread calls to wait for the work that is on the calling thread's stream now, and for no more."""
-        raise NotImplementedError
-
-    def adopt(self, tensor: Tensor) -> None:
-        """Keeps the memory of a tensor from another stream from being reused while this thread's stream needs it."""
-        return
+    def adopt(self, tensor: Tensor, stream: int | None) -> Tensor:
+        """Makes a tensor that was allocated earlier, for `stream`, as good as one that this thread allocates now."""
+        return tensor
 
     def deliver(self, tensor: Tensor) -> Tensor:
         """What the user gets for a tensor that has been loaded. It runs on the user's thread."""
@@ -170,6 +162,10 @@ def check_progress(progress: Progress | None) -> None:
 class Catalogue:
     """A checkpoint whose headers have been read. It holds its files, never changes, and any thread may use it."""
 
+    # Not cached_property, whose lock a forked child can inherit held.
+    _tensors: dict[str, Entry] | None = None
+    _files: list[File] | None = None
+
     def __init__(
         self,
         path: Path,
@@ -189,14 +185,18 @@ class Catalogue:
         for warning in _native.checkpoint_warnings(self.handle):
             warnings.warn(warning, CheckpointWarning, stacklevel=stacklevel + 1)
 
-    @cached_property
+    @property
     def tensors(self) -> dict[str, Entry]:
         """In the order of their bytes, the unlisted ones too."""
-        return {name: Entry._make(row) for name, row in _native.list_tensors(self.handle)}
+        if self._tensors is None:
+            self._tensors = {name: Entry._make(row) for name, row in _native.list_tensors(self.handle)}
+        return self._tensors
 
-    @cached_property
+    @property
     def files(self) -> list[File]:
-        return [File._make(row) for row in _native.list_files(self.handle)]
+        if self._files is None:
+            self._files = [File._make(row) for row in _native.list_files(self.handle)]
+        return self._files
 
     def entry(self, name: str) -> Entry:
         if name not in self.tensors:
@@ -205,9 +205,7 @@ class Catalogue:
 
     def choose(self, names: Iterable[str] | None, include_unlisted: bool) -> tuple[str, ...]:
         """The names as given, or else those that a load takes by default."""
-        if names is not None:
-            return name_tuple(names)
-        return tuple(name for name, entry in self.tensors.items() if include_unlisted or not entry.unlisted)
+        return _native.choose(self.handle, include_unlisted) if names is None else name_tuple(names)
 
     def describe(self, name: str) -> str:
         return f"{printable(self.files[self.entry(name).file].path)}: tensor {name!r}"
@@ -232,6 +230,9 @@ class Catalogue:
         _, size, width, quantized = DTYPES[dtype]
         return count if quantized or dtype == "F4" else count * width // size
 
+    def rows(self, framework: Framework[Any], names: Iterable[str], parts: Mapping[str, Part]) -> tuple[Row, ...]:
+        return tuple(self._row(name, parts[name], framework) for name in dict.fromkeys(names) if name in parts)
+
     def load(
         self,
         framework: Framework[Tensor],
@@ -240,16 +241,76 @@ class Catalogue:
         parts: Mapping[str, Part] | None = None,
         include_unlisted: bool = False,
         progress: Progress | None = None,
-        after_stream: bool = True,
+        whole: set[str] | None = None,
     ) -> dict[str, Tensor]:
-        """Loads the named tensors, or all. One that has no entry in `parts` arrives whole, in new memory."""
+        """Loads the named tensors, or all. One that has no entry in `parts` arrives whole, in new memory.
+
+        The names of those that have arrived are added to `whole`, also after a failure.
+        """
         check_progress(progress)
         chosen = None if names is None else name_tuple(names)
-        wanted = () if not parts else parts if chosen is None else [name for name in chosen if name in parts]
-        rows = tuple(self._row(name, parts[name], framework) for name in dict.fromkeys(wanted)) if parts else ()
-        stream = framework.stream() if after_stream else None
-        # No variable may hold the result: a KeyboardInterrupt's traceback would keep the tensors alive through it.
-        return _native.load(self.handle, framework, framework.device, stream, chosen, include_unlisted, progress, rows)
+        rows = self.rows(framework, parts if chosen is None else chosen, parts) if parts else ()
+        return _run(self, [(framework, chosen, rows)], include_unlisted, progress, whole)[0]
+
+
+def _tick(loads: list[_native.Load], progress: Progress) -> None:
+    done, total = map(sum, zip(*(load.progress() for load in loads), strict=True))
+    if total > 0:
+        progress(min(done, total - 1), total)  # the last bytes may still be on the link
+
+
+def _run(
+    catalogue: Catalogue,
+    requests: Sequence[tuple[Framework[Tensor], tuple[str, ...] | None, tuple[Row, ...]]],
+    include_unlisted: bool,
+    progress: Progress | None,
+    whole: set[str] | None,
+) -> list[dict[str, Tensor]]:
+    """One load for each device, all at once."""
+    loads: list[_native.Load] = []
+    results: list[dict[str, Tensor]] = []
+    tick = None if progress is None else partial(_tick, loads, progress)
+    try:
+        for framework, names, rows in requests:
+            loads.append(_native.Load(catalogue.handle, framework, framework.device))
+            # The total is known only once the last has been given its tensors.
+            loads[-1].add(
+                names, include_unlisted, rows, framework.stream(), tick if len(loads) == len(requests) else None
+            )
+        for load in loads:
+            load.wait(tick)
+        if progress is not None:
+            progress(*[sum(load.progress()[1] for load in loads)] * 2)
+        for load in loads:
+            results.append(load.finish())
+            if whole is not None:
+                whole.update(results[-1])
+    except BaseException:
+        _native.close_loads(loads, whole)
+        results.clear()  # a traceback would keep them alive
+        raise
+    return results
+
+
+def load_groups(
+    catalogue: Catalogue,
+    groups: Mapping[Framework[Tensor], Mapping[str, Part]],
+    progress: Progress | None,
+    whole: set[str] | None = None,
+) -> dict[str, Tensor]:
+    """Loads each group's parts through its framework, and returns all in the order of their bytes."""
+    requests = [
+        (framework, tuple(parts), catalogue.rows(framework, parts, parts)) for framework, parts in groups.items()
+    ]
+    results = _run(catalogue, requests, False, progress, whole)
+    try:
+        results[:] = [framework.deliver_all(result) for framework, result in zip(groups, results, strict=True)]
+        owners = {name: number for number, parts in enumerate(groups.values()) for name in parts}
+        return {
+            name: results[owners[name]][name] for name in sorted(owners, key=lambda name: catalogue.entry(name).number)
+        }
+    finally:
+        results.clear()
 
 
 def load_checkpoint(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from typing import TYPE_CHECKING, Any
 
-import headrace
+from headrace._frameworks import framework_for
 from headrace._loading.catalogue import Catalogue, Framework, Path, name_tuple
 from headrace._loading.read_ahead import ReadAhead
 
@@ -42,7 +42,7 @@ def iterate(
     if operator.index(budget) < 0:
         raise ValueError(f"budget must be 0 or more bytes, not {budget}")
     chosen = None if names is None else name_tuple(names)
-    target = headrace._framework(framework, device)
+    target = framework_for(framework, device)
     catalogue = Catalogue(path, revision=revision, stacklevel=2)
     return iterate_catalogue(catalogue, target, catalogue.choose(chosen, include_unlisted), operator.index(budget))
 
@@ -51,12 +51,13 @@ def iterate_catalogue(
     catalogue: Catalogue, framework: Framework[Any], names: Iterable[str], budget: int = DEFAULT_BUDGET
 ) -> Generator[tuple[str, Any], None, None]:
     reader = ReadAhead(catalogue, framework, list(dict.fromkeys(names)))  # refuses an unknown name before the first
+    return _pairs(reader, framework, budget)
 
-    def pairs() -> Generator[tuple[str, Any], None, None]:
-        try:
-            for position, name in enumerate(reader.names):
-                yield name, framework.deliver(reader.take(position, budget))  # no variable may keep the tensor
-        finally:
-            reader.clear()
 
-    return pairs()
+def _pairs(reader: ReadAhead[Any], framework: Framework[Any], budget: int) -> Generator[tuple[str, Any], None, None]:
+    try:
+        for position, name in enumerate(reader.names):
+            yield name, framework.deliver(reader.take(position, budget))  # no variable may keep the tensor
+        reader.finish()
+    finally:
+        reader.clear()

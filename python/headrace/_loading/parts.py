@@ -13,8 +13,6 @@ Index: TypeAlias = _Step | tuple[_Step, ...]
 Slice: TypeAlias = tuple[int, int, int, int]  # as hr_slice
 Row: TypeAlias = tuple[int, tuple[Slice, ...], int, bool, Shape, Any]  # hr_view's fields, the result's shape, `into`
 
-CAST_TARGETS = ("F64", "F32", "F16", "BF16")
-
 
 class Dtype(NamedTuple):
     number: int
@@ -24,6 +22,7 @@ class Dtype(NamedTuple):
 
 
 DTYPES = {name: Dtype(*row) for name, row in _native.dtypes().items()}
+CAST_TARGETS = tuple(name for name, to in DTYPES.items() if _native.can_cast(DTYPES["F32"].number, to.number))
 
 
 class Entry(NamedTuple):
@@ -57,7 +56,7 @@ def held_type(dtype: str) -> str:
 
 
 def can_cast(dtype: str) -> bool:
-    return dtype in CAST_TARGETS or dtype.startswith("F8_")
+    return _native.can_cast(DTYPES[dtype].number, DTYPES["F32"].number)
 
 
 def _integer(step: Any) -> int:

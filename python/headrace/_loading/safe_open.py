@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import threading
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
-import headrace
+from headrace._frameworks import framework_for
 from headrace._loading import indexing as _indexing
 from headrace._loading.catalogue import Catalogue, Entry, Framework, Part, Path, check_file_arguments
 from headrace._loading.read_ahead import ReadAhead
@@ -43,11 +42,7 @@ class _Reader:
         self._last: str | None = None
         self._walk: _Walk | None = None
         self._credit = 0  # bytes taken in order, less those skipped
-
-    @cached_property
-    def _walks(self) -> list[_Walk]:
-        names = list(self.catalogue.tensors)
-        return [_Walk(self.catalogue, self.framework, order) for order in (sorted(names), names)]
+        self._walks: list[_Walk] = []
 
     def entry(self, name: str) -> Entry:
         if not isinstance(name, str):
@@ -91,6 +86,9 @@ class _Reader:
         last, self._last = self._last, name
         walk, current = None, self._walk
         if last is not None:
+            if not self._walks:
+                names = list(self.catalogue.tensors)
+                self._walks = [_Walk(self.catalogue, self.framework, order) for order in (sorted(names), names)]
             walk = next((each for each in (current, *self._walks) if each and each.steps(last, name)), None)
             if walk is None and current is not None and current.ahead.covers(current.positions[name]):
                 walk = current
@@ -142,20 +140,22 @@ class safe_open:
         check_file_arguments(filename, backend)
         if framework in ("jax", "flax", "cupy") and device in ("cpu", None):
             device = "auto"
-        target = headrace._framework(framework, device)
-        self._reader = _Reader(Catalogue(filename, single_file=True, stacklevel=2), target)
+        target = framework_for(framework, device)
+        self._reader: _Reader | None = _Reader(Catalogue(filename, single_file=True, stacklevel=2), target)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, _exc_type: object, _exc_value: object, _traceback: object) -> None:
-        """Frees what was loaded ahead. Tensors and slices stay usable."""
-        self._reader.close()
+        """Frees what was loaded ahead. Tensors and slices stay usable, and the file stays open for slices alone."""
+        reader, self._reader = self._reader, None
+        if reader is not None:
+            reader.close()
 
     def _open(self) -> _Reader:
-        if self._reader.closed:
+        if (reader := self._reader) is None:
             raise HeadraceError("File is closed")
-        return self._reader
+        return reader
 
     def keys(self) -> list[str]:
         """The tensors' names, sorted."""

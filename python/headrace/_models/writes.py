@@ -11,9 +11,8 @@ import torch
 
 from headrace import _native
 from headrace._frameworks.torch import Torch
-from headrace._loading.catalogue import Catalogue, Framework, Progress
+from headrace._loading.catalogue import Catalogue, Framework, Progress, load_groups
 from headrace._loading.parts import CAST_TARGETS, DTYPES, Index, Part, can_cast, held_type
-from headrace._loading.spread import load_groups
 from headrace._models.targets import Target
 from headrace._native import HeadraceError
 from headrace._text import printable
@@ -108,8 +107,7 @@ class Writes:
                 raise MemoryError(f"{printable(self._catalogue.path)} cannot fill the model: {error}") from None
 
     def run(self, tally: Tally) -> None:
-        load_groups(self._catalogue, self._direct, tally)
-        self.whole.update(*self._direct.values())
+        load_groups(self._catalogue, self._direct, tally, self.whole)
         for framework, parts in self._copied.items():
             for batch in self._batches(parts):
                 self._copy(framework, batch, tally)

@@ -27,16 +27,6 @@ class Listening(NumPy):
         return lambda shape: (self.events.append(shape[0]), allocate(shape))[1]
 
 
-class ListeningOnAStream(Listening):
-    """Like a GPU's framework, for which reading ahead allocates on the caller's thread."""
-
-    def stream(self):
-        return 1
-
-    def fence(self):
-        return lambda: None
-
-
 def catalogue(tmp_path, sizes):
     entries = {f"t{number}": ("U8", [size]) for number, size in enumerate(sizes)}
     return _catalogue.Catalogue(write(tmp_path / "model.safetensors", entries))
@@ -59,14 +49,6 @@ def test_a_framework_with_no_group_size_is_told_nothing(tmp_path):
     framework.group_size = 0
     catalogue(tmp_path, [60, 40]).load(framework)
     assert framework.events == [60, 40]
-
-
-@pytest.mark.parametrize(("size", "expected"), [(50, [[50, 50], 50, 50] * 2), (51, [51] * 4)])
-def test_reading_ahead_on_a_stream_announces_the_batches_that_fit_a_group(tmp_path, size, expected):
-    framework = ListeningOnAStream()
-    source = catalogue(tmp_path, [size] * 4)
-    assert len(list(iterate_catalogue(source, framework, source.tensors, 4 * size))) == 4
-    assert [event for event in framework.events if event != []] == expected
 
 
 def test_reading_ahead_announces_each_batch(tmp_path):

@@ -32,10 +32,45 @@ def test_tensors_arrive_after_the_work_queued_on_the_frameworks_stream(path, pro
         import hashlib, sys, headrace, simulated_framework
         with simulated_framework.Simulated(side_stream=sys.argv[2] == "side") as framework:
             print(*[hashlib.sha256(block.read()).hexdigest() for block in framework.load(sys.argv[1]).values()])
-        print(headrace._native.last_report()["route"])
+        print(headrace.memory_usage()[framework.device]["staging"] > 0)
     """
     digests = " ".join(hashlib.sha256(content).hexdigest() for content in stored_bytes(path).values())
-    assert simulate(script, path, stream, profile=profile) == [digests, "staged"]
+    assert simulate(script, path, stream, profile=profile) == [digests, "True"]
+
+
+@pytest.mark.parametrize("profile", ["h100", "mi300"])
+def test_reading_ahead_spoils_no_capture_of_another_thread(path, profile):
+    script = """
+        import ctypes, sys, threading, simulated_framework
+        from headrace._loading.catalogue import Catalogue
+        from headrace._loading.iterate import iterate_catalogue
+        from simulated_framework import Simulated, call
+
+        def walk():
+            with Simulated(side_stream=True) as framework:
+                opened.set()
+                capturing.wait()
+                blocks.extend(iterate_catalogue(catalogue, framework, catalogue.tensors, 7 << 20))
+                walked.set()
+                captured.wait()
+                print(len(blocks))
+                blocks.clear()
+
+        catalogue, blocks, graph = Catalogue(sys.argv[1]), [], ctypes.c_void_p()
+        opened, capturing, walked, captured = (threading.Event() for _ in range(4))
+        thread = threading.Thread(target=walk, daemon=True)
+        thread.start()
+        opened.wait()
+        with Simulated(side_stream=True) as engine:
+            call("cuStreamBeginCapture_v2", "hipStreamBeginCapture", engine.handle, 0)  # global, as PyTorch's
+            capturing.set()
+            walked.wait(20)
+            call("cuStreamEndCapture", "hipStreamEndCapture", engine.handle, ctypes.byref(graph))
+            call("cuGraphDestroy", "hipGraphDestroy", graph)
+        captured.set()
+        thread.join()
+    """
+    assert simulate(script, path, profile=profile) == ["5"]
 
 
 @pytest.mark.parametrize(("no_pinned", "expected"), [("0", "True 0 True"), ("1", "False 0 False")])

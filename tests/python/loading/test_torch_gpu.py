@@ -8,7 +8,6 @@ import safetensors.torch
 import torch
 
 import headrace.torch
-from headrace import _native
 from python_support import MIB, TORCH_DTYPES, Allocations, assert_same, run_python, write, write_many
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU that PyTorch can use")
@@ -53,8 +52,9 @@ def test_every_dtype_arrives_bit_for_bit(tmp_path, deterministic):
 
 @pytest.mark.parametrize("device", ["cuda:0", 0, torch.device("cuda"), "auto"], ids=repr)
 def test_the_gpu_can_be_named_in_each_way_and_is_staged(path, expected, device):
+    headrace.trim()
     tensors = headrace.load(path.parent, device)
-    assert _native.last_report()["route"] == "staged"
+    assert headrace.memory_usage()["cuda:0"]["staging"] > 0
     assert tensors["t0"].device == torch.device("cuda", 0)
     assert_same(tensors, expected)
 

@@ -6,6 +6,7 @@ import weakref
 import python_support as common
 from headrace._frameworks import numpy as _numpy
 from headrace._loading import catalogue as _catalogue
+from headrace._loading.read_ahead import ReadAhead
 
 KIB = 1 << 10
 
@@ -14,22 +15,12 @@ def same(actual, expected):
     common.assert_same({"": actual}, {"": expected})
 
 
-def helpers():
-    return [thread for thread in threading.enumerate() if thread.name == "headrace-read-ahead"]
-
-
-def settle():
-    """Lets all that was started finish loading."""
-    for thread in helpers():
-        thread.join()
-
-
 class Ledger:
     """Watches every array that a load allocates for NumPy, on any thread, and refuses those beyond `capacity`."""
 
     def __init__(self, monkeypatch):
         self.sizes, self.capacity = {}, float("inf")
-        self.allocated = self.peak = self.on_caller = 0
+        self.allocated = self.peak = 0
         self._lock = threading.RLock()
         original = _numpy.NumPy.allocator
         monkeypatch.setattr(_numpy.NumPy, "allocator", lambda fw, dtype: self._watch(original(fw, dtype)))
@@ -48,14 +39,14 @@ class Ledger:
                 weakref.finalize(array, self.sizes.pop, id(array))
                 self.allocated += array.nbytes
                 self.peak = max(self.peak, self.alive)
-                self.on_caller += threading.current_thread() is threading.main_thread()
             return array
 
         return watched
 
 
-def count_loads(monkeypatch):
-    """A list that gains an item for each load."""
-    calls, load = [], _catalogue.Catalogue.load
+def count_batches(monkeypatch):
+    """A list that gains an item each time that tensors are added to a load."""
+    calls, add, load = [], ReadAhead._add, _catalogue.Catalogue.load
+    monkeypatch.setattr(ReadAhead, "_add", lambda *args: calls.append(None) or add(*args))
     monkeypatch.setattr(_catalogue.Catalogue, "load", lambda *args, **kw: calls.append(None) or load(*args, **kw))
     return calls

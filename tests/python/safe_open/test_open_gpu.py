@@ -1,15 +1,14 @@
 """safe_open, the iterator and DLPack on a real GPU."""
 
 import gc
-import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import torch
-from open_support import common, helpers, same, settle
+from open_support import common, same
 
 import headrace
-from headrace._loading.catalogue import Catalogue
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch has no GPU")
 DEVICE = "cuda:0"
@@ -39,9 +38,8 @@ def test_safe_open_gives_tensors_and_slices_and_frees_what_is_not_taken(path, ex
     with headrace.safe_open(path, "pt", DEVICE) as file:
         for name in file.keys()[:10]:
             assert file.get_tensor(name).device == torch.device(DEVICE)
-        settle()
         assert torch.cuda.memory_allocated() > before
-    assert (torch.cuda.memory_allocated(), helpers()) == (before, [])
+    assert torch.cuda.memory_allocated() == before
 
     file = headrace.safe_open(path, "pt", DEVICE)
     for name in sorted(expected):
@@ -75,24 +73,29 @@ def test_a_dropped_tensor_is_not_overwritten_while_the_callers_stream_reads_it(p
     common.assert_same(copies, expected)
 
 
-def test_loading_ahead_does_not_wait_for_work_that_was_queued_later(path, monkeypatch):
+def test_loading_ahead_does_not_wait_for_work_that_was_queued_later(path):
     headrace.load(path, DEVICE)  # pins the slots, which may wait for the whole device
-    queued, load = threading.Event(), Catalogue.load
-
-    def held_back(catalogue, framework, names, **options):
-        if "t0" not in names:
-            queued.wait(5)
-        return load(catalogue, framework, names, **options)
-
-    monkeypatch.setattr(Catalogue, "load", held_back)
+    torch.cuda._sleep(50_000_000)
     pairs = headrace.iterate(path, DEVICE, budget=COUNT * SIZE)
     held = [next(pairs)]  # both halves are now planned
     torch.cuda._sleep(1_000_000_000)
     later = torch.cuda.current_stream().record_event()
-    queued.set()
     held += pairs
     assert (len(held), later.query()) == (COUNT, False)
     torch.cuda.synchronize()
+
+
+def test_loading_ahead_spoils_no_capture_of_another_thread(path, expected):
+    graph, counter = torch.cuda.CUDAGraph(), torch.zeros(1, device=DEVICE)
+    with (
+        ThreadPoolExecutor(1) as pool,
+        torch.cuda.graph(graph),
+    ):  # which empties the cache, so each tensor is new memory
+        counter += 1
+        loaded = pool.submit(lambda: dict(headrace.iterate(path, DEVICE, budget=4 * SIZE))).result()
+    graph.replay()
+    assert counter.item() == 1
+    common.assert_same(loaded, expected)
 
 
 def check_consumer(path, framework, to_numpy):

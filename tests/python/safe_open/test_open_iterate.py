@@ -1,17 +1,17 @@
 """headrace.iterate: its order, its budget, and how it ends."""
 
+import gc
 import json
 import os
-import threading
 
 import pytest
-from open_support import KIB, Ledger, common, count_loads, helpers, settle
+import torch
+from open_support import KIB, Ledger, common, count_batches
 
 import headrace
 from headrace._frameworks import numpy as _numpy
-from headrace._frameworks import torch as _torch
-from headrace._loading import catalogue as _catalogue
-from headrace._loading import iterate as _iterate
+from headrace._loading.catalogue import Catalogue
+from headrace._loading.iterate import iterate_catalogue
 
 SIZE, COUNT = 4 * KIB, 40
 
@@ -49,42 +49,38 @@ class Streamed(_numpy.NumPy):
     """Stands in for PyTorch on a GPU, as far as loading ahead can tell."""
 
     def __init__(self):
-        self.current, self.adopted, self.queued_work = 0, 0, threading.Event()
+        self.current, self.adopted = 0, 0
 
     def stream(self):
         return self.current
 
-    def fence(self):
-        return self.queued_work.wait
-
-    def adopt(self, tensor):
-        self.adopted += 1
+    def adopt(self, tensor, stream):
+        self.adopted += stream != self.current
+        return tensor
 
 
-def test_with_streams_the_caller_allocates_and_nothing_is_written_before_its_fence(path, ledger, monkeypatch):
-    framework, catalogue, loads = Streamed(), _catalogue.Catalogue(path), count_loads(monkeypatch)
-    early = []
-    timer = threading.Timer(0.1, lambda: (early.extend(loads), framework.queued_work.set()))
-    timer.start()
-    pairs = _iterate.iterate_catalogue(catalogue, framework, catalogue.tensors, 8 * SIZE)
+def test_a_tensor_that_was_allocated_for_another_stream_is_adopted(path, monkeypatch):
+    framework, catalogue, batches = Streamed(), Catalogue(path), count_batches(monkeypatch)
+    pairs = iterate_catalogue(catalogue, framework, catalogue.tensors, 8 * SIZE)
     first = [next(pairs) for _ in range(4)]
-    timer.join()
-    assert (early, framework.adopted) == ([], 0)
+    assert framework.adopted == 0
 
     framework.current = 1
     assert contents([*first, *pairs]) == list(common.stored_bytes(path).items())
-    assert (ledger.on_caller, len(loads), framework.adopted) == (COUNT, COUNT // 4, 8)
+    assert (len(batches), framework.adopted) == (COUNT // 4, 8)
 
 
-def test_with_streams_every_type_and_shape_is_loaded_ahead(tmp_path, monkeypatch):
-    monkeypatch.setattr(_torch.Torch, "stream", lambda _: 0)
-    monkeypatch.setattr(_torch.Torch, "fence", lambda _: lambda: None)
+@pytest.mark.parametrize("first_mode", [False, True])
+def test_every_type_and_shape_is_loaded_ahead_and_has_the_mode_in_which_it_is_taken(tmp_path, monkeypatch, first_mode):
     layout = {f"{dtype}{shape}": (dtype, shape) for dtype in common.TORCH_DTYPES for shape in ([3, 4], [0, 2])}
-    path = common.write(tmp_path / "m.safetensors", layout | {"scalar": ("F32", [])})
-    loads = count_loads(monkeypatch)
-    held = dict(headrace.iterate(path, "cpu"))
-    monkeypatch.undo()
-    assert len(loads) == 1
+    path = common.write(tmp_path / "m.safetensors", {"first": ("U8", [1])} | layout | {"scalar": ("F32", [])})
+    batches, pairs = count_batches(monkeypatch), headrace.iterate(path, "cpu")
+    with torch.inference_mode(first_mode):
+        held = dict([next(pairs)])
+    with torch.inference_mode(not first_mode):
+        held |= pairs
+    assert len(batches) == 1
+    assert [name for name, tensor in held.items() if tensor.is_inference() == first_mode] == ["first"]
     common.assert_same(held, headrace.load(path, "cpu"))
 
 
@@ -126,7 +122,6 @@ def test_it_loads_ahead_up_to_the_budget_and_no_further(path, ledger, tensors_ah
     assert ledger.allocated == 0
     for taken in range(1, COUNT + 1):
         next(pairs)
-        settle()
         assert min((tensors_ahead + 1) // 2, COUNT - taken) * SIZE <= ledger.alive <= tensors_ahead * SIZE
     assert ledger.peak <= (tensors_ahead + 1) * SIZE
     assert ledger.allocated == COUNT * SIZE
@@ -136,7 +131,6 @@ def test_a_tensor_beyond_the_budget_is_loaded_alone_when_asked_for(tmp_path, led
     path = common.write(tmp_path / "m.safetensors", {"a": ("U8", [10]), "big": ("U8", [5000]), "b": ("U8", [10])})
     pairs = arrays(path, budget=100)
     next(pairs)
-    settle()
     assert ledger.alive == 0
     assert contents(pairs) == list(common.stored_bytes(path).items())[1:]
 
@@ -155,39 +149,17 @@ def test_abandoning_it_leaves_no_tensor_thread_or_descriptor(path, ledger, endin
         pairs.close()
     else:
         del pairs
-    assert (helpers(), ledger.alive, len(os.listdir("/proc/self/fd"))) == ([], SIZE, descriptors)
+    assert (ledger.alive, len(os.listdir("/proc/self/fd"))) == (SIZE, descriptors)
     assert kept.tobytes() == common.stored_bytes(path)["t0"]
 
 
-@pytest.mark.parametrize("place", ["on its own thread", "under a lock that its thread needs"])
-def test_the_collector_ends_it_without_waiting(path, place):
-    script = """
-        import faulthandler, gc, sys, threading, headrace
-        from headrace._loading.catalogue import Catalogue
-
-        lock, load = threading.Lock(), Catalogue.load
-
-        def held_back(catalogue, framework, names, **options):
-            if "t0" not in names:
-                with lock:
-                    gc.collect()
-            return load(catalogue, framework, names, **options)
-
-        faulthandler.dump_traceback_later(30, exit=True)
-        gc.disable()
-        Catalogue.load = held_back
-        with lock:
-            cycle = [headrace.iterate(sys.argv[1], framework="numpy", budget=65536)]
-            cycle.append(cycle)
-            next(cycle[0])
-            del cycle
-            if "lock" in sys.argv[2]:
-                gc.collect()
-        for thread in threading.enumerate()[1:]:
-            thread.join()
-        print(threading.active_count())
-    """
-    assert common.run_python(script, path, place) == "1\n"
+def test_the_collector_ends_it(path, ledger):
+    cycle = [arrays(path, budget=16 * SIZE)]
+    cycle.append(cycle)
+    next(cycle[0])
+    del cycle
+    gc.collect()
+    assert ledger.alive == 0
 
 
 def test_an_error_comes_at_the_tensor_that_has_it(tmp_path, ledger):
@@ -196,7 +168,7 @@ def test_an_error_comes_at_the_tensor_that_has_it(tmp_path, ledger):
     assert next(pairs)[0] == "a"
     with pytest.raises(headrace.HeadraceError, match="'odd'") as caught:
         next(pairs)
-    assert (helpers(), ledger.alive) == ([], 0), caught
+    assert ledger.alive == 0, caught
 
 
 def test_a_file_that_changes_midway_is_an_error(path):
@@ -207,36 +179,39 @@ def test_a_file_that_changes_midway_is_an_error(path):
         list(pairs)
 
 
-def test_it_works_where_no_thread_can_start(path, monkeypatch):
-    def refuse(thread):
-        raise RuntimeError("can't start new thread")
-
-    monkeypatch.setattr(threading.Thread, "start", refuse)
-    assert contents(arrays(path)) == list(common.stored_bytes(path).items())
-
-
 def test_a_forked_child_carries_on_and_an_exit_midway_is_quiet(path):
     script = """
-        import os, signal, sys, threading, warnings, headrace
-        from headrace._loading.catalogue import Catalogue
+        import os, signal, sys, warnings, headrace
 
         warnings.simplefilter("ignore", DeprecationWarning)
         expected = headrace.load(sys.argv[1], framework="numpy")
-        forked, load = threading.Event(), Catalogue.load
-
-        def held_back(catalogue, framework, names, **options):
-            if "t0" not in names and threading.current_thread() is not threading.main_thread() and parent:
-                forked.wait()
-            return load(catalogue, framework, names, **options)
-
-        parent, Catalogue.load = True, held_back
         pairs = headrace.iterate(sys.argv[1], framework="numpy", budget=65536)
         next(pairs)
-        if not (parent := os.fork()):
+        if not os.fork():
             signal.alarm(20)
             print(sum((array == expected[name]).all() for name, array in pairs), flush=True)
+            sys.exit()
+        print(os.wait()[1])
+    """
+    assert common.run_python(script, path).split() == [str(COUNT - 1), "0"]
+
+
+def test_a_child_can_list_tensors_though_another_thread_was_listing_some(path):
+    script = """
+        import os, signal, sys, threading, warnings, headrace
+
+        warnings.simplefilter("ignore", DeprecationWarning)
+        inside, forked, list_tensors = threading.Event(), threading.Event(), headrace._native.list_tensors
+        walk = lambda: len(list(headrace.iterate(sys.argv[1], framework="numpy")))
+        headrace._native.list_tensors = lambda handle: (inside.set(), forked.wait(), list_tensors(handle))[2]
+        threading.Thread(target=walk).start()
+        inside.wait()
+        if not os.fork():
+            signal.alarm(5)
+            headrace._native.list_tensors = list_tensors
+            print(walk(), flush=True)
             os._exit(0)
         os.wait()
         forked.set()
     """
-    assert common.run_python(script, path).split() == [str(COUNT - 1)]
+    assert common.run_python(script, path).split() == [str(COUNT)]

@@ -12,7 +12,7 @@ import safetensors.torch
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from open_support import KIB, Ledger, common, count_loads, helpers, same, settle
+from open_support import KIB, Ledger, common, count_batches, same
 
 import headrace
 import headrace.numpy
@@ -229,7 +229,7 @@ def test_slices_outlive_the_file_and_then_load_nothing_ahead(path, ledger):
     del file
     stored = common.stored_bytes(path)
     assert all(part[...].tobytes() == stored[name] for name, part in parts.items())
-    assert ledger.on_caller == 20 == ledger.allocated // SIZE
+    assert ledger.allocated == 20 * SIZE
 
 
 def test_each_call_gives_a_fresh_tensor(path):
@@ -244,11 +244,11 @@ def test_each_call_gives_a_fresh_tensor(path):
 @pytest.mark.parametrize("order", ["keys", "offset_keys"])
 @pytest.mark.parametrize("through_slices", [False, True])
 def test_a_walk_through_the_file_is_loaded_ahead_in_batches(path, ledger, monkeypatch, order, through_slices):
-    loads = count_loads(monkeypatch)
+    loads = count_batches(monkeypatch)
     with headrace.safe_open(path, "np") as file:
         get = (lambda name: file.get_slice(name)[:]) if through_slices else file.get_tensor
         assert {name: get(name).tobytes() for name in getattr(file, order)()} == common.stored_bytes(path)
-    assert ledger.on_caller <= 3 and len(loads) < 30
+    assert len(loads) < 30
     assert ledger.allocated < 1.1 * COUNT * SIZE
 
 
@@ -256,7 +256,6 @@ def test_scattered_requests_load_nothing_else(path, ledger):
     file = headrace.safe_open(path, "np")
     for name in ("t0", "t50", "t7", "t7", "t120"):
         file.get_tensor(name)
-    settle()
     assert ledger.allocated == 5 * SIZE
 
 
@@ -265,7 +264,6 @@ def test_loading_ahead_grows_with_what_was_taken_up_to_a_limit(path, ledger, mon
     file = headrace.safe_open(path, "np")
     for taken, name in enumerate(file.keys()[:50], 1):
         file.get_tensor(name)
-        settle()
         assert ledger.alive <= min(4 * taken, 32) * SIZE
     assert ledger.alive >= 16 * SIZE
 
@@ -282,7 +280,6 @@ def test_what_was_loaded_ahead_and_not_taken_is_freed(path, ledger, ending):
     file = headrace.safe_open(path, "np")
     for name in file.keys()[:10]:
         file.get_tensor(name)
-    settle()
     assert ledger.alive > 0
     if ending == "close":
         file.__exit__(None, None, None)
@@ -290,7 +287,7 @@ def test_what_was_loaded_ahead_and_not_taken_is_freed(path, ledger, ending):
         file.get_tensor("t99")
     else:
         del file
-    assert (ledger.alive, helpers()) == (0, [])
+    assert ledger.alive == 0
 
 
 def test_a_tensor_that_cannot_be_loaded_does_not_spoil_its_neighbours(tmp_path):
@@ -310,4 +307,4 @@ def test_threads_may_share_a_file(path, ledger):
     with headrace.safe_open(path, "np") as file, ThreadPoolExecutor(4) as pool:
         names = file.keys() * 3
         assert list(pool.map(lambda name: file.get_tensor(name).tobytes(), names)) == [stored[n] for n in names]
-    assert (ledger.alive, helpers()) == (0, [])
+    assert ledger.alive == 0

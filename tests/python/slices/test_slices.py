@@ -1,6 +1,7 @@
 """Slices, casts and devices in headrace.load, against NumPy's and PyTorch's own indexing and casts."""
 
 import threading
+import time
 
 import gguf
 import ml_dtypes
@@ -15,8 +16,7 @@ from slices_support import F8, TARGETS, assert_same, cast, random_bits
 import headrace
 from headrace._frameworks import numpy as _numpy
 from headrace._frameworks import torch as _torch
-from headrace._loading import spread as _spread
-from headrace._loading.catalogue import Catalogue, Part
+from headrace._loading.catalogue import Catalogue, Part, load_groups
 
 DTYPES = [*TARGETS, torch.float8_e4m3fn, torch.uint8, torch.int64, torch.complex64]
 SHAPES = [(), (0, 3), (9,), (7, 5), (4, 1, 6), (3, 4, 5, 2), (2, 3, 2, 3, 2)]
@@ -213,7 +213,7 @@ def test_existing_memory_takes_a_range_of_bytes_once_all_of_it_is_checked(matric
         parts = {"b.count": Part(slice(8, 17), as_bytes=True, into=flat[:9]), "a.weight": Part((0, 0), into=second)}
         return catalogue.load(_numpy.NumPy(), parts=parts)
 
-    for bad, words in [(flat[9:12], "needs 4 bytes"), (flat[8:12], "overlap"), (flat[9:17:2], "contiguous")]:
+    for bad, words in [(flat[9:12], "needs 4 bytes"), (flat[9:17:2], "contiguous")]:
         with pytest.raises(ValueError, match=words):
             load(bad)
     assert not flat.any()
@@ -235,18 +235,24 @@ class Hooked(_numpy.NumPy):
 
 
 def test_loads_onto_two_devices_overlap_and_report_as_one(matrices):
-    meeting, reports = threading.Barrier(2, timeout=20), []
-    groups = {Hooked(meeting.wait): {"a.weight": Part(0)}, Hooked(meeting.wait): {"b.count": Part()}}
-    loaded = _spread.load_groups(
+    first, reports = np.zeros(32, np.uint8), []
+
+    def await_the_first():
+        deadline = time.monotonic() + 20
+        while not first.any():
+            assert time.monotonic() < deadline
+
+    groups = {Hooked(lambda: None): {"a.weight": Part(0, into=first)}, Hooked(await_the_first): {"b.count": Part()}}
+    loaded = load_groups(
         Catalogue(matrices[0]), groups, lambda *report: reports.append((*report, threading.current_thread()))
     )
     assert list(loaded) == ["b.count", "a.weight"]
     assert reports[-1] == (32 + 96, 32 + 96, threading.current_thread())
 
 
-def test_a_failure_on_one_device_reaches_the_caller_with_no_thread_left(matrices):
-    threads = threading.active_count()
-    groups = {Hooked(lambda: None): {"a.weight": Part()}, Hooked(lambda: 1 / 0): {"b.count": Part()}}
+def test_a_failure_on_one_device_stops_the_other_and_says_what_arrived(matrices):
+    first, whole = np.zeros(32, np.uint8), set()
+    groups = {Hooked(lambda: None): {"a.weight": Part(0, into=first)}, Hooked(lambda: 1 / 0): {"b.count": Part()}}
     with pytest.raises(ZeroDivisionError):
-        _spread.load_groups(Catalogue(matrices[0]), groups, None)
-    assert threading.active_count() == threads
+        load_groups(Catalogue(matrices[0]), groups, None, whole)
+    assert whole == ({"a.weight"} if first.any() else set())

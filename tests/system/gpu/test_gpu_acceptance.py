@@ -75,8 +75,9 @@ def test_the_command_loads_on_the_staged_route_and_verifies_every_byte(checkpoin
 def test_load_file_takes_the_staged_route_and_gives_the_bits_of_safetensors(checkpoint):
     _, files = checkpoint
     for file in files:
+        headrace.trim()
         ours = headrace.torch.load_file(file, device=DEVICE)
-        assert headrace._native.last_report()["route"] == "staged"
+        assert headrace.memory_usage()[DEVICE]["staging"] > 0
         theirs = safetensors.torch.load_file(file, device=DEVICE)
         assert ours.keys() == theirs.keys()
         for name, expected in theirs.items():
