@@ -57,6 +57,17 @@ uint64_t hr_file_place(int descriptor);
 /* Whether its file system may give a file another `node` once nobody has it open, as FUSE does. */
 bool hr_file_may_be_renumbered(int descriptor);
 
+/* A watch sees this machine's writes to a file, through any name or descriptor. It is 0 where none can be had. */
+typedef int hr_watch;
+hr_watch hr_watch_begin(int descriptor);
+void hr_watch_end(hr_watch watch);
+
+/* False after a write. It may also be once the last of several links has gone, or if we may no longer read the file. */
+bool hr_watch_stands(hr_watch watch, int descriptor);
+
+/* Whether its file system is known to have no writer but this machine. */
+bool hr_file_is_local(int descriptor);
+
 /* Whether the file can still be replaced and removed while it is open. */
 bool hr_file_may_be_held(int descriptor);
 

@@ -15,12 +15,14 @@ enum { MOST_HELD = 512, FOR_READERS = 64 };
 typedef struct sighting {
     hr_file_identity identity;
     uint64_t place;
+    bool had_links; /* more than one name, then or before */
 } sighting;
 
 typedef struct file_source {
     hr_source source;
     int held;      /* or -1; owned if the source has an address */
     sighting last; /* under hr_state_lock(): the latest in which it had its first contents */
+    hr_watch watch;
     atomic_bool written_to;
 } file_source;
 
@@ -28,21 +30,24 @@ static atomic_size_t held_count;
 
 /* The host program keeps most of its descriptors. A new one has the lowest free number, so a high number means that
  * few are left. */
-static bool start_holding(int descriptor) {
+static bool has_spare_descriptors(int newest) {
     size_t limit = hr_descriptor_limit();
 
-    if (limit < FOR_READERS || (size_t)descriptor >= limit / 2 || !hr_file_may_be_held(descriptor)) return false;
-    if (held_count++ < hr_min((limit - FOR_READERS) / 4, MOST_HELD)) return true;
+    return limit >= FOR_READERS && (size_t)newest < limit / 2;
+}
+
+static bool start_holding(int descriptor) {
+    if (!has_spare_descriptors(descriptor) || !hr_file_may_be_held(descriptor)) return false;
+    if (held_count++ < hr_min((hr_descriptor_limit() - FOR_READERS) / 4, MOST_HELD)) return true;
     held_count--;
     return false;
 }
 
-static hr_file_identity last_seen(const file_source *file, uint64_t *place) {
+static sighting last_seen(const file_source *file) {
     hr_lock(hr_state_lock());
     sighting last = file->last;
     hr_unlock(hr_state_lock());
-    *place = last.place;
-    return last.identity;
+    return last;
 }
 
 static bool same_size_and_time(const hr_file_identity *a, const hr_file_identity *b) {
@@ -52,13 +57,12 @@ static bool same_size_and_time(const hr_file_identity *a, const hr_file_identity
 
 /* Whether a path that was opened again gave the same file. Where inodes may be renumbered, all else must agree. */
 static bool is_same_file(const file_source *file, int descriptor, const hr_file_identity *now) {
-    uint64_t place;
-    hr_file_identity before = last_seen(file, &place);
+    sighting before = last_seen(file);
 
-    if (!same_size_and_time(&before, now)) return false;
-    if (before.volume == now->volume && before.node == now->node) return true;
-    return hr_file_may_be_renumbered(descriptor) && before.touched == now->touched &&
-           place == hr_file_place(descriptor);
+    if (!same_size_and_time(&before.identity, now)) return false;
+    if (before.identity.volume == now->volume && before.identity.node == now->node) return true;
+    return hr_file_may_be_renumbered(descriptor) && before.identity.touched == now->touched &&
+           before.place == hr_file_place(descriptor);
 }
 
 static hr_status fail_changed(const hr_source *source, uint64_t size) {
@@ -67,32 +71,41 @@ static hr_status fail_changed(const hr_source *source, uint64_t size) {
 }
 
 /* A writer can put the size and the time of modification back, as cp -p does, but not the time of the last change of
- * any kind. That also moves when the file is renamed, linked, unlinked or given other permissions. The system moves it
- * a moment before it shows those, so they get a few looks. */
+ * any kind. That also moves when the file is renamed, linked, unlinked or given permissions. A watch tells which it
+ * was. Where there is none, or another machine may have written, a change of those kinds must be there to see. */
+static bool is_unwritten(const file_source *file, int descriptor, const sighting *before, const sighting *now) {
+    bool watched = file->watch && (now->identity.links > 0 || !now->had_links);
+
+    if (watched && !hr_watch_stands(file->watch, descriptor)) return false;
+    if (watched && hr_file_is_local(descriptor)) return true;
+    return now->identity.links != before->identity.links || now->identity.mode != before->identity.mode ||
+           now->identity.owners != before->identity.owners || now->place != before->place;
+}
+
+/* The system moves the time a moment before it shows the change, so that gets a few looks. */
 static hr_status check_file(const hr_reader *reader) {
     enum { LOOKS = 4, PAUSE_MS = 5 };
     file_source *file = (file_source *)reader->source;
-    hr_file_identity now;
-    uint64_t place;
+    sighting now;
 
     for (int look = 0; look < LOOKS; look++) {
         if (look > 0) hr_sleep(PAUSE_MS);
 
-        hr_file_identity before = last_seen(file, &place);
-        HR_TRY(hr_file_identify(reader->cached, file->source.address, &now));
-        if (file->written_to || !same_size_and_time(&before, &now)) break;
-        if (now.touched == before.touched) return HR_OK;
+        sighting before = last_seen(file);
+        HR_TRY(hr_file_identify(reader->cached, file->source.address, &now.identity));
+        if (file->written_to || !same_size_and_time(&before.identity, &now.identity)) break;
+        if (now.identity.touched == before.identity.touched) return HR_OK;
 
-        sighting next = {.identity = now, .place = hr_file_place(reader->cached)};
-        if (now.links == before.links && now.mode == before.mode && now.owners == before.owners && next.place == place)
-            continue;
+        now.place = hr_file_place(reader->cached);
+        now.had_links = before.had_links || now.identity.links > 1;
+        if (!is_unwritten(file, reader->cached, &before, &now)) continue;
         hr_lock(hr_state_lock());
-        if (file->last.identity.touched == before.touched) file->last = next;
+        if (file->last.identity.touched == before.identity.touched) file->last = now;
         hr_unlock(hr_state_lock());
         return HR_OK;
     }
     file->written_to = true;
-    return fail_changed(&file->source, now.size);
+    return fail_changed(&file->source, now.identity.size);
 }
 
 static void let_go(const hr_reader *reader, int descriptor) {
@@ -147,6 +160,7 @@ static hr_status is_replaced(hr_source *source, bool *out) {
 static void close_file(hr_source *source) {
     const file_source *file = (const file_source *)source;
 
+    hr_watch_end(file->watch);
     if (!source->has_address || file->held < 0) return;
     hr_file_close(file->held);
     held_count--;
@@ -171,7 +185,10 @@ static hr_status create(const char *name, const char *address, int descriptor, h
                                              .only_direct = !address && hr_file_is_direct(descriptor),
                                              .skip_gap = HR_STORAGE_GAP};
     file->held = !address || start_holding(descriptor) ? descriptor : -1;
+    /* Nothing has been read yet, so a write that came before the watch mixes nothing. */
+    file->watch = has_spare_descriptors(descriptor) ? hr_watch_begin(descriptor) : 0;
     file->last = first;
+    file->last.had_links = first.identity.links > 1;
     (void)snprintf(file->source.version, sizeof file->source.version,
                    "%" PRIx64 "-%" PRIx64 "-%" PRIx64 "-%" PRIx64 ".%" PRIx64 "-%" PRIx64, first.identity.volume,
                    first.identity.node, first.identity.size, (uint64_t)first.identity.modified_seconds,

@@ -25,23 +25,61 @@ def write(path, version):
         lambda path: path.rename(path.with_name("moved")),
         os.remove,
         lambda path: write(path.with_name("next"), 2).replace(path),
+        lambda path: path.chmod(path.stat().st_mode),
+        lambda path: os.chown(path, os.geteuid(), -1),
+        lambda path: path.rename(path.with_name("moved")).rename(path),
+        lambda path: (os.link(path, path.with_name("link")), path.with_name("link").unlink()),
     ],
-    ids=["renamed", "removed", "saved again"],
+    ids=["renamed", "removed", "saved again", "same mode", "same owner", "renamed back", "linked for a while"],
 )
 def test_safe_open_gives_the_version_that_it_opened(tmp_path, change):
     path = write(tmp_path / "model", 1)
+    time.sleep(0.02)  # out of the clock's tick
     with headrace.safe_open(path, "np") as file:
         change(path)
         assert [file.get_tensor("b")[0], file.get_slice("a")[2:4][0]] == [1, 1]
 
 
-def test_a_copy_in_place_that_keeps_the_size_and_time_is_an_error(tmp_path):
-    path, newer = write(tmp_path / "model", 1), write(tmp_path / "next", 2)
-    time.sleep(0.02)  # out of the clock's tick
+def test_a_file_outlives_all_of_its_links(tmp_path):
+    path = write(tmp_path / "model", 1)
+    os.link(path, tmp_path / "link")
+    time.sleep(0.02)
     with headrace.safe_open(path, "np") as file:
+        path.unlink()
+        (tmp_path / "link").unlink()
+        assert file.get_tensor("b")[0] == 1
+
+
+@pytest.mark.parametrize(
+    ("mode", "then"),
+    [(0o644, os.stat), (0o600, os.stat), (0o644, os.remove), (0o644, lambda path: path.rename(f"{path}.old"))],
+    ids=["alone", "from another mode", "then removed", "then renamed"],
+)
+def test_a_copy_in_place_that_keeps_the_size_and_time_is_an_error(tmp_path, mode, then):
+    path, newer = write(tmp_path / "model", 1), write(tmp_path / "next", 2)
+    path.chmod(0o644)
+    newer.chmod(mode)
+    time.sleep(0.02)
+    with headrace.safe_open(path, "np") as file:
+        headrace.inspect(path)  # another opening of the file comes and goes
         shutil.copy2(newer, path)
+        with headrace.safe_open(path, "np") as second:
+            then(path)
+            assert second.get_tensor("b")[0] == 2
         with pytest.raises(headrace.HeadraceError, match="written to"):
             file.get_tensor("b")
+
+
+def test_files_are_still_watched_after_very_many_have_been(tmp_path):
+    data = save({"a": np.arange(4)})
+    path = tmp_path / "model"
+    for _ in range(1100):
+        path.write_bytes(data)  # which ends its watch
+        headrace.inspect(path)
+    time.sleep(0.02)
+    with headrace.safe_open(path, "np") as file:
+        path.chmod(path.stat().st_mode)
+        assert file.get_tensor("a")[3] == 3
 
 
 def test_bytes_are_let_go_after_their_load():

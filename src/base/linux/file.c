@@ -28,6 +28,7 @@ enum { POPULATE_READ = 22 };
 #define CIFS_MAGIC 0xFF534D42
 #define SMB2_MAGIC 0xFE534D42
 #define EXFAT_MAGIC 0x2011BAB0
+#define ZFS_MAGIC 0x2FC12FC1
 
 hr_status hr_fail_system(const char *path, const char *action) {
     int code = errno;
@@ -167,6 +168,12 @@ bool hr_file_may_be_renumbered(int descriptor) {
     case V9FS_MAGIC: return true;
     default: return false;
     }
+}
+
+bool hr_file_is_local(int descriptor) {
+    unsigned long kind = file_system_of(descriptor);
+
+    return kind == BTRFS_SUPER_MAGIC || kind == ZFS_MAGIC || hr_file_storage(descriptor) != HR_STORAGE_OTHER;
 }
 
 bool hr_file_may_be_held(int descriptor) {

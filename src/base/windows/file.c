@@ -131,6 +131,21 @@ static DWORD volume_flags(int descriptor) {
 /* FAT and many shares number a file only while it is open. */
 bool hr_file_may_be_renumbered(int descriptor) { return !(volume_flags(descriptor) & FILE_SUPPORTS_OPEN_BY_FILE_ID); }
 
+/* Windows watches only folders. */
+hr_watch hr_watch_begin(int descriptor) {
+    (void)descriptor;
+    return 0;
+}
+
+void hr_watch_end(hr_watch watch) { (void)watch; }
+
+bool hr_watch_stands(hr_watch watch, int descriptor) {
+    (void)watch, (void)descriptor;
+    return false;
+}
+
+bool hr_file_is_local(int descriptor) { return hr_file_storage(descriptor) != HR_STORAGE_OTHER; }
+
 bool hr_file_may_be_held(int descriptor) {
     const DWORD posix_unlink_and_rename = 0x400; /* which older headers do not name */
 
