@@ -11,6 +11,7 @@
 #include "device/capture.h"
 #include "device/memory.h"
 #include "format/path.h"
+#include "save/readers.h"
 #include "save/saver.h"
 
 enum { REPORT_GAP_NS = 40000000 };
@@ -194,6 +195,7 @@ static hr_status save_file(hr_saver *saver, const char *path) {
     hr_status status = hr_output_open(path, folder_size, false, &file.folder);
 
     hr_contents_arrange(&saver->contents);
+    if (status == HR_OK) status = hr_save_check_readers(&file.folder, file.name, NULL);
     if (status == HR_OK) status = hr_saver_persist(saver, &file.folder, attempt_file, &file);
     hr_output_close(&file.folder);
     return status;

@@ -9,7 +9,6 @@
 #include "base/os_path.h"
 #include "base/text.h"
 #include "format/bounds.h"
-#include "format/folder.h"
 #include "format/path.h"
 #include "save/previous.h"
 
@@ -79,43 +78,6 @@ static hr_status check_targets(const hr_shard_set *set) {
     }
     HR_TRY(hr_save_check_target(&set->folder, set->single.text, &exists));
     return hr_save_check_target(&set->folder, set->index.text, &exists);
-}
-
-/* What could lead a load of the folder elsewhere, or to a file that this save removes. */
-static hr_status find_detour(const hr_shard_set *set, hr_checkpoint *warnings, hr_arena *arena) {
-    const char *folder = set->folder.path.text;
-    const char *saved = set->count == 1 ? set->single.text : set->index.text;
-    const char *removed = set->count == 1 ? set->index.text : set->single.text;
-    bool is_model = strcmp(set->stem, HR_DEFAULT_STEM) == 0;
-    const char *named = NULL;
-    const char *path = folder;
-
-    if (is_model) HR_TRY(hr_hub_snapshot(arena, &path));
-    if (path != folder) {
-        return hr_fail(HR_BAD_FILE,
-                       "%s: it is a repository in a Hugging Face cache, where a load takes %s; save to "
-                       "another folder",
-                       folder, path);
-    }
-    HR_TRY(hr_path_join(arena, hr_text_of(folder), "config.json", &path));
-    hr_status status = hr_config_weights(path, warnings, arena, &named);
-    if (status != HR_OK) return is_model || status == HR_OUT_OF_MEMORY ? status : HR_OK;
-    if (!named || hr_same_name(named, saved) || !(is_model || hr_same_name(named, removed))) return HR_OK;
-    return hr_fail(HR_BAD_FILE,
-                   "%s: its transformers_weights names %s, so a load of the folder would not give this save; remove "
-                   "that key, or set it to %s",
-                   path, named, saved);
-}
-
-static hr_status check_readers(const hr_shard_set *set) {
-    hr_checkpoint *warnings;
-    hr_arena arena = {0};
-
-    HR_TRY(hr_catalogue_create(set->folder.path.text, &warnings));
-    hr_status status = find_detour(set, warnings, &arena);
-    hr_arena_free(&arena);
-    hr_checkpoint_close(warnings);
-    return status;
 }
 
 static hr_status draft_shards(hr_saver *saver, hr_shard_set *set) {
@@ -202,7 +164,8 @@ static hr_status attempt(hr_saver *saver, void *context) {
 static hr_status save(hr_saver *saver, const char *folder, hr_shard_set *set) {
     HR_TRY(plan(saver, set));
     HR_TRY(hr_output_open(folder, strlen(folder), true, &set->folder));
-    HR_TRY(check_readers(set));
+    HR_TRY(set->count == 1 ? hr_save_check_readers(&set->folder, set->single.text, set->index.text)
+                           : hr_save_check_readers(&set->folder, set->index.text, set->single.text));
     return hr_saver_persist(saver, &set->folder, attempt, set);
 }
 

@@ -2,9 +2,8 @@
 #ifndef HR_SAVE_SHARDS_H
 #define HR_SAVE_SHARDS_H
 
+#include "save/readers.h"
 #include "save/saver.h"
-
-#define HR_DEFAULT_STEM "model"
 
 /* The shards' names, and an index that lists those. */
 typedef struct hr_naming {

@@ -121,6 +121,32 @@ static void a_config_that_would_hide_the_save_or_lose_its_file_refuses_it(void *
     }
 }
 
+static void a_config_that_would_hide_a_single_file_refuses_it(void **state) {
+    (void)state;
+    assert_ok(save_in_shards(old, 2));
+    write_text("config.json", "{\"transformers_weights\":\"" INDEX "\"}");
+    reset_steps();
+    assert_fails(save_in_shards(new, 0), HR_BAD_FILE, "its transformers_weights names " INDEX);
+    assert_int_equal(steps.writes, 0);
+    assert_ok(hr_save(inside("other.safetensors").text, new->tensors, new->count, NULL));
+    assert_true(holds_model(folder.text, old));
+
+    write_text("config.json", "{}");
+    assert_ok(save_in_shards(new, 0));
+    assert_true(holds_model(folder.text, new));
+}
+
+static void an_index_that_would_hide_a_single_file_refuses_it(void **state) {
+    (void)state;
+    stem = "ema";
+    assert_ok(save_in_shards(old, 2));
+    assert_fails(hr_save(inside("ema.safetensors").text, new->tensors, new->count, NULL), HR_BAD_FILE,
+                 "ema.safetensors.index.json: a load of the folder would take this index");
+    assert_true(holds_model(folder.text, old));
+    assert_ok(save_in_shards(new, 1));
+    assert_true(holds_model(folder.text, new));
+}
+
 #ifdef _WIN32
 SKIPPED_TEST(a_link_to_our_index_follows_it_and_keeps_no_old_shard, "links need a privilege")
 SKIPPED_TEST(new_files_and_their_drafts_are_as_private_as_the_old, "Windows has no modes")
@@ -170,6 +196,8 @@ int run_neighbour_tests(void) {
         neighbour_test(a_tensor_that_no_index_lists_is_never_destroyed),
         neighbour_test(a_checkpoint_whose_name_ends_like_a_shards_stays),
         neighbour_test(a_config_that_would_hide_the_save_or_lose_its_file_refuses_it),
+        neighbour_test(a_config_that_would_hide_a_single_file_refuses_it),
+        neighbour_test(an_index_that_would_hide_a_single_file_refuses_it),
         neighbour_test(a_link_to_our_index_follows_it_and_keeps_no_old_shard),
         neighbour_test(new_files_and_their_drafts_are_as_private_as_the_old),
     };
