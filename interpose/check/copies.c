@@ -13,14 +13,14 @@ static const size_t smallest_timed = (size_t)2 << 20;
 static const uint64_t patience_before_timing_ns = 1000000000;
 
 static void expose(hr_cause cause, size_t size) {
-    const hr_site *site = hr_calling_site();
+    const hr_site *site = hr_calling_site(NULL);
 
     if (!site->in_headrace) hr_record(cause, site, NULL, 1, size);
 }
 
 /* Such a copy waits for the stream's earlier work anyway, and that time is not the copy's. */
 static void start_timing(hr_copy_call *call, const hr_queue *queue, const hr_host_copy *copy) {
-    if (hr_calling_site()->in_headrace || !hr_queue_drain(queue, patience_before_timing_ns)) return;
+    if (hr_calling_site(NULL)->in_headrace || !hr_queue_drain(queue, patience_before_timing_ns)) return;
     call->kept[DIRECTION] = copy->direction;
     call->kept[STARTED] = hr_now_ns();
 }

@@ -206,7 +206,7 @@ static uint64_t start_hold(const request *asked, uint64_t patience) {
 }
 
 uint64_t hr_watch(const hr_queue *queue, const hr_read *reads, size_t count) {
-    request asked = {queue, reads, count, .site = hr_calling_site()};
+    request asked = {queue, reads, count, .site = hr_calling_site(reads->kernel)};
     uint64_t ticket = 0;
 
     hr_check_lock();

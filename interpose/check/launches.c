@@ -21,8 +21,9 @@ void hr_check_launch_size(const hr_seen_launch *launch) {
     hr_totals()->calls++;
     for (size_t i = 0; i < 3; i++) most = hr_max(most, (uint64_t)launch->grid[i] * launch->block[i]);
     if (most <= UINT32_MAX) return;
-    const hr_site *site = hr_calling_site();
-    if (!site->in_headrace) hr_record(HR_CAUSE_LARGE_LAUNCH, site, hr_kernel_name(launch), 1, most);
+    const char *kernel = hr_kernel_name(launch);
+    const hr_site *site = hr_calling_site(kernel);
+    if (!site->in_headrace) hr_record(HR_CAUSE_LARGE_LAUNCH, site, kernel, 1, most);
 }
 
 /* A kernel may read from its pointer to the end of the allocation. A guess that points to a buffer for copies is more

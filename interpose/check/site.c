@@ -75,7 +75,7 @@ static const frame *frame_at(const char *return_address) {
     return remember(&frames, found);
 }
 
-hr_site *hr_calling_site(void) {
+hr_site *hr_calling_site(const char *kernel) {
     void *addresses[DEEPEST];
     int depth = backtrace(addresses, DEEPEST);
     int at = 0;
@@ -83,6 +83,7 @@ hr_site *hr_calling_site(void) {
     /* A sanitizer that wraps backtrace() has a frame before ours. */
     while (at < depth && !frame_at(addresses[at])->passes_on) at++;
     while (at < depth && frame_at(addresses[at])->passes_on) at++;
+    if (at < depth && kernel && *kernel && strcmp(frame_at(addresses[at])->place.function, kernel) == 0) at++;
     const frame *caller = frame_at(at < depth ? addresses[at] : NULL);
     hr_place place = caller->place;
     hr_name_python_lines(&place);

@@ -15,7 +15,8 @@ typedef struct hr_site {
 } hr_site;
 
 /* Where the calling thread's driver call came from: the first function that is neither ours nor a vendor's, and the
- * line of Python. It lives as long as the process. Call it without the lock. */
-hr_site *hr_calling_site(void);
+ * line of Python. `kernel` is NULL or the name of one being launched, which its stub on the host has too. The site
+ * lives as long as the process. Call it without the lock. */
+hr_site *hr_calling_site(const char *kernel);
 
 #endif

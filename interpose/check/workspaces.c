@@ -106,7 +106,7 @@ static void before_product(workspace seen, const void *const operands[4]) {
     hr_check_lock();
     uint64_t count = add(&seen) ? count_multiplied(&seen) : 0;
     hr_check_unlock();
-    if (count > 0) hr_record(HR_CAUSE_WORKSPACES, hr_calling_site(), NULL, count, seen.size);
+    if (count > 0) hr_record(HR_CAUSE_WORKSPACES, hr_calling_site(NULL), NULL, count, seen.size);
 }
 
 static const hr_vendor_library cublaslt = {HR_DEVICE_CUDA, HR_CUBLASLT_LOADED, {HR_CUBLASLT_13, HR_CUBLASLT_12}};

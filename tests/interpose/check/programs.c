@@ -107,12 +107,17 @@ PROGRAM(recycled_workspaces) {
 
 /* ---- Hazard 4 ---- */
 
+/* As the stub that a compiler makes, it has its kernel's name. */
+static void copy_bytes(void *kernel, unsigned blocks) {
+    (void)TRY_LAUNCH(kernel, blocks, THREADS, stream, &device, &device, &count);
+}
+
 /* The launch is only captured, as the simulator would run its every thread. */
 static void capture_launch(unsigned blocks) {
     void *kernel = copy_kernel(include_folder);
 
     BEGIN_CAPTURE(stream);
-    (void)TRY_LAUNCH(kernel, blocks, THREADS, stream, &device, &device, &count);
+    copy_bytes(kernel, blocks);
     end_capture(stream);
 }
 
