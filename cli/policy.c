@@ -19,7 +19,7 @@ static void show_value(const char *key, const char *label, uint64_t value, bool 
     } else {
         char text[24];
         snprintf(text, sizeof text, "%" PRIu64, value);
-        printf("    %-28s %-*s%s\n", label, *remark ? 21 : 0, !is_switch ? text : value ? "yes" : "no", remark);
+        printf("    %-30s %-*s%s\n", label, *remark ? 21 : 0, !is_switch ? text : value ? "yes" : "no", remark);
     }
 }
 
@@ -54,7 +54,7 @@ static void show_text(const char *label, const char *text, const char *remark) {
         json_string("value", text);
         return;
     }
-    printf("    %-28s ", label);
+    printf("    %-30s ", label);
     print_escaped(text_of(text));
     printf("%*s%s\n", strlen(text) < 20 ? 21 - (int)strlen(text) : 2, "", remark);
 }

@@ -55,7 +55,11 @@ static const setting table[] = {
     FLAG(MISSES_PAGES, misses_pages),
 };
 
-_Static_assert(HR_COUNT(table) == HR_SETTING_COUNT, "HR_SETTING_COUNT is out of step with the table");
+/* It is for checkpoints, and a device only lists it, last, so that a report of the settings is whole. */
+static const setting trailing_bytes = {
+    .variable = "HEADRACE_IGNORE_TRAILING_BYTES", .kind = SWITCH, .least = HR_ON, .most = HR_OFF, .unit = 1};
+
+_Static_assert(HR_COUNT(table) + 1 == HR_SETTING_COUNT, "HR_SETTING_COUNT is out of step with the table");
 
 static uint64_t get(const void *settings, const setting *entry) {
     const void *field = (const char *)settings + entry->offset;
@@ -192,6 +196,12 @@ hr_status hr_settings_gather(const hr_settings *options, hr_settings *out, hr_se
         list[i] = (hr_setting_info){.name = entry->variable, .is_switch = entry->kind == SWITCH};
         HR_TRY((entry->kind == TEXT ? gather_text : gather_number)(out, entry, &list[i].source));
     }
+
+    hr_setting_info *last = &list[HR_COUNT(table)];
+    hr_switch ignores = HR_DEFAULT;
+    *last = (hr_setting_info){.name = trailing_bytes.variable, .is_switch = true};
+    HR_TRY(gather_number(&ignores, &trailing_bytes, &last->source));
+    last->value = ignores == HR_ON;
     return HR_OK;
 }
 

@@ -40,6 +40,8 @@ static void a_switch_is_on_only_when_it_is_true(void **state) {
     (void)state;
     for (size_t i = 0; i < COUNT(on); i++) assert_int_equal(value_of("HEADRACE_UNIFIED_MEMORY", on[i]), 1);
     for (size_t i = 0; i < COUNT(off); i++) assert_int_equal(value_of("HEADRACE_UNIFIED_MEMORY", off[i]), 0);
+    assert_int_equal(value_of("HEADRACE_IGNORE_TRAILING_BYTES", "1"), 1);
+    assert_int_equal(value_of("HEADRACE_IGNORE_TRAILING_BYTES", ""), 0);
 }
 
 static void a_size_has_binary_or_decimal_units_and_may_have_a_fraction(void **state) {

@@ -38,7 +38,6 @@ def test_the_readme_lists_every_page():
 def test_the_settings_page_lists_exactly_the_settings(run):
     names = r"HEADRACE_[A-Z_]+"
     report = json.dumps(json.loads(run("headrace", "doctor", "--device", "cpu", "--json"))["devices"])
-    report += "HEADRACE_IGNORE_TRAILING_BYTES"  # which belongs to no device
     assert set(re.findall(names, (ROOT / "docs" / "settings.md").read_text())) == set(re.findall(names, report))
 
 
