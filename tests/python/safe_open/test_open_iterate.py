@@ -142,6 +142,7 @@ def test_a_budget_beyond_the_free_memory_still_yields_everything(path, ledger):
 
 @pytest.mark.parametrize("ending", ["close", "drop"])
 def test_abandoning_it_leaves_no_tensor_thread_or_descriptor(path, ledger, ending):
+    headrace.inspect(path)  # the first opening leaves one descriptor, for watches
     descriptors = len(os.listdir("/proc/self/fd"))
     pairs = arrays(path, budget=16 * SIZE)
     kept = next(pairs)[1]

@@ -217,6 +217,7 @@ def test_a_mistake_raises_the_kind_of_error_that_safetensors_raises(path, mistak
 
 
 def test_bad_bytes_are_called_the_data_and_leave_no_descriptor(path):
+    headrace.inspect(path)  # the first opening leaves one descriptor, for watches
     descriptors = len(os.listdir("/proc/self/fd"))
     with pytest.raises(headrace.HeadraceError, match=r"^the data") as caught:
         headrace.numpy.load(path.read_bytes()[:-1])
