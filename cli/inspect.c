@@ -9,8 +9,8 @@
 
 static const char help[] = "usage: headrace inspect PATH [--json]\n"
                            "\n"
-                           "Validates a safetensors or GGUF file, a shard index or a model folder, and lists its\n"
-                           "files, metadata, totals by dtype and tensors. Only headers are read.\n";
+                           "Validates a safetensors, GGUF or PyTorch file, a shard index or a model folder, and lists\n"
+                           "its files, metadata, totals by dtype and tensors. Only headers are read.\n";
 
 typedef struct total {
     uint64_t tensors;
@@ -67,7 +67,11 @@ static void print_totals(const hr_checkpoint *checkpoint) {
 /* The name comes last, so that whatever it holds it cannot pass for another column. */
 static void print_tensor(const hr_tensor_info *tensor) {
     enum { SHAPE_COLUMNS = 22 };
-    printf("  %-4zu %-8s %-11s %8s  ", tensor->file, tensor->unlisted ? "unlisted" : "", hr_dtype_name(tensor->dtype),
+    const char *remark = tensor->unlisted   ? "unlisted"
+                         : tensor->obstacle ? "refused"
+                         : tensor->strides  ? "strided"
+                                            : "";
+    printf("  %-4zu %-8s %-11s %8s  ", tensor->file, remark, hr_dtype_name(tensor->dtype),
            format_bytes((double)tensor->size).text);
     int used = printf("[");
     for (size_t i = 0; i < tensor->rank; i++) used += printf("%s%" PRIu64, i ? ", " : "", tensor->shape[i]);
@@ -89,7 +93,7 @@ static void json_file(const hr_file_info *file) {
     json_begin_object(NULL);
     json_string("path", file->path);
     json_integer("bytes", file->size);
-    json_string("format", file->format == HR_FORMAT_GGUF ? "gguf" : "safetensors");
+    json_string("format", hr_format_name(file->format));
     json_metadata(file);
     if (file->format == HR_FORMAT_GGUF) {
         json_integer("version", file->version);
@@ -110,6 +114,13 @@ static void json_tensor(const hr_tensor_info *tensor) {
     json_integer("offset", tensor->offset);
     json_integer("bytes", tensor->size);
     json_bool("unlisted", tensor->unlisted);
+    if (tensor->obstacle) json_string("obstacle", tensor->obstacle);
+    if (tensor->strides) {
+        json_begin_array("strides");
+        for (size_t i = 0; i < tensor->rank; i++) json_integer(NULL, tensor->strides[i]);
+        json_end_array();
+        json_integer("origin", tensor->origin);
+    }
     json_end_object();
 }
 

@@ -8,6 +8,7 @@
 
 #include "command.h"
 #include "progress.h"
+#include "strided.h"
 #include "system.h"
 #include "text.h"
 
@@ -82,7 +83,9 @@ static void record_failure(comparison *shared, piece part, const verdict *found)
 static bool read_file(reader *self, const hr_tensor_info *tensor, piece part, verdict *out) {
     const hr_checkpoint *checkpoint = self->shared->checkpoint;
     uint64_t start = tensor->offset + part.offset;
-    hr_status status = hr_checkpoint_read(checkpoint, tensor->file, start, self->from_file, part.size);
+    hr_status status = tensor->strides
+                           ? read_strided(checkpoint, tensor, part.offset, part.size, self->from_file)
+                           : hr_checkpoint_read(checkpoint, tensor->file, start, self->from_file, part.size);
     if (status != HR_OK) return reject(out, hr_status_name(status), "%s", hr_last_error());
     if (self->shared->spare_cache) {
         /* Only whole pages are dropped, and they may be huge, so reach back for the one that the last piece shared. */

@@ -21,7 +21,7 @@ add_library(format STATIC harness.c ${sources})
 target_include_directories(format PUBLIC ../src ../include)
 target_link_libraries(format PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 
-foreach(name json safetensors index gguf settings)
+foreach(name json safetensors index gguf torch settings)
   add_executable(fuzz_${name} fuzz_${name}.c)
   target_link_libraries(fuzz_${name} PRIVATE format)
 endforeach()

@@ -54,6 +54,20 @@ void check_printable(const char *message) {
     REQUIRE(message[0] && hr_escape(message, strlen(message), NULL, 0) == strlen(message));
 }
 
+static void check_place(const hr_tensor_info *tensor, uint64_t file_size) {
+    uint64_t last = 0;
+    uint64_t extent = tensor->size;
+
+    for (size_t i = 0; tensor->strides && i < tensor->rank; i++) {
+        uint64_t reach;
+
+        REQUIRE(hr_multiply(tensor->shape[i] - 1, tensor->strides[i], &reach) && hr_add(last, reach, &last));
+        REQUIRE(
+            hr_multiply(last / hr_dtype_block_size(tensor->dtype) + 1, hr_dtype_block_bytes(tensor->dtype), &extent));
+    }
+    REQUIRE(hr_fits(tensor->strides ? tensor->origin : tensor->offset, extent, file_size));
+}
+
 static void check_tensor(const hr_checkpoint *checkpoint, size_t index) {
     const hr_tensor_info *tensor = hr_checkpoint_tensor(checkpoint, index);
     const hr_tensor_info *next = hr_checkpoint_tensor(checkpoint, index + 1);
@@ -68,7 +82,9 @@ static void check_tensor(const hr_checkpoint *checkpoint, size_t index) {
     REQUIRE(elements % block == 0 && hr_multiply(elements / block, hr_dtype_block_bytes(tensor->dtype), &bytes));
     REQUIRE(bytes == tensor->size && tensor->offset % hr_checkpoint_file(checkpoint, tensor->file)->alignment == 0);
     REQUIRE(!hr_dtype_is_quantized(tensor->dtype) || tensor->shape[tensor->rank - 1] % block == 0);
-    REQUIRE(hr_fits(tensor->offset, tensor->size, hr_checkpoint_file(checkpoint, tensor->file)->size));
+    REQUIRE((tensor->offset == HR_NO_OFFSET) == (tensor->strides || tensor->obstacle));
+    if (!tensor->obstacle) check_place(tensor, hr_checkpoint_file(checkpoint, tensor->file)->size);
+    if (hr_checkpoint_file(checkpoint, tensor->file)->format == HR_FORMAT_TORCH) return; /* its tensors may be tied */
     REQUIRE(!next || next->file > tensor->file ||
             (next->file == tensor->file && next->offset >= tensor->offset + tensor->size));
 }

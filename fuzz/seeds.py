@@ -1,13 +1,16 @@
 """Writes a folder of first inputs for each fuzzer, with the formats' own writers: seeds.py FOLDER."""
 
+import argparse
 import json
 import re
 import sys
+import zipfile
 from pathlib import Path
 
 import gguf
 import numpy as np
 import safetensors.numpy
+import torch
 from gguf import GGMLQuantizationType as Quant
 from gguf import GGUFValueType as Value
 
@@ -71,6 +74,19 @@ def write_gguf(folder: Path) -> None:
     finish(writer, Quant.Q8_0, Quant.I8)
 
 
+def write_torch(folder: Path) -> None:
+    """The pickles alone are for the storages that fuzz_torch.c writes."""
+    floats, pairs = torch.zeros(3, 4), torch.zeros(2, 3, dtype=torch.uint8).view(torch.float4_e2m1fn_x2)
+    noted = floats[1:, ::2]
+    noted.note = 1.5
+    nest = {"a": torch.nn.Parameter(floats.t()), 1: [pairs[:, 1:], torch.zeros(0)], "b": argparse.Namespace(c=noted)}
+    for protocol in (1, 2, 5):
+        torch.save(nest, folder / f"zip-{protocol}", pickle_protocol=protocol)
+        torch.save(nest, folder / f"old-{protocol}", pickle_protocol=protocol, _use_new_zipfile_serialization=False)
+        with zipfile.ZipFile(folder / f"zip-{protocol}") as archive:
+            (folder / f"pickle-{protocol}").write_bytes(archive.read(archive.namelist()[0]))
+
+
 def write_settings(folder: Path) -> None:
     table = (Path(__file__).parents[1] / "src/base/settings.c").read_text()
     values = {"": "on", "COUNT": "32", "SIZE": "1MiB", "TEXT": "/" + "cache" * 613}
@@ -80,7 +96,7 @@ def write_settings(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    for write in (write_json, write_safetensors, write_index, write_gguf, write_settings):
+    for write in (write_json, write_safetensors, write_index, write_gguf, write_torch, write_settings):
         target = Path(sys.argv[1], write.__name__.removeprefix("write_"))
         target.mkdir(parents=True, exist_ok=True)
         write(target)

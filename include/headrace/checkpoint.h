@@ -63,6 +63,16 @@ typedef enum hr_dtype {
     HR_DTYPE_NVFP4 = 47,
     HR_DTYPE_Q1_0 = 48,
     HR_DTYPE_Q2_0 = 49,
+    /* Types that only PyTorch's files have. A complex one is named by the bits of both its halves. */
+    HR_DTYPE_C128 = 50,
+    HR_DTYPE_C32 = 51,
+    HR_DTYPE_BC32 = 52,
+    HR_DTYPE_F8_E5M3FNU = 53,
+    HR_DTYPE_BITS8 = 54,
+    HR_DTYPE_BITS16 = 55,
+    HR_DTYPE_BITS1X8 = 56,
+    HR_DTYPE_BITS2X4 = 57,
+    HR_DTYPE_BITS4X2 = 58,
 } hr_dtype;
 
 /** UTF-8 from a file. A NUL follows it, but it may hold NULs too. Print it through hr_escape(). */
@@ -71,6 +81,10 @@ typedef struct hr_text {
     size_t size;
 } hr_text;
 
+/** The `offset` of a tensor whose values are not the `size` bytes at one place. It lies beyond every file and every
+ *  mapping, so a read from it fails. */
+#define HR_NO_OFFSET ((uint64_t)1 << 55)
+
 typedef struct hr_tensor_info {
     hr_text name;
     hr_dtype dtype;
@@ -78,14 +92,20 @@ typedef struct hr_tensor_info {
     size_t rank;
     const uint64_t *shape; /**< In elements, quantized or not; outermost dimension first. */
     size_t file;           /**< For hr_checkpoint_file(). */
-    uint64_t offset;       /**< From the start of the file. */
-    uint64_t size;         /**< In bytes. */
+    uint64_t offset;       /**< From the start of the file, or HR_NO_OFFSET. Tied tensors share their bytes. */
+    uint64_t size;         /**< In bytes, as a load gives it: dense and row-major. */
+
+    /* Only a PyTorch file sets these. With either pointer, `offset` is HR_NO_OFFSET. */
+    const uint64_t *strides; /**< In elements, one for each dimension; NULL if it is row-major in the file. */
+    uint64_t origin;         /**< With `strides`, where its first element is in the file. */
+    const char *obstacle;    /**< Why a load of it fails, such as "it is a sparse tensor"; NULL if it can be loaded. */
 } hr_tensor_info;
 
 /** Later releases may add more. */
 typedef enum hr_format {
     HR_FORMAT_SAFETENSORS = 1,
     HR_FORMAT_GGUF = 2,
+    HR_FORMAT_TORCH = 3, /**< Of torch.save. */
 } hr_format;
 
 /** Later releases may add more. */
@@ -139,8 +159,8 @@ typedef struct hr_file_info {
     const hr_text *metadata_values;          /**< As text: a string, "32", "true", or for an array "STRING[32000]". */
     const hr_metadata_value *metadata_typed; /**< The same values in full. Those of safetensors are all strings. */
     hr_format format;
-    uint32_t version;   /**< Of GGUF; 0 for safetensors. */
-    uint32_t alignment; /**< Every tensor's offset is a multiple of it; 1 for safetensors. */
+    uint32_t version;   /**< Of GGUF; else 0. */
+    uint32_t alignment; /**< Every tensor's offset is a multiple of it; 1 but for GGUF. */
     /** Stands for the version that was opened. On one machine, files with the same stamp are the same file, unchanged.
      *  It is "" for a source that is no file. */
     const char *stamp;
@@ -148,7 +168,7 @@ typedef struct hr_file_info {
 
 typedef struct hr_checkpoint_options {
     size_t struct_size;
-    bool single_file; /**< Take one safetensors file only, and refuse a folder, an index or GGUF. */
+    bool single_file; /**< Take one safetensors file only, and refuse a folder, an index or another format. */
     /** Check the arrays in GGUF's metadata and keep their type and count, but leave their items NULL. A vocabulary
      *  then costs no memory, which suits a caller that only loads tensors. */
     bool skip_arrays;
@@ -156,15 +176,19 @@ typedef struct hr_checkpoint_options {
     /** Accept a file with bytes that belong to no tensor, with a warning. Such a file is refused by default, as its
      *  data may have shifted. HR_DEFAULT leaves it to HEADRACE_IGNORE_TRAILING_BYTES. */
     hr_switch ignore_trailing_bytes;
+    /** For a caller that unpickles by itself. Take one PyTorch file only, and list as tensors of U8 its storages, by
+     *  their keys, and its pickle, by the empty name. The metadata gives each key's device, and for the empty name
+     *  "tensors" if the pickle calls only for dicts and for tensors that a load could give, or else "objects". */
+    hr_switch torch_storages;
 } hr_checkpoint_options;
 
 /** Reads and validates every header of a safetensors file, a shard index, a GGUF file with any other parts that it
- *  has, or a model folder. The checkpoint holds its files open, so loads give this version even after the files
- *  have been renamed, removed or replaced. A file that is written to in place fails them with HR_BAD_FILE.
- *  Failure: HR_NOT_FOUND, HR_IO_ERROR or HR_BAD_FILE, and the message names the file and the cause. */
+ *  has, a file of torch.save, or a model folder. The checkpoint holds its files open, so loads give this version even
+ * after the files have been renamed, removed or replaced. A file that is written to in place fails them with
+ * HR_BAD_FILE. Failure: HR_NOT_FOUND, HR_IO_ERROR or HR_BAD_FILE, and the message names the file and the cause. */
 HR_API hr_status hr_checkpoint_open(const char *path, const hr_checkpoint_options *options, hr_checkpoint **out);
 
-/** Opens a checkpoint whose files are `sources`: one safetensors or GGUF file, all the shards of a model without their
+/** Opens a checkpoint whose files are `sources`: one file of any format, all the shards of a model without their
  *  index, or all the parts of a GGUF model in order. A tensor's name may not repeat.
  *  Ownership: it takes every source, also when it fails, so give each once. They close with the checkpoint. */
 HR_API hr_status hr_checkpoint_open_sources(hr_source *const *sources, size_t count,
@@ -199,6 +223,9 @@ HR_API const char *hr_checkpoint_warning(const hr_checkpoint *checkpoint, size_t
 
 /** The name as safetensors or GGUF has it, such as "BF16" or "Q4_K"; NULL for an unknown value. */
 HR_API const char *hr_dtype_name(hr_dtype dtype);
+
+/** "safetensors", "gguf" or "torch"; NULL for an unknown value. */
+HR_API const char *hr_format_name(hr_format format);
 
 /** A block is the fewest elements that fill whole bytes and can be read alone: 1 element in 4 bytes for F32, 2 in 1
  *  for F4, 256 in 144 for Q4_K. Both are 0 for an unknown value. */

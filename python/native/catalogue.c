@@ -29,10 +29,13 @@ PyObject *native_open_checkpoint(PyObject *Py_UNUSED(module), PyObject *args) {
     const char *path = NULL;
     int single_file = 0;
     int arrays = 0;
-    if (!PyArg_ParseTuple(args, "yp|p", &path, &single_file, &arrays)) return NULL;
+    int storages = 0;
+    if (!PyArg_ParseTuple(args, "yp|pp", &path, &single_file, &arrays, &storages)) return NULL;
 
-    hr_checkpoint_options options = {
-        .struct_size = sizeof options, .single_file = single_file != 0, .skip_arrays = !arrays};
+    hr_checkpoint_options options = {.struct_size = sizeof options,
+                                     .single_file = single_file != 0,
+                                     .skip_arrays = !arrays,
+                                     .torch_storages = storages ? HR_ON : HR_OFF};
     hr_checkpoint *checkpoint = NULL;
     PyThreadState *thread = PyEval_SaveThread();
     hr_status status = hr_checkpoint_open(path, &options, &checkpoint);

@@ -76,6 +76,18 @@ PyObject *native_list_tensors(PyObject *Py_UNUSED(module), PyObject *capsule) {
     return list_rows(capsule, hr_checkpoint_tensor_count, tensor_row);
 }
 
+static PyObject *layout_row(const hr_checkpoint *checkpoint, size_t number) {
+    const hr_tensor_info *tensor = hr_checkpoint_tensor(checkpoint, number);
+
+    if (!tensor->strides) return Py_BuildValue("OOz", Py_None, Py_None, tensor->obstacle);
+    PyObject *strides = shape_tuple(&(hr_tensor_info){.rank = tensor->rank, .shape = tensor->strides}, false);
+    return Py_BuildValue("NKO", strides, (unsigned long long)tensor->origin, Py_None);
+}
+
+PyObject *native_list_layouts(PyObject *Py_UNUSED(module), PyObject *capsule) {
+    return list_rows(capsule, hr_checkpoint_tensor_count, layout_row);
+}
+
 PyObject *native_list_files(PyObject *Py_UNUSED(module), PyObject *capsule) {
     return list_rows(capsule, hr_checkpoint_file_count, file_row);
 }

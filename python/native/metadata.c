@@ -67,8 +67,7 @@ static PyObject *dict_of(const hr_file_info *file, PyObject *(*make)(const hr_me
 static PyObject *describe_file(const hr_file_info *file) {
     PyObject *values = dict_of(file, value_of);
     PyObject *types = values ? dict_of(file, type_of) : NULL;
-    const char *format = file->format == HR_FORMAT_GGUF ? "gguf" : "safetensors";
-    PyObject *description = types ? Py_BuildValue("sOO", format, values, types) : NULL;
+    PyObject *description = types ? Py_BuildValue("sOO", hr_format_name(file->format), values, types) : NULL;
 
     Py_XDECREF(values);
     Py_XDECREF(types);

@@ -10,6 +10,7 @@ static PyMethodDef functions[] = {
     {"list_tensors", native_list_tensors, METH_O, NULL},
     {"list_files", native_list_files, METH_O, NULL},
     {"can_cast", native_can_cast, METH_VARARGS, NULL},
+    {"list_layouts", native_list_layouts, METH_O, NULL},
     {"dtypes", native_dtypes, METH_NOARGS, NULL},
     {"choose", native_choose, METH_VARARGS, NULL},
     {"close_loads", native_close_loads, METH_VARARGS, NULL},

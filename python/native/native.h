@@ -88,6 +88,7 @@ PyObject *held_shape(const hr_tensor_info *tensor);
 PyObject *native_list_tensors(PyObject *module, PyObject *capsule);
 PyObject *native_list_files(PyObject *module, PyObject *capsule);
 PyObject *native_can_cast(PyObject *module, PyObject *args);
+PyObject *native_list_layouts(PyObject *module, PyObject *capsule);
 PyObject *native_dtypes(PyObject *module, PyObject *unused);
 
 /* parts.c */

@@ -79,7 +79,7 @@ static bool check_tensor(tensor_maker *maker, size_t number, size_t max_rank) {
     }
     if (part.into) return find_memory(maker, part.into, &part, &(void *){NULL});
 
-    _Static_assert((int)HR_DTYPE_U64 < (int)DTYPE_SLOTS, "every dtype that a framework holds needs a slot");
+    _Static_assert((int)HR_DTYPE_BITS4X2 < (int)DTYPE_SLOTS, "every dtype that a framework holds needs a slot");
     PyObject **allocator = &maker->allocators[part.dtype];
     if (!*allocator) *allocator = PyObject_CallMethod(maker->framework, "allocator", "s", hr_dtype_name(part.dtype));
     if (!*allocator) return false;

@@ -30,21 +30,17 @@ typedef struct findings {
     size_t subfolders;
     hr_roll orphans;
     hr_roll pieces;
-    hr_roll pickles;
-    bool pickled_model;
     bool distributed;
 } findings;
 
-static void note_file(findings *found, const hr_entry *entry) {
+static void note_file(findings *found, const hr_entry *entry, bool names_state) {
     if (entry->kind == HR_ENTRY_PIECE) hr_roll_add(&found->pieces, entry->name);
-    if (!entry->stands) return;
+    /* A trainer leaves several pickles of its state beside a model, and those are never what was meant. */
+    if (!entry->stands || (entry->kind == HR_ENTRY_PICKLE && entry->role == HR_ROLE_SIDE && !names_state)) return;
     switch (entry->kind) {
-    case HR_ENTRY_SHARD: hr_roll_add(&found->orphans, entry->name); break;
+    case HR_ENTRY_SHARD:
+    case HR_ENTRY_PICKLE_SHARD: hr_roll_add(&found->orphans, entry->name); break;
     case HR_ENTRY_PIECE: break;
-    case HR_ENTRY_PICKLE:
-        hr_roll_add(&found->pickles, entry->name);
-        found->pickled_model |= entry->role == HR_ROLE_MODEL;
-        break;
     case HR_ENTRY_DISTRIBUTED: found->distributed = true; break;
     default:
         hr_roll_add(&found->whole, entry->name);
@@ -52,17 +48,17 @@ static void note_file(findings *found, const hr_entry *entry) {
     }
 }
 
-static void survey(const hr_folder *folder, findings *found) {
+static void survey(const hr_folder *folder, bool names_state, findings *found) {
     const hr_entry *entries = folder->entries.items;
     hr_text last = {"", 0};
 
     for (size_t i = 0; i < folder->entries.count; i++) {
-        if (!entries[i].nested) note_file(found, &entries[i]);
+        if (!entries[i].nested) note_file(found, &entries[i], names_state);
     }
     for (size_t i = 0; i < folder->entries.count; i++) {
         hr_text subfolder = hr_path_folder(entries[i].name.data);
 
-        if (!entries[i].nested || entries[i].kind > HR_ENTRY_PIECE || hr_text_equal(subfolder, last)) continue;
+        if (!entries[i].nested || entries[i].kind > HR_ENTRY_PICKLE_SHARD || hr_text_equal(subfolder, last)) continue;
         hr_roll_add(&found->whole, last = subfolder);
         found->subfolders++;
     }
@@ -72,7 +68,8 @@ hr_status hr_folder_refuse(const hr_folder *folder) {
     const char *path = folder->path;
     findings found = {0};
 
-    survey(folder, &found);
+    survey(folder, false, &found);
+    if (found.whole.count + found.orphans.count + found.pieces.count == 0) survey(folder, true, &found);
     const char *whole = found.whole.text;
     const char *or_else = found.whole.count > 0 ? "; or name another checkpoint: " : "";
     size_t models = found.whole.count - found.sides.count - found.subfolders;
@@ -93,13 +90,9 @@ hr_status hr_folder_refuse(const hr_folder *folder) {
         return hr_fail(HR_BAD_FILE, "%s: it is a torch.distributed.checkpoint folder; %s%s%s", path,
                        convert_distributed, or_else, whole);
     }
-    if (found.pickles.count > 0 && (found.whole.count == 0 || (found.pickled_model && models == 0))) {
-        return hr_fail(HR_BAD_FILE, "%s: %s only pickle files (%s); convert the model to safetensors%s%s", path,
-                       found.whole.count > 0 ? "of its own model it holds" : "it holds", found.pickles.text, or_else,
-                       whole);
-    }
     if (found.whole.count == 0) {
-        return hr_fail(HR_NOT_FOUND, "%s: the folder holds no safetensors file, shard index or GGUF file", path);
+        return hr_fail(HR_NOT_FOUND, "%s: the folder holds no safetensors file, shard index, GGUF file or PyTorch file",
+                       path);
     }
     if (models > 0)
         return hr_fail(HR_BAD_FILE, "%s: it holds several checkpoints, so name one of them: %s", path, whole);

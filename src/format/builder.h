@@ -27,6 +27,7 @@ struct hr_checkpoint {
     const struct hr_format_kind *format; /* of all its files; NULL while any will do */
     bool skip_arrays;
     bool ignore_trailing_bytes;
+    bool torch_storages;
     bool overtaken; /* a save changed the checkpoint while it was read, so neither success nor failure counts */
     size_t earlier_warnings; /* from before its first file */
     size_t tensors_read;

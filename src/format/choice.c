@@ -15,6 +15,12 @@ static const struct {
     {{"diffusion_pytorch_model.safetensors.index.json", "diffusion_pytorch_model.safetensors"}, false},
 };
 
+/* What those libraries take if there is none of the above. */
+static const char *const pickled_names[][2] = {
+    {"pytorch_model.bin", "pytorch_model.bin.index.json"},
+    {"diffusion_pytorch_model.bin.index.json", "diffusion_pytorch_model.bin"},
+};
+
 static hr_entry *entry_at(const hr_folder *folder, size_t place) { return (hr_entry *)folder->entries.items + place; }
 
 hr_status hr_folder_add(hr_folder *folder, const char *name) {
@@ -101,6 +107,11 @@ static hr_status follow_libraries(hr_folder *folder) {
     return HR_OK;
 }
 
+static hr_status find_pickled(hr_folder *folder) {
+    for (size_t i = 0; i < HR_COUNT(pickled_names); i++) HR_TRY(find_either(folder, pickled_names[i]));
+    return HR_OK;
+}
+
 static int by_checkpoint(const void *left, const void *right) {
     const hr_entry *a = left;
     const hr_entry *b = right;
@@ -115,6 +126,7 @@ static int by_checkpoint(const void *left, const void *right) {
 /* Whether `entry` is a part, a lesser form or a variant of the checkpoint that `leader` stands for. */
 static bool follows(const hr_entry *entry, const hr_entry *leader) {
     if (strcmp(entry->stem, leader->stem) == 0) {
+        if (entry->kind == HR_ENTRY_PICKLE && leader->kind == HR_ENTRY_PICKLE) return false;
         if (entry->kind != leader->kind || entry->kind == HR_ENTRY_SHARD || entry->kind > HR_ENTRY_GGUF) return true;
         return entry->kind == HR_ENTRY_GGUF && strcmp(entry->series, leader->series) == 0;
     }
@@ -189,13 +201,45 @@ static const hr_entry *find_only(const hr_folder *folder) {
 static bool outranks_add_on(const hr_folder *folder) {
     for (size_t i = 0; i < folder->entries.count; i++) {
         const hr_entry *entry = entry_at(folder, i);
-        bool loads = entry->kind < HR_ENTRY_PICKLE;
+        bool loads = entry->kind < HR_ENTRY_PICKLE_INDEX;
 
         if (!entry->stands) continue;
         if (entry->role == HR_ROLE_MODEL && (loads || !entry->nested)) return true;
         if (entry->role == HR_ROLE_SIDE && loads && !entry->nested) return true;
     }
     return false;
+}
+
+/* How many checkpoints of these kinds and this role the folder itself has. `*last` is one of them. */
+static size_t count_standing(const hr_folder *folder, hr_entry_kind from, hr_entry_kind to, hr_entry_role role,
+                             const hr_entry **last) {
+    size_t count = 0;
+
+    for (size_t i = 0; i < folder->entries.count; i++) {
+        const hr_entry *entry = entry_at(folder, i);
+
+        if (!entry->stands || entry->nested || entry->kind < from || entry->kind > to || entry->role != role) continue;
+        *last = entry;
+        count++;
+    }
+    return count;
+}
+
+/* Suffixes such as .bin and .pt are given to all sorts of files, so these count only where no other format does. */
+static hr_status choose_a_pickle(hr_folder *folder) {
+    const hr_entry *only = NULL;
+
+    if (count_standing(folder, HR_ENTRY_INDEX, HR_ENTRY_PIECE, HR_ROLE_MODEL, &only) > 0) return HR_OK;
+    if (hr_folder_find(folder, "model_index.json")) return HR_OK;
+    HR_TRY(find_pickled(folder));
+    if (folder->name || count_standing(folder, HR_ENTRY_INDEX, HR_ENTRY_PIECE, HR_ROLE_ADD_ON, &only) > 0) return HR_OK;
+
+    size_t count = count_standing(folder, HR_ENTRY_PICKLE_INDEX, HR_ENTRY_DISTRIBUTED, HR_ROLE_MODEL, &only);
+    if (count == 0 && !outranks_add_on(folder)) {
+        count = count_standing(folder, HR_ENTRY_PICKLE_INDEX, HR_ENTRY_DISTRIBUTED, HR_ROLE_ADD_ON, &only);
+    }
+    if (count == 1 && only->kind <= HR_ENTRY_PICKLE) folder->name = only->name.data;
+    return HR_OK;
 }
 
 static hr_status choose_the_only_one(hr_folder *folder) {
@@ -210,6 +254,8 @@ static hr_status choose_the_only_one(hr_folder *folder) {
     if (!only || only->role != HR_ROLE_MODEL) {
         if (folder->descend) HR_TRY(folder->descend(folder));
         group_entries(folder);
+        HR_TRY(choose_a_pickle(folder));
+        if (folder->name) return HR_OK;
         if (!name || outranks_add_on(folder)) return hr_folder_refuse(folder);
     }
     folder->name = name;
@@ -220,6 +266,8 @@ hr_status hr_folder_decide(hr_folder *folder, hr_checkpoint *checkpoint) {
     hr_folder_sort(folder);
     HR_TRY(follow_config(folder, checkpoint));
     HR_TRY(follow_libraries(folder));
+    /* A config.json shows that one of the libraries wrote the folder, and then its choice stands against any other. */
+    if (folder->unlisted || hr_folder_find(folder, "config.json")) HR_TRY(find_pickled(folder));
     if (!folder->name) HR_TRY(choose_the_only_one(folder));
     return hr_path_join(&folder->arena, hr_text_of(folder->path), folder->name, &folder->choice);
 }

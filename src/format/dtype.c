@@ -22,7 +22,9 @@ static const struct {
     TYPE(IQ3_XXS, 256, 98), TYPE(IQ1_S, 256, 50),    TYPE(IQ4_NL, 32, 18),    TYPE(IQ3_S, 256, 110),
     TYPE(IQ2_S, 256, 82),   TYPE(IQ4_XS, 256, 136),  TYPE(IQ1_M, 256, 56),    TYPE(TQ1_0, 256, 54),
     TYPE(TQ2_0, 256, 66),   TYPE(MXFP4, 32, 17),     TYPE(NVFP4, 64, 36),     TYPE(Q1_0, 128, 18),
-    TYPE(Q2_0, 64, 18),
+    TYPE(Q2_0, 64, 18),     TYPE(C128, 1, 16),       TYPE(C32, 1, 4),         TYPE(BC32, 1, 4),
+    TYPE(F8_E5M3FNU, 1, 1), TYPE(BITS8, 1, 1),       TYPE(BITS16, 1, 2),      TYPE(BITS1X8, 1, 1),
+    TYPE(BITS2X4, 1, 1),    TYPE(BITS4X2, 1, 1),
 };
 
 static bool is_known(hr_dtype dtype) { return (size_t)dtype < HR_COUNT(types); }

@@ -24,6 +24,8 @@ static const struct {
     {"*.gguf", HR_ENTRY_GGUF, {".gguf"}},
     {"*.gguf.part[0-9]*of[0-9]*", HR_ENTRY_PIECE, {0}},
     {"*.gguf-split-[a-z]", HR_ENTRY_PIECE, {0}},
+    {"*.bin.index.json", HR_ENTRY_PICKLE_INDEX, {".bin.index.json"}},
+    {"*.bin.index.*.json", HR_ENTRY_PICKLE_INDEX, {".json", ".bin.index"}},
     {"*.bin", HR_ENTRY_PICKLE, {".bin"}},
     {"*.pt", HR_ENTRY_PICKLE, {".pt"}},
     {"*.pth", HR_ENTRY_PICKLE, {".pth"}},
@@ -133,7 +135,9 @@ static void make_stem(size_t form, char *stem, hr_entry *entry) {
         if (found) cut(found, strlen(*mark));
     }
     if (entry->kind == HR_ENTRY_PIECE) *find_last(stem, ".gguf") = '\0';
-    if (entry->kind != HR_ENTRY_INDEX && cut_numbering(stem, true) && entry->kind == HR_ENTRY_SAFETENSORS) {
+    if (hr_is_index(entry->kind) || !cut_numbering(stem, true)) return;
+    if (entry->kind == HR_ENTRY_PICKLE) entry->kind = HR_ENTRY_PICKLE_SHARD;
+    if (entry->kind == HR_ENTRY_SAFETENSORS) {
         char *interim = find_last(stem, ".headrace-"); /* as a save names shards while older ones have their names */
 
         if (interim) *interim = '\0';

@@ -11,7 +11,9 @@ typedef enum hr_entry_kind {
     HR_ENTRY_SHARD,
     HR_ENTRY_GGUF,
     HR_ENTRY_PIECE, /* of a file that was cut at any byte */
-    HR_ENTRY_PICKLE,
+    HR_ENTRY_PICKLE_INDEX,
+    HR_ENTRY_PICKLE, /* by its suffix, a file of torch.save */
+    HR_ENTRY_PICKLE_SHARD,
     HR_ENTRY_DISTRIBUTED,
     HR_ENTRY_OTHER,
 } hr_entry_kind;
@@ -35,6 +37,8 @@ typedef struct hr_entry {
 } hr_entry;
 
 hr_entry_kind hr_entry_kind_of(const char *name);
+
+static inline bool hr_is_index(hr_entry_kind kind) { return kind == HR_ENTRY_INDEX || kind == HR_ENTRY_PICKLE_INDEX; }
 
 /* Its strings live in the arena. */
 hr_status hr_entry_describe(hr_arena *arena, const char *name, hr_entry *out);

@@ -2,13 +2,20 @@
 
 #include "base/checked.h"
 
-static const hr_format_kind *const formats[] = {&hr_gguf_format, &hr_safetensors_format};
+static const hr_format_kind *const formats[] = {&hr_gguf_format, &hr_torch_format, &hr_safetensors_format};
 
 const hr_format_kind *hr_format_of(const hr_header *header) {
     size_t i = 0;
 
-    while (i + 1 < HR_COUNT(formats) && !hr_header_starts_with(header, formats[i]->magic)) i++;
+    while (i + 1 < HR_COUNT(formats) && !formats[i]->matches(header)) i++;
     return formats[i];
+}
+
+const char *hr_format_name(hr_format format) {
+    for (size_t i = 0; i < HR_COUNT(formats); i++) {
+        if (formats[i]->format == format) return formats[i]->key;
+    }
+    return NULL;
 }
 
 hr_status hr_format_read_file(hr_checkpoint *checkpoint, hr_header *header) {
@@ -16,7 +23,7 @@ hr_status hr_format_read_file(hr_checkpoint *checkpoint, hr_header *header) {
 
     if (!checkpoint->format) checkpoint->format = found;
     if (found != checkpoint->format) {
-        if (!*found->magic) return hr_header_refuse_as(header, checkpoint->format->name);
+        if (!found->matches) return hr_header_refuse_as(header, checkpoint->format->name);
         return hr_fail(HR_BAD_FILE, "%s: it is a %s file, and only %s will do here", header->path, found->name,
                        checkpoint->format->name);
     }

@@ -7,7 +7,8 @@
 typedef struct hr_format_kind {
     hr_format format;
     const char *name;
-    const char *magic; /* what its files start with; "" for the one that gets all the rest */
+    const char *key;                          /* for hr_format_name() */
+    bool (*matches)(const hr_header *header); /* by its first bytes; NULL for the one that gets all the rest */
     /* Fills the catalogue's newest file and adds its tensors, validated, in order and named. */
     hr_status (*read)(hr_checkpoint *checkpoint, hr_header *header);
     /* Optional, where a file says that it is one part of a model. The first adds the other parts of the catalogue's
@@ -18,6 +19,7 @@ typedef struct hr_format_kind {
 
 extern const hr_format_kind hr_safetensors_format;
 extern const hr_format_kind hr_gguf_format;
+extern const hr_format_kind hr_torch_format;
 
 const hr_format_kind *hr_format_of(const hr_header *header);
 

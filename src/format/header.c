@@ -92,13 +92,14 @@ static const char *describe_foreign(const hr_header *header) {
     if (starts_with(head, "lmgg") || starts_with(head, "fmgg") || starts_with(head, "tjgg")) {
         return "it is in one of the GGML formats that came before GGUF; convert the model again";
     }
-    if (starts_with(head, "PK\3\4")) {
-        return "it is a zip archive, as PyTorch's pickle checkpoints are; convert it to safetensors";
+    if (starts_with(head, "././@PaxHeader")) {
+        return "it is a tar archive; unpack it, or if PyTorch 0.1 wrote it and you trust it, torch.load and save it "
+               "again";
     }
     /* Fewer bytes could as well be the start of a truncated length. */
     if (header->head_size < sizeof(uint64_t)) return NULL;
     if (head[0] == '\x80' && head[1] >= 2 && head[1] <= 5) {
-        return "it is a pickle file, which can run code when read; convert it to safetensors";
+        return "it is a pickle file that torch.save did not write; if you trust it, unpickle it and save its tensors";
     }
     if (memcmp(head, zeros, sizeof zeros) == 0) return "it starts with zeros, so its download or save did not finish";
     if (memcmp(head, "\xFF\xFE{", 4) == 0 || memcmp(head, "\xFE\xFF\0{", 4) == 0) {

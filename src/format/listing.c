@@ -62,7 +62,7 @@ static hr_status take_checkpoint(hr_folder *folder) {
     const hr_entry *entries = folder->entries.items;
 
     HR_TRY(take(folder, folder->name));
-    if (hr_entry_kind_of(folder->name) == HR_ENTRY_INDEX) return take_shards(folder);
+    if (hr_is_index(hr_entry_kind_of(folder->name))) return take_shards(folder);
     for (size_t i = 0; chosen && chosen->kind == HR_ENTRY_GGUF && i < folder->entries.count; i++) {
         if (&entries[i] != chosen && strcmp(entries[i].series, chosen->series) == 0) {
             HR_TRY(take(folder, entries[i].name.data));

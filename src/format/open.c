@@ -67,6 +67,7 @@ static hr_status read_folder(hr_checkpoint *checkpoint, const char *path) {
 
 static hr_status read_options(const hr_checkpoint_options *options, hr_checkpoint_options *out) {
     HR_TRY(hr_sized_read(options, "hr_checkpoint_options", out, sizeof *out));
+    out->single_file |= out->torch_storages == HR_ON;
     return hr_switch_gather("HEADRACE_IGNORE_TRAILING_BYTES", "hr_checkpoint_options.ignore_trailing_bytes",
                             &out->ignore_trailing_bytes);
 }
@@ -74,6 +75,8 @@ static hr_status read_options(const hr_checkpoint_options *options, hr_checkpoin
 static hr_status create(const char *path, const hr_checkpoint_options *options, hr_checkpoint **out) {
     HR_TRY(hr_catalogue_create(path, out));
     (*out)->format = options->single_file ? &hr_safetensors_format : NULL;
+    (*out)->torch_storages = options->torch_storages == HR_ON;
+    if ((*out)->torch_storages) (*out)->format = &hr_torch_format;
     (*out)->skip_arrays = options->skip_arrays;
     (*out)->ignore_trailing_bytes = options->ignore_trailing_bytes == HR_ON;
     return HR_OK;

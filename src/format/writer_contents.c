@@ -40,6 +40,7 @@ static const char *measure(hr_written_tensor *tensor) {
     if (hr_text_is(tensor->name, "__metadata__")) return "has the name that the format keeps for metadata";
     if (!hr_dtype_name(given->dtype)) return "has an unknown dtype";
     if (hr_dtype_is_quantized(given->dtype)) return "has a quantized dtype, which safetensors lacks";
+    if (given->dtype > HR_DTYPE_U64) return "has a dtype that safetensors lacks";
     if (given->rank > HR_MAX_RANK) return "has too many dimensions";
     if (given->rank > 0 && !given->shape) return "has a NULL shape";
     for (size_t i = 0; i < given->rank; i++) {

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "device/capture.h"
 #include "load/loader.h"
+#include "load/strided.h"
 
 /* Tallies come in pages, so that a loop of loads of one tensor each takes linear time. */
 enum { TALLIES_IN_PAGE = 256 };
@@ -137,10 +138,11 @@ static hr_status take_move(handle *self, const hr_move *move, hr_list *items, cl
     HR_TRY(
         hr_blame_tensor(hr_loader_set_span(loader, &whole, move->span, box.extent), loader->checkpoint, whole.number));
     HR_TRY(make_tally(self, whole.number, &whole.tally));
-    whole.source = hr_checkpoint_tensor(loader->checkpoint, whole.number)->file;
+    const hr_tensor_info *tensor = hr_checkpoint_tensor(loader->checkpoint, whole.number);
+    whole.source = tensor->file;
     *out = (claim){(uintptr_t)whole.address, (uintptr_t)whole.address + box.extent, whole.tally, items->count};
-    return hr_items_of_box(whole, &box, loader->reading.capacity, loader->device->policy.traits.host_addressable,
-                           &loader->arena, items);
+    return hr_items_of_tensor(whole, tensor, &box, loader->reading.capacity,
+                              loader->device->policy.traits.host_addressable, &loader->arena, items);
 }
 
 /* Claims that overlap are equal. */

@@ -31,7 +31,7 @@ hr_status hr_item_shape(hr_item *item, const hr_box *box, bool in_place, hr_aren
     item->offset = box->offset;
     item->size = box->size;
     item->pattern = NULL;
-    if (is_plain(box)) return HR_OK;
+    if (is_plain(box) && !item->strided) return HR_OK;
 
     hr_pattern *pattern = hr_arena_allocate(arena, sizeof *pattern + 3 * box->rank * sizeof(hr_axis));
     if (!pattern) return hr_fail_memory("the plan of a load");

@@ -24,6 +24,9 @@ typedef struct hr_item {
     uintptr_t allocation;      /* that `address` lies in, or 0 if unknown; one copy cannot span two */
     size_t number;             /* the caller's, for the tensor or range */
     struct hr_tally *tally;    /* optional */
+    /* In a blocking load, the view of a strided tensor. The item stands for those that it is cut into later, and each
+     * of them has a pattern, since padding may be sent with plain items. */
+    const hr_view *strided;
 } hr_item;
 
 /* Sets the item's offset, size and pattern, which `arena` then owns. `in_place` says that no slot is between. */

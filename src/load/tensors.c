@@ -2,11 +2,13 @@
  * a callback says. */
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/error.h"
 #include "base/sized.h"
 #include "format/catalogue.h"
 #include "load/loader.h"
+#include "load/strided.h"
 
 struct hr_weights {
     hr_buffer *buffer; /* owned */
@@ -81,7 +83,17 @@ static hr_status make_item(hr_loader *loader, size_t number, const hr_view *view
     hr_box box;
 
     HR_TRY(hr_box_resolve(loader->checkpoint, &move, loader->options.float_dtype, &box));
-    *out = (hr_item){.source = hr_checkpoint_tensor(loader->checkpoint, number)->file, .number = number};
+    const hr_tensor_info *tensor = hr_checkpoint_tensor(loader->checkpoint, number);
+    *out = (hr_item){.source = tensor->file, .number = number};
+    if (tensor->strides && box.size > 0) {
+        hr_view *kept = allocate_array(loader, 1, sizeof *kept);
+
+        if (!kept) return hr_fail_memory("the plan of a load");
+        *kept = move.view;
+        out->strided = kept;
+        box.offset = tensor->origin;
+        box.rank = 0;
+    }
     return hr_item_shape(out, &box, loader->device->policy.traits.host_addressable, &loader->arena);
 }
 
@@ -143,9 +155,39 @@ static hr_status create_weights(hr_loader *loader, hr_item *items, size_t count,
     return HR_OK;
 }
 
+static hr_status submit_strided(hr_loader *loader, const hr_item *whole, hr_list *made) {
+    hr_box box;
+
+    HR_TRY(hr_box_resolve(loader->checkpoint, &(hr_move){.view = *whole->strided}, loader->options.float_dtype, &box));
+    made->count = 0;
+    HR_TRY(hr_items_of_tensor(*whole, hr_checkpoint_tensor(loader->checkpoint, whole->number), &box,
+                              loader->reading.capacity, loader->device->policy.traits.host_addressable, &loader->arena,
+                              made));
+    hr_item *items = allocate_array(loader, made->count, sizeof *items);
+    if (!items) return hr_fail_memory("the plan of a load");
+    memcpy(items, made->items, made->count * sizeof *items);
+    return hr_loader_submit(loader, items, made->count, loader->options.stream, false);
+}
+
+static hr_status submit(hr_loader *loader, const hr_item *items, size_t count) {
+    hr_status status = HR_OK;
+    hr_list made = {0};
+    size_t first = 0;
+
+    for (size_t i = 0; i < count && status == HR_OK; i++) {
+        if (!items[i].strided) continue;
+        if (i > first) status = hr_loader_submit(loader, items + first, i - first, loader->options.stream, false);
+        if (status == HR_OK) status = submit_strided(loader, &items[i], &made);
+        first = i + 1;
+    }
+    hr_list_free(&made);
+    return status == HR_OK ? hr_loader_submit(loader, items + first, count - first, loader->options.stream, false)
+                           : status;
+}
+
 static hr_status move_all(hr_loader *loader, const hr_item *items, size_t count) {
     HR_TRY(hr_loader_begin(loader, items, count, true));
-    return hr_loader_submit(loader, items, count, loader->options.stream, false);
+    return submit(loader, items, count);
 }
 
 hr_status hr_load(const hr_checkpoint *checkpoint, hr_device *device, const hr_load_options *options,
@@ -217,7 +259,7 @@ static hr_status place_all(hr_loader *loader, hr_item *items, size_t count, hr_p
         hr_loader_tick(loader);
         HR_TRY(hr_pipeline_status(&loader->pipeline));
         if (i + 1 < count && held < hr_max(loader->device->policy.chunk_size, handed / 64)) continue;
-        HR_TRY(hr_loader_submit(loader, items + first, i + 1 - first, loader->options.stream, false));
+        HR_TRY(submit(loader, items + first, i + 1 - first));
         first = i + 1;
         handed += held;
         held = 0;

@@ -60,8 +60,7 @@ static hr_status check_slice(const hr_tensor_info *tensor, const hr_view *view, 
                    slice->begin, slice->end, slice->dimension, tensor->shape[slice->dimension]);
 }
 
-/* In the source's order, where a dimension that repeats its elements is outermost. */
-static void insert(hr_box *box, hr_dimension added) {
+void hr_box_insert(hr_box *box, hr_dimension added) {
     size_t at = box->rank++;
 
     for (; at > 0 && box->dimensions[at - 1].from_stride - 1 > added.from_stride - 1; at--)
@@ -69,7 +68,7 @@ static void insert(hr_box *box, hr_dimension added) {
     box->dimensions[at] = added;
 }
 
-/* Nothing here passes twice the elements of the tensor, which fits in a file. */
+/* Nothing here passes twice the elements of the tensor, which has under 2^63. */
 static hr_status take_slices(const hr_tensor_info *tensor, const hr_view *view, draft *out) {
     uint64_t stride = 1;
 
@@ -83,7 +82,7 @@ static hr_status take_slices(const hr_tensor_info *tensor, const hr_view *view, 
         uint64_t length = hr_divide_up(slice.end - slice.begin, step);
 
         out->first += slice.begin * stride;
-        if (length > 1) insert(out->box, (hr_dimension){length, step * stride, out->count});
+        if (length > 1) hr_box_insert(out->box, (hr_dimension){length, step * stride, out->count});
         out->count *= length;
     }
     return HR_OK;
@@ -106,7 +105,7 @@ static hr_status take_dimensions(const hr_tensor_info *tensor, const hr_move *mo
         if (!hr_multiply(out->count, next->length, &out->count))
             return hr_fail(HR_INVALID_ARGUMENT, "the move's size overflows");
         fits = fits && hr_multiply(next->length - 1, next->from_stride, &reach) && hr_add(last, reach, &last);
-        if (next->length > 1) insert(out->box, *next);
+        if (next->length > 1) hr_box_insert(out->box, *next);
     }
     if (fits && last < elements) return HR_OK;
     return hr_fail(HR_INVALID_ARGUMENT, "the move reaches past its %" PRIu64 " elements", elements);
@@ -146,7 +145,7 @@ static hr_status measure_target(const hr_box *box, uint64_t *extent) {
     return HR_OK;
 }
 
-static void join_dimensions(hr_box *box) {
+void hr_box_join(hr_box *box) {
     size_t rank = 0;
 
     for (size_t i = 0; i < box->rank; i++) {
@@ -197,7 +196,7 @@ static hr_status resolve(const hr_tensor_info *tensor, const hr_move *move, hr_d
     if (self.count == 0) return HR_OK;
 
     HR_TRY(measure_target(box, &extent));
-    join_dimensions(box);
+    hr_box_join(box);
     HR_TRY(count_in_blocks(&self));
     size_t block = hr_dtype_block_size(box->to);
     size_t width = hr_dtype_block_bytes(box->to);
@@ -213,7 +212,13 @@ hr_status hr_box_resolve(const hr_checkpoint *checkpoint, const hr_move *move, h
 
     const hr_tensor_info *tensor = hr_checkpoint_tensor(checkpoint, move->view.tensor);
     const hr_tensor_info bytes = {.dtype = HR_DTYPE_U8, .rank = 1, .shape = &tensor->size, .size = tensor->size};
-    out->offset = tensor->offset;
+    if (tensor->obstacle) {
+        return hr_blame_tensor(
+            hr_fail(HR_UNSUPPORTED, "%s; load the other tensors by name, or read the file with headrace.torch.load_pt",
+                    tensor->obstacle),
+            checkpoint, move->view.tensor);
+    }
+    out->offset = tensor->strides ? 0 : tensor->offset;
     out->size = out->extent = out->rank = 0;
     hr_status status = resolve(move->view.as_bytes ? &bytes : tensor, move, float_dtype, out);
     return hr_blame_tensor(status, checkpoint, move->view.tensor);

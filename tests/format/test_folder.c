@@ -83,9 +83,9 @@ static void part_of_a_model_is_never_taken(void **state) {
 static void a_folder_without_safetensors_says_what_it_has(void **state) {
     (void)state;
     write_json("none/README.md", "x");
-    assert_refused("none", HR_NOT_FOUND, "no safetensors file, shard index or GGUF file");
+    assert_refused("none", HR_NOT_FOUND, "no safetensors file, shard index, GGUF file or PyTorch file");
     write_json("none/pytorch_model.bin", "x");
-    assert_refused("none", HR_BAD_FILE, "only pickle files (pytorch_model.bin)");
+    assert_refused("none", HR_BAD_FILE, "pytorch_model.bin: it is truncated");
 }
 
 static void a_hub_cache_resolves_beside_its_links(void **state) {

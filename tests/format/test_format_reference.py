@@ -175,10 +175,3 @@ def test_shards_that_transformers_wrote_hold_what_the_reference_finds(probe, tmp
     catalogue = probe.ask("open", tmp_path)["value"]
     assert contents(catalogue) == {n: t for shard in shards for n, t in safetensors.deserialize(shard.read_bytes())}
     assert not catalogue["warned"]
-
-
-@pytest.mark.parametrize("zipped", [True, False])
-def test_what_torch_saves_is_called_a_pickle(probe, tmp_path, zipped):
-    torch = pytest.importorskip("torch")
-    torch.save({"a": torch.ones(2)}, tmp_path / "weights", _use_new_zipfile_serialization=zipped)
-    assert "pickle" in probe.ask("open", tmp_path / "weights")["error"]

@@ -22,18 +22,18 @@ static const rule rules[] = {
     {"mmproj-F16.gguf: mmproj-F16.gguf", "mmproj-F16.gguf"},
     {"imatrix.gguf m-IQ4-imatrix.gguf mmproj-m.gguf", "m-IQ4-imatrix.gguf"},
     {"adapter_model.safetensors " SHARDED("optimizer"), "!adapter_model.safetensors, optimizer.safetensors.index.json"},
-    {SHARDED("optimizer") " pytorch_model.bin", "!only pickle files (pytorch_model.bin)"},
+    {SHARDED("optimizer") " pytorch_model.bin", "pytorch_model.bin"},
     {SHARDED("optimizer") " weights.safetensors", "weights.safetensors"},
     {SHARDS("optimizer") " " SHARDED("ema"), SHARDED("ema")},
     {"optimizer.safetensors.index.json odd.safetensors", "!side files"},
     {"adapter_model.safetensors optimizer.pt training_args.bin step-5/adapter_model.safetensors",
      "adapter_model.safetensors"},
-    {"adapter_model.safetensors pytorch_model.bin", "!or name another checkpoint: adapter_model.safetensors"},
+    {"adapter_model.safetensors pytorch_model.bin", "pytorch_model.bin"},
     {"adapter_model.safetensors merged/model.safetensors", "!adapter_model.safetensors, merged/"},
     {"adapter_model.safetensors model.safetensors", "model.safetensors"},
     {"vae.safetensors flux-Q4.gguf", "!name one of them: flux-Q4.gguf, vae.safetensors"},
     {"model_optimized.safetensors other.pt", "model_optimized.safetensors"},
-    {"run_optimizer_5.safetensors run_5.pt", "!only pickle files"},
+    {"run_optimizer_5.safetensors run_5.pt", "!name one of them: run_5.pt"},
     {"llama-lora-merged.safetensors other.safetensors", "!several checkpoints"},
 
     /* Several checkpoints, and several forms of one */
@@ -59,6 +59,20 @@ static const rule rules[] = {
     {"x.safetensors.fp16.index.json x-00001-of-00001.fp16.safetensors",
      "x.safetensors.fp16.index.json x-00001-of-00001.fp16.safetensors"},
     {"x.safetensors.fp16.index.json x-00001-of-00001.fp16.safetensors x.safetensors", "x.safetensors"},
+
+    /* PyTorch's files */
+    {"pytorch_model.bin model.safetensors", "model.safetensors"},
+    {"pytorch_model.bin pytorch_model.fp16.bin other.pt", "pytorch_model.bin"},
+    {"pytorch_model.bin x.gguf", "x.gguf"},
+    {DIFFUSERS ".bin " DIFFUSERS ".safetensors", DIFFUSERS ".safetensors"},
+    {"weights.pth optimizer.pt training_args.bin rng_state.pth", "weights.pth"},
+    {"adapter_model.bin optimizer.pt", "adapter_model.bin"},
+    {"adapter_model.safetensors other.pt", "!name one of them: adapter_model.safetensors, other.pt"},
+    {"consolidated.00.pth consolidated.01.pth", "!several checkpoints"},
+    {"x.pt x.ckpt", "!several checkpoints"},
+    {"optimizer.pt", "!side files"},
+    {"pytorch_model-00001-of-00002.bin", "!their index is missing"},
+    {"model_index.json x.ckpt unet/" DIFFUSERS ".bin", "!pass one of them: x.ckpt, unet/"},
 
     /* GGUF in parts */
     {"m-00002-of-00002.GGUF m-00001-of-00002.gguf", "m-00001-of-00002.gguf m-00002-of-00002.GGUF"},

@@ -144,7 +144,7 @@ static void what_arrives_in_place_of_a_checkpoint_is_named(void **state) {
         {BYTES("\n<!DOCTYPE html><html>403</html>"), "HTML"},
         {BYTES("\x80\x02\x8a\x0alegacy torch"), "pickle"},
         {BYTES("\x80\x04\x95\x05\0\0\0\0\0\0\0}\x94."), "pickle"},
-        {BYTES("PK\3\4\0\0\x08\x08\0\0\0\0"), "zip archive"},
+        {BYTES("PK\3\4\0\0\x08\x08\0\0\0\0"), "zip archive has no end"},
         {BYTES("tjgg\3\0\0\0\0\0\0\0\0\0\0\0"), "GGML formats that came before GGUF"},
         {BYTES("Entry not found\n"), "text that starts 'Entry not found'"},
         {BYTES("{\"error\":\"denied\"}"), "JSON with no weight_map"},
@@ -219,7 +219,7 @@ static void wrong_calls_and_paths_fail_cleanly(void **state) {
     assert_null(hr_checkpoint_file(NULL, 0));
     assert_null(hr_checkpoint_warning(NULL, 0));
     assert_null(hr_dtype_name((hr_dtype)0));
-    assert_null(hr_dtype_name((hr_dtype)(HR_DTYPE_Q2_0 + 1)));
+    assert_null(hr_dtype_name((hr_dtype)(HR_DTYPE_BITS4X2 + 1)));
     hr_checkpoint_close(NULL);
 }
 

@@ -47,6 +47,9 @@ DTYPE_NAMES = {
     "U64": "uint64",
 }
 STORED_NAMES = {name: dtype for dtype, name in DTYPE_NAMES.items()}
+# Only PyTorch's own files have these, so they are never saved.
+DTYPE_NAMES |= {"C128": "complex128", "C32": "complex32", "BC32": "bcomplex32", "F8_E5M3FNU": "float8_e5m3fnu"}
+DTYPE_NAMES |= {name.upper(): name for name in ("bits8", "bits16", "bits1x8", "bits2x4", "bits4x2")}
 
 atexit.register(_native.close_devices)
 

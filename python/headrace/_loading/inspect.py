@@ -20,11 +20,17 @@ class TensorInfo:
     file: int
     """A position in `CheckpointInfo.files`."""
     offset: int
-    """From the start of that file."""
+    """From the start of that file. With `strides` or an `obstacle` it lies beyond every file."""
     size: int
     """In bytes."""
     unlisted: bool
     """A shard holds it but the index does not list it."""
+    strides: tuple[int, ...] | None = None
+    """In elements, if it is not row-major in its file."""
+    origin: int | None = None
+    """With `strides`, where its first element is in the file."""
+    obstacle: str | None = None
+    """Why it cannot be loaded, such as "it is a sparse tensor"."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +40,7 @@ class FileInfo:
     path: str
     size: int
     metadata: dict[str, Any] = field(repr=False)
-    """Strings in safetensors; in GGUF also numbers, bools and lists."""
+    """Strings in safetensors and PyTorch files; in GGUF also numbers, bools and lists."""
     metadata_types: dict[str, MetadataType] = field(repr=False)
     """Such as "U32" or "STRING[]", and for an array of arrays a list of their types."""
 
@@ -44,7 +50,7 @@ class CheckpointInfo:
     """The answer of `headrace.inspect`."""
 
     format: str
-    """Either "safetensors" or "gguf"."""
+    """One of "safetensors", "gguf" and "torch"."""
     files: list[FileInfo]
     tensors: dict[str, TensorInfo] = field(repr=False)
     """In the order of their bytes."""
@@ -71,8 +77,11 @@ def inspect(path: _catalogue.Path, *, revision: str | None = None) -> Checkpoint
         FileInfo(file.path, file.size, values, types)
         for file, (_, values, types) in zip(catalogue.files, metadata, strict=True)
     ]
+    layouts = _native.list_layouts(catalogue.handle)
     tensors = {
-        name: TensorInfo(entry.dtype, entry.shape, entry.file, entry.offset, entry.size, entry.unlisted)
+        name: TensorInfo(
+            entry.dtype, entry.shape, entry.file, entry.offset, entry.size, entry.unlisted, *layouts[entry.number]
+        )
         for name, entry in catalogue.tensors.items()
     }
     return CheckpointInfo(metadata[0][0], files, tensors)

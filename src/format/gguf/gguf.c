@@ -124,9 +124,12 @@ static hr_status read_file(hr_checkpoint *checkpoint, hr_header *header) {
     return status == HR_OK ? hr_gguf_spell_metadata(&checkpoint->arena, file) : status;
 }
 
+static bool matches(const hr_header *header) { return hr_header_starts_with(header, "GGUF"); }
+
 const hr_format_kind hr_gguf_format = {.format = HR_FORMAT_GGUF,
                                        .name = "GGUF",
-                                       .magic = "GGUF",
+                                       .key = "gguf",
+                                       .matches = matches,
                                        .read = read_file,
                                        .add_other_parts = hr_gguf_add_other_parts,
                                        .check_whole = hr_gguf_check_whole};

@@ -231,6 +231,6 @@ static hr_status read_file(hr_checkpoint *checkpoint, hr_header *header) {
     return hr_safetensors_lay_out(checkpoint, first, header, LENGTH_SIZE + length);
 }
 
-/* It has no magic, and no file of it starts with another format's: that would put its header over the limit. */
+/* It has no magic, and no file of it starts with what another format matches. */
 const hr_format_kind hr_safetensors_format = {
-    .format = HR_FORMAT_SAFETENSORS, .name = "safetensors", .magic = "", .read = read_file};
+    .format = HR_FORMAT_SAFETENSORS, .name = "safetensors", .key = "safetensors", .read = read_file};
