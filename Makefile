@@ -6,7 +6,7 @@
 #   make lint     runs every formatter's check and every linter
 #   make test-asan, make test-tsan   run the C tests under the sanitizers
 #   make test-package   installs the wheel, and the last commit by its git URL, and uses each
-#   make test-vllm   tests the plug-in inside the real vLLM, a 9 GB install that make test leaves out
+#   make test-vllm, make test-sglang   test a plug-in inside the real engine, a large install that make test leaves out
 #   make wheel    builds the sdist, and a manylinux wheel from it, in dist/
 #   make format   rewrites the code as lint wants it
 #   make test-aarch64, make test-windows   run the C tests under qemu-user and Wine; make test leaves them out
@@ -14,6 +14,9 @@
 
 VENV ?= build/venv
 VLLM_VENV ?= build/vllm-venv
+VLLM_RELEASE ?= 0.36.0
+SGLANG_VENV ?= build/sglang-venv
+SGLANG_RELEASE ?= 0.5.23
 JOBS ?= $(shell nproc)
 COMMAND = build/headrace
 MAKEFLAGS += --no-print-directory
@@ -23,7 +26,7 @@ FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 
 .PHONY: all run ask test lint format test-release test-asan test-tsan test-vendor test-python test-tools venv clean
 .PHONY: wheel test-package
-.PHONY: test-vllm
+.PHONY: test-vllm test-sglang
 .NOTPARALLEL:
 
 all:
@@ -70,7 +73,10 @@ test-package: wheel
 	"$(VENV)/bin/python" -m pytest -ra tests/system/package
 
 test-vllm: test-tools
-	tests/python/vllm/run "$(VLLM_VENV)"
+	tests/python/engines/run vllm "$(VLLM_RELEASE)" "$(VLLM_VENV)"
+
+test-sglang: test-tools
+	tests/python/engines/run sglang "$(SGLANG_RELEASE)" "$(SGLANG_VENV)"
 
 configure-%: test-tools
 	cmake --preset $* --log-level=WARNING

@@ -18,7 +18,7 @@ from headrace._loading.parts import Entry
 
 _SHARE = 56  # the ring is at most one part in so many of the memory in use, which keeps the peak within 2%
 _SMALLEST_RING = 1 << 20
-_LARGEST_RING = 128 << 20
+LARGEST_RING = 128 << 20
 _PIECES = 3  # the ring holds at least so many starts
 _TOLERANCE = 16  # guessing stops while more than one byte in so many has been sent in vain
 _ALIGNMENT = 256
@@ -147,7 +147,7 @@ class ReadAhead:
 
     def _fit_ring(self) -> bool:
         """A loader that allocates as it goes earns a larger ring. False while there is none to use."""
-        size = min(max(self._in_use, self._delivered) // _SHARE, _LARGEST_RING)
+        size = min(max(self._in_use, self._delivered) // _SHARE, LARGEST_RING)
         if size >= max(2 * self._ring_size, _SMALLEST_RING):
             if self._starts:
                 return False
@@ -155,7 +155,7 @@ class ReadAhead:
             try:
                 self._ring = self._ring.new_empty(size - size % _ALIGNMENT)
             except torch.OutOfMemoryError:
-                self._ring_size = _LARGEST_RING
+                self._ring_size = LARGEST_RING
         return self._ring.numel() > 0
 
     def _start_of(self, box: Box) -> Box | None:

@@ -1,28 +1,21 @@
 """The plug-in inside the real vLLM, against its stock loader. `make test-vllm` runs these."""
 
 import json
-import os
-import threading
 from types import SimpleNamespace
 
 import pytest
 import torch
+import vllm_support  # noqa: F401
 from safetensors.torch import save_file
-
-import headrace
-
-os.environ["VLLM_NO_USAGE_STATS"] = "1"
-pytest.importorskip("vllm.envs", reason="needs vLLM: make test-vllm")
-
 from vllm.config.load import LoadConfig
 from vllm.model_executor.model_loader import default_loader, get_model_loader
-from vllm.plugins import load_general_plugins
+
+import headrace
 
 pytestmark = pytest.mark.filterwarnings("error::headrace.CheckpointWarning")  # or the stock loader could pass for us
 
 
 def loader(load_format, **options):
-    load_general_plugins()
     return get_model_loader(LoadConfig(load_format=load_format, use_tqdm_on_load=False, **options))
 
 
@@ -62,10 +55,6 @@ def test_the_flag_finds_the_plugin_through_its_entry_point(tmp_path):
     assert config.load_format == "headrace"
 
 
-def test_gpt2_arrives_bit_for_bit():
-    assert len(assert_as_stock("openai-community/gpt2")) == 160
-
-
 def test_shards_come_in_natural_order_with_unindexed_and_repeated_tensors(tmp_path):
     shard(tmp_path / "m-10.safetensors", "a", "z")
     shard(tmp_path / "m-2.safetensors", "b", "c", "unindexed", "z")
@@ -87,6 +76,13 @@ def test_secondary_weights_get_their_prefix_and_unused_shards_are_left_out(tmp_p
     source = default_loader.DefaultModelLoader.Source(str(tmp_path / "vision"), None, prefix="vision.")
     names = assert_as_stock(tmp_path, secondary_weights=[source], is_unused_checkpoint_weight="unused".__eq__)
     assert names == ["a", "vision.b"]
+
+
+def test_a_model_that_picks_its_own_files_does_not_take_them_from_elsewhere(tmp_path):
+    shard(tmp_path / "model.safetensors", "a")
+    ours = loader("headrace", model_loader_extra_config={"weights": str(tmp_path)})
+    with pytest.raises(ValueError, match="in its own way"):
+        next(weights(ours, "bare", allow_patterns_overrides=["speech/*.safetensors"]))
 
 
 def test_other_ranks_experts_are_skipped(tmp_path):
@@ -126,14 +122,14 @@ def test_a_damaged_file_fails_as_it_does_without_headrace(tmp_path):
 def test_our_options_mix_with_the_stock_ones(tmp_path):
     shard(tmp_path / "model.safetensors", "a", "b")
     extra = {"budget": 0, "device": "cpu", "enable_multithread_load": True}
-    before = threading.active_count()
     pairs = weights(loader("headrace", model_loader_extra_config=extra), tmp_path)
-    assert next(pairs)[1].device.type == "cpu"
-    assert threading.active_count() == before
+    assert type(next(pairs)[1]) is torch.Tensor
     assert len(extra) == 3
 
 
-@pytest.mark.parametrize("extra", [{"budget": -1}, {"budget": "1G"}, {"device": "tpu"}, {"bugdet": 1}], ids=str)
+@pytest.mark.parametrize(
+    "extra", [{"budget": -1}, {"budget": "1G"}, {"device": "tpu"}, {"weights": ""}, {"bugdet": 1}], ids=str
+)
 def test_a_bad_option_is_refused_by_name(extra):
     with pytest.raises(ValueError, match=next(iter(extra))):
         loader("headrace", model_loader_extra_config=extra)

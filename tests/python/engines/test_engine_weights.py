@@ -1,0 +1,118 @@
+"""The parts of the plug-ins that need no engine."""
+
+import gc
+import importlib.metadata
+import json
+import os
+import sys
+import threading
+from unittest import mock
+
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+
+import headrace
+from headrace._engines import entry_points, weights
+from headrace._engines.options import Options
+
+pytestmark = pytest.mark.filterwarnings("error::headrace.CheckpointWarning")
+either_way = pytest.mark.parametrize("indexed", [True, False], ids=["one checkpoint", "loose files"])
+
+
+def write(folder, version, indexed, refused=()):
+    """The files "a" and "b", each with two tensors that hold `version`."""
+    folder.mkdir(exist_ok=True)
+    for file in "ab":
+        shape = [1] * 4097 if file in refused else [1]  # more dimensions than headrace allows
+        save_file({f"{file}{at}": torch.full(shape, version) for at in (1, 0)}, folder / "draft")
+        os.replace(folder / "draft", folder / f"{file}.safetensors")
+    if indexed:
+        shards = {f"{file}{at}": f"{file}.safetensors" for file in "ab" for at in (0, 1)}
+        (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": shards}))
+
+
+def read(folder, files="ab", **options):
+    paths = [str(folder / f"{file}.safetensors") for file in files]
+    return weights.read_files(paths, Options(**options), bool, lambda file: iter(load_file(file).items()))
+
+
+def values(pairs):
+    return [tensor.item() for _, tensor in pairs]
+
+
+@either_way
+@pytest.mark.parametrize("files", ["ba", "b"])
+def test_just_the_engines_files_come_in_its_order(tmp_path, indexed, files):
+    write(tmp_path, 1, indexed)
+    assert [name for name, _ in read(tmp_path, files)] == [f"{file}{at}" for file in files for at in (0, 1)]
+
+
+@pytest.mark.parametrize(("budget", "reads_ahead"), [(1 << 30, True), (1 << 20, False)])
+def test_the_shards_of_a_checkpoint_are_read_as_one_within_the_budget(tmp_path, budget, reads_ahead):
+    write(tmp_path, 1, indexed=True)
+    with mock.patch.object(weights, "LazyCheckpoint", wraps=weights.LazyCheckpoint) as opened:
+        list(read(tmp_path, budget=budget))
+    opened.assert_called_once_with(mock.ANY, ["a0", "a1", "b0", "b1"], reads_ahead=reads_ahead)
+
+
+@either_way
+def test_a_save_during_the_load_gives_the_first_version_even_to_a_model_that_keeps_the_tensors(tmp_path, indexed):
+    write(tmp_path, 1, indexed)
+    pairs = read(tmp_path)
+    first = next(pairs)
+    write(tmp_path, 2, indexed)
+    assert values([first, *pairs]) == [1] * 4
+
+
+@either_way
+def test_a_link_that_is_flipped_during_the_load_gives_the_first_version(tmp_path, indexed):
+    for version in (1, 2):
+        write(tmp_path / str(version), version, indexed)
+    (latest := tmp_path / "latest").symlink_to("1")
+    pairs = read(latest)
+    first = next(pairs)
+    latest.unlink()
+    latest.symlink_to("2")
+    assert values([first, *pairs]) == [1] * 4
+
+
+@either_way
+@pytest.mark.parametrize("keeps", [False, True], ids=["streamed", "kept"])
+def test_a_file_that_is_written_over_fails_the_load(tmp_path, indexed, keeps):
+    write(tmp_path, 1, indexed)
+    write(tmp_path / "new", 2, indexed)
+    pairs = iter(list(read(tmp_path))) if keeps else read(tmp_path)
+    assert values([next(pairs)]) == [1]
+    (tmp_path / "b.safetensors").write_bytes((tmp_path / "new" / "b.safetensors").read_bytes())
+    os.utime(tmp_path / "b.safetensors", (1, 1))  # the clock may not have ticked
+    with pytest.raises(headrace.HeadraceError, match="written to"):
+        values(pairs)
+
+
+def test_the_stock_reader_does_not_get_a_file_that_was_replaced(tmp_path):
+    write(tmp_path, 1, indexed=False, refused="b")
+    pairs = read(tmp_path)
+    next(pairs)
+    write(tmp_path, 2, indexed=False, refused="b")
+    with pytest.raises(headrace.HeadraceError, match="changed during the load"):
+        list(pairs)
+
+
+def test_loads_whole_or_abandoned_leave_nothing_behind(tmp_path):
+    write(tmp_path, 1, indexed=True)
+    values(read(tmp_path))
+    gc.collect()
+    before = len(os.listdir("/proc/self/fd")), threading.active_count()
+    for swap in range(20):
+        values([next(read(tmp_path))] if swap % 2 else read(tmp_path))
+    assert (len(os.listdir("/proc/self/fd")), threading.active_count()) == before
+
+
+@pytest.mark.parametrize(("engine", "group"), [("vllm", "vllm.general_plugins"), ("sglang", "sglang.srt.plugins")])
+def test_an_entry_point_only_warns_where_its_engine_has_changed(monkeypatch, engine, group):
+    (entry,) = importlib.metadata.entry_points(group=group, name="headrace")
+    monkeypatch.setitem(sys.modules, f"headrace._engines.{engine}", None)
+    monkeypatch.setattr(entry_points, "_register", entry_points._register.__wrapped__)
+    with pytest.warns(UserWarning, match="--load-format headrace is not available"):
+        entry.load()()
