@@ -130,6 +130,7 @@ def test_repeated_loads_leak_neither_objects_nor_files(tmp_path):
             with pytest.raises(headrace.HeadraceError):
                 headrace.load(path, names=["absent"])
         gc.collect()
+        sys._clear_type_cache()  # it keeps some hundreds of names alive
         return sys.getallocatedblocks(), len(os.listdir("/proc/self/fd"))
 
     blocks, files = held_after(20)
