@@ -230,7 +230,6 @@ static hr_status choose_a_pickle(hr_folder *folder) {
     const hr_entry *only = NULL;
 
     if (count_standing(folder, HR_ENTRY_INDEX, HR_ENTRY_PIECE, HR_ROLE_MODEL, &only) > 0) return HR_OK;
-    if (hr_folder_find(folder, "model_index.json")) return HR_OK;
     HR_TRY(find_pickled(folder));
     if (folder->name || count_standing(folder, HR_ENTRY_INDEX, HR_ENTRY_PIECE, HR_ROLE_ADD_ON, &only) > 0) return HR_OK;
 
@@ -242,6 +241,16 @@ static hr_status choose_a_pickle(hr_folder *folder) {
     return HR_OK;
 }
 
+/* Large quantizations are published in subfolders, and the file beside those may be a draft model or an encoder. */
+static bool has_gguf_below(const hr_folder *folder) {
+    for (size_t i = 0; i < folder->entries.count; i++) {
+        const hr_entry *entry = entry_at(folder, i);
+
+        if (entry->nested && entry->kind == HR_ENTRY_GGUF && entry->role == HR_ROLE_MODEL) return true;
+    }
+    return false;
+}
+
 static hr_status choose_the_only_one(hr_folder *folder) {
     if (folder->unlisted) {
         return hr_fail(HR_NOT_FOUND, "%s: its files cannot be listed, and none has a usual name, so name the file",
@@ -251,9 +260,16 @@ static hr_status choose_the_only_one(hr_folder *folder) {
 
     const hr_entry *only = find_only(folder);
     const char *name = only ? only->name.data : NULL;
-    if (!only || only->role != HR_ROLE_MODEL) {
+    bool is_model = only && only->role == HR_ROLE_MODEL;
+    bool is_gguf = only && only->kind == HR_ENTRY_GGUF;
+    bool is_pipeline = hr_folder_find(folder, "model_index.json") != NULL;
+
+    if (!is_model || is_gguf || is_pipeline) {
         if (folder->descend) HR_TRY(folder->descend(folder));
         group_entries(folder);
+    }
+    if (is_pipeline || (is_gguf && has_gguf_below(folder))) return hr_folder_refuse(folder);
+    if (!is_model) {
         HR_TRY(choose_a_pickle(folder));
         if (folder->name) return HR_OK;
         if (!name || outranks_add_on(folder)) return hr_folder_refuse(folder);

@@ -17,6 +17,9 @@ static const rule rules[] = {
     /* Side files */
     {"mmproj-F16.gguf Q4/m.gguf Q8/m.gguf", "!side files such as a projector"},
     {"mmproj-F16.gguf Q4/m.gguf Q8/m.gguf", "!name what to load: mmproj-F16.gguf, Q4/, Q8/"},
+    {"mtp-m.gguf Q4/m.gguf Q8/m.gguf", "!name one of them: mtp-m.gguf, Q4/, Q8/"},
+    {"m.gguf vision/mmproj.gguf original/model.safetensors", "m.gguf"},
+    {"model_index.json offset.safetensors unet/" DIFFUSERS ".safetensors", "!diffusers pipeline"},
     {"Q4: mmproj-F16.gguf Q4/m.gguf", "Q4/m.gguf"},
     {"m.mmproj-Q8_0.gguf", "!side files"},
     {"mmproj-F16.gguf: mmproj-F16.gguf", "mmproj-F16.gguf"},
