@@ -64,3 +64,11 @@ def isolated(job: Callable[[], dict[str, Any] | None], limit: float) -> dict[str
             if result.get("error") == "the process died":
                 result["error"] += ": " + printed.splitlines()[-1]
     return result
+
+
+def must(job: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    """The result of an isolated job. Its failure ends the program."""
+    result = isolated(job, 60)
+    if "error" in result:
+        sys.exit(f"{result.get('output', '')}\nerror: {result['error']}".strip())
+    return result

@@ -21,6 +21,7 @@ static hr_status finish(mover *self, bool cancels) {
     if (cancels) hr_loader_cancel(loader);
     hr_status status = hr_loader_finish(loader);
     PyEval_RestoreThread(thread);
+    self->device->loads--;
     return status;
 }
 
@@ -36,11 +37,9 @@ static mover *enter(PyObject *capsule) {
     mover *self = PyCapsule_GetPointer(capsule, capsule_name);
 
     if (!self) return NULL;
-    if (self->device->closing || !self->loader) {
-        if (self->device->closing) PyErr_SetNone(PyExc_SystemExit); /* ends a daemon thread without a traceback */
-        if (!self->device->closing) PyErr_SetString(headrace_error, "the load has ended");
-        return NULL;
-    }
+    if (is_left_behind()) PyErr_SetNone(PyExc_SystemExit); /* ends a daemon thread without a traceback */
+    if (!is_left_behind() && !self->loader) PyErr_SetString(headrace_error, "the load has ended");
+    if (is_left_behind() || !self->loader) return NULL;
     self->calls++;
     self->device->users++;
     return self;
@@ -49,7 +48,7 @@ static mover *enter(PyObject *capsule) {
 static PyObject *leave(mover *self, hr_status status) {
     self->calls--;
     device_release(self->device);
-    if (self->device->closing && !PyErr_Occurred()) PyErr_SetNone(PyExc_SystemExit);
+    if (is_left_behind() && !PyErr_Occurred()) PyErr_SetNone(PyExc_SystemExit);
     return PyErr_Occurred() ? NULL : status == HR_OK ? Py_NewRef(Py_None) : raise_status(status);
 }
 
@@ -88,6 +87,7 @@ PyObject *native_start_moves(PyObject *Py_UNUSED(module), PyObject *args) {
         hr_status status = hr_loader_start(checkpoint, self->device->handle, &options, &self->loader);
         PyEval_RestoreThread(thread);
         device_release(self->device);
+        if (status == HR_OK) self->device->loads++;
         if (status != HR_OK) raise_status(status);
     }
     PyMem_Free(expected.numbers);
@@ -170,7 +170,7 @@ PyObject *native_await_moves(PyObject *Py_UNUSED(module), PyObject *args) {
         status = stream ? hr_loader_fence(self->loader, tensor, SIGNAL_CHECK_NS, stream)
                         : hr_loader_wait(self->loader, tensor, SIGNAL_CHECK_NS);
         PyEval_RestoreThread(thread);
-        waits = status == HR_TIMED_OUT && !self->device->closing && PyErr_CheckSignals() == 0;
+        waits = status == HR_TIMED_OUT && !is_left_behind() && PyErr_CheckSignals() == 0;
     }
     hr_stream_destroy(stream);
     return leave(self, status);
