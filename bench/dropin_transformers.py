@@ -10,7 +10,6 @@ import os
 import statistics
 import sys
 import time
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -18,11 +17,13 @@ import torch
 from loading import checkpoints, checksums, figure, machine, processes
 from loading.checkpoints import Checkpoint
 from loading.options import parse
+from loading.processes import must
 
 import headrace.transformers
 
 TURNS = ("first", "second")
-NAMES = {True: "from_pretrained through headrace", False: "from_pretrained"}
+WAYS = ("device_map", "to")
+LOADERS = ("headrace", "stock", "a thread for each core")
 
 
 def import_model_class() -> Any:
@@ -36,9 +37,11 @@ def import_model_class() -> Any:
     return model_class
 
 
-def load_once(model_class: Any, checkpoint: Checkpoint, device: str) -> dict[str, Any]:
+def load_once(model_class: Any, way: str, checkpoint: Checkpoint, device: str) -> dict[str, Any]:
     start = time.perf_counter()
-    model = model_class.from_pretrained(checkpoint.folder, device_map=device)
+    model = model_class.from_pretrained(checkpoint.folder, device_map=device if way == "device_map" else None)
+    if way == "to":
+        model.to(device)
     figure._finish(model.state_dict() if device == "cpu" else {}, device)
     seconds = time.perf_counter() - start
 
@@ -50,14 +53,17 @@ def load_once(model_class: Any, checkpoint: Checkpoint, device: str) -> dict[str
     return {"seconds": seconds, "peak": peak, "logits": digest}
 
 
-def measure(model_class: Any, hooked: bool, checkpoint: Checkpoint, device: str) -> dict[str, Any]:
+def measure(model_class: Any, way: str, loader: str, checkpoint: Checkpoint, device: str) -> dict[str, Any]:
     if device != "cpu":
         figure._make_context(device)
+    hooked = loader == "headrace"
+    if loader == "a thread for each core":
+        sys.modules["transformers.core_model_loading"].GLOBAL_WORKERS = len(os.sched_getaffinity(0))
     if hooked and not headrace.transformers.enable():
         raise RuntimeError("headrace does not fit this version of transformers")
     loads = {}
     for turn in TURNS:
-        loads[turn] = load_once(model_class, checkpoint, device)
+        loads[turn] = load_once(model_class, way, checkpoint, device)
         gc.collect()
         if device != "cpu":
             torch.cuda.empty_cache()
@@ -67,21 +73,14 @@ def measure(model_class: Any, hooked: bool, checkpoint: Checkpoint, device: str)
     return loads
 
 
-def must(job: Callable[[], dict[str, Any]]) -> dict[str, Any]:
-    result = processes.isolated(job, 60)
-    if "error" in result:
-        sys.exit(f"{result.get('output', '')}\nerror: {result['error']}".strip())
-    return result
-
-
-def print_rows(runs: dict[bool, list[dict[str, Any]]], turn: str, size: int) -> None:
-    seconds = {hooked: [run[turn]["seconds"] for run in runs[hooked]] for hooked in runs}
-    for hooked, times in seconds.items():
+def print_rows(runs: dict[tuple[str, str], list[dict[str, Any]]], turn: str, size: int) -> None:
+    seconds = {key: [run[turn]["seconds"] for run in runs[key]] for key in runs}
+    for (way, loader), times in seconds.items():
         median = statistics.median(times)
         print(
-            f"| {NAMES[hooked]}, {turn} load | {median:.3f} | {min(times):.3f} to {max(times):.3f} | {len(times)} "
-            f"| {size / median / 1e9:.1f} | {statistics.median(seconds[False]) / median:.2f} "
-            f"| {max(run[turn]['peak'] for run in runs[hooked]) / 2**30:.2f} |"
+            f"| {way}, {turn} load | {loader} | {median:.3f} | {min(times):.3f} to {max(times):.3f} | {len(times)} "
+            f"| {size / median / 1e9:.1f} | {statistics.median(seconds[way, 'stock']) / median:.2f} "
+            f"| {max(run[turn]['peak'] for run in runs[way, loader]) / 2**30:.2f} |"
         )
 
 
@@ -90,23 +89,25 @@ def main() -> None:
     device = options.device
     checkpoint = checkpoints.read(options.model)
 
-    runs: dict[bool, list[dict[str, Any]]] = {True: [], False: []}
+    order = [(way, loader) for way in WAYS for loader in LOADERS[: 2 if way == "to" else None]]  # `to` has no threads
+    runs: dict[tuple[str, str], list[dict[str, Any]]] = {key: [] for key in order}
     with processes.helper(partial(machine.hold_open, device)):
         model_class = import_model_class()
         gc.freeze()  # or a collection in a child would copy every page of PyTorch's objects, on the clock
         where = "the CPU" if device == "cpu" else must(lambda: {"gpu": torch.cuda.get_device_name(device)})["gpu"]
-        for hooked in [True, False, False, True] * options.rounds:
-            runs[hooked].append(must(partial(measure, model_class, hooked, checkpoint, device)))
-            print(f"{runs[hooked][-1]['first']['seconds']:.3f} s {NAMES[hooked]}", file=sys.stderr, flush=True)
+        for key in [*order, *reversed(order)] * options.rounds:
+            runs[key].append(must(partial(measure, model_class, *key, checkpoint, device)))
+            print(f"{runs[key][-1]['first']['seconds']:.3f} s {', '.join(key)}", file=sys.stderr, flush=True)
     gc.unfreeze()
 
     host = machine.describe()
     print(f"{checkpoint.tensor_bytes / 1e9:.2f} GB from the page cache to {where}; {host['cores']} of {host['cpu']}")
     print(f"transformers {host['versions']['transformers']}, PyTorch {host['versions']['torch']}\n")
-    print("| loader | median s | range | runs | GB/s | speed-up | device peak GiB |\n|---|--:|--:|--:|--:|--:|--:|")
+    print("| load | loader | median s | range | runs | GB/s | speed-up | device peak GiB |")
+    print("|---|---|--:|--:|--:|--:|--:|--:|")
     for turn in TURNS:
         print_rows(runs, turn, checkpoint.tensor_bytes)
-    if len({run[turn]["logits"] for hooked in runs for run in runs[hooked] for turn in TURNS}) != 1:
+    if len({run[turn]["logits"] for key in runs for run in runs[key] for turn in TURNS}) != 1:
         sys.exit("error: the logits differ")
     print("\nThe logits of all runs are equal.")
 

@@ -10,6 +10,7 @@ import importlib as _importlib
 import typing as _typing
 
 from headrace import _frameworks, _imports, _native
+from headrace._libraries import switches as _switches
 from headrace._loading import catalogue as _catalogue
 from headrace._loading import choices as _choices
 from headrace._loading.catalogue import CheckpointWarning
@@ -36,7 +37,7 @@ if _typing.TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        if name in ("distributed", "numpy", "torch", "transformers"):
+        if name in ("distributed", "numpy", "torch", *_switches.LIBRARIES):
             with _imports.importing:
                 return _importlib.import_module(f"headrace.{name}")
         raise AttributeError(f"module 'headrace' has no attribute {name!r}")
@@ -51,6 +52,8 @@ __all__ = [
     "TensorInfo",
     "TensorSpec",
     "deserialize",
+    "disable",
+    "enable",
     "inspect",
     "iterate",
     "lazy",
@@ -200,6 +203,20 @@ def lazy(path: _catalogue.Path, *, revision: str | None = None, include_unlisted
 
     catalogue = _catalogue.Catalogue(path, revision=revision)
     return LazyCheckpoint(catalogue, catalogue.choose(None, include_unlisted))
+
+
+def enable() -> None:
+    """Makes transformers, diffusers, accelerate, PEFT and timm load through headrace, and imports none of them.
+
+    A library's hook goes in when the program imports it, or now if it has. A version that headrace does not know keeps
+    its own loader, with a RuntimeWarning.
+    """
+    _switches.enable_on_import(_switches.LIBRARIES)
+
+
+def disable() -> None:
+    """Gives every library its own loader back. A load that is under way ends as it began."""
+    _switches.disable(*_switches.LIBRARIES)
 
 
 def memory_usage() -> dict[str, dict[str, int]]:

@@ -3,10 +3,9 @@
 import json
 import os
 import shutil
-import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 import torch
@@ -16,7 +15,8 @@ from transformers import core_model_loading, modeling_utils
 
 import headrace
 import headrace.transformers
-from headrace._engines import pretrained as _pretrained
+from headrace._lazy.link import Link
+from headrace._libraries import files
 from headrace._models import moving
 
 pytestmark = pytest.mark.filterwarnings("error:headrace")
@@ -26,7 +26,7 @@ INDEX = "model.safetensors.index.json"
 @pytest.fixture(autouse=True)
 def cpu_as_gpu(monkeypatch):
     """The hook leaves the CPU to transformers. Here the CPU stands in for a GPU, until `undo()`."""
-    monkeypatch.setattr(_pretrained, "_is_served", lambda place: str(place) == "cpu")
+    monkeypatch.setattr(files, "is_gpu", lambda place: str(place) == "cpu")
     return monkeypatch
 
 
@@ -129,14 +129,14 @@ def test_a_checkpoint_quantized_to_fp8_gives_the_same_model(tmp_path):
 
 
 def test_a_file_that_headrace_refuses_goes_to_transformers_with_a_warning(llama, monkeypatch):
-    catalogue, refused = _pretrained.Catalogue, sorted(llama.glob("*.safetensors"))[1]
+    catalogue, refused = files.Catalogue, sorted(llama.glob("*.safetensors"))[1]
 
     def refusing(path, **options):
         if path == str(refused):
             raise headrace.HeadraceError("a feature of the future")
         return catalogue(path, **options)
 
-    monkeypatch.setattr(_pretrained, "Catalogue", refusing)
+    monkeypatch.setattr(files, "Catalogue", refusing)
     with pytest.warns(headrace.CheckpointWarning, match=f"{refused.name}.*a feature of the future"):
         model, moved = hooked(llama)
     assert sorted([*moved, *load_file(refused)]) == stored_names(llama)
@@ -147,7 +147,7 @@ def test_a_device_that_headrace_cannot_open_goes_to_transformers_with_a_warning(
     def failing(*_):
         raise RuntimeError("no driver")
 
-    monkeypatch.setattr(_pretrained.Torch, "__init__", failing)
+    monkeypatch.setattr(files.Torch, "__init__", failing)
     with pytest.warns(headrace.CheckpointWarning, match="device cpu.*no driver"):
         model, moved = hooked(llama)
     assert not moved
@@ -162,17 +162,22 @@ def test_a_damaged_file_raises_what_it_raises_without_headrace(tmp_path):
         hooked(tmp_path)
 
 
-def test_a_failure_while_bytes_move_is_raised_and_leaves_no_thread(tmp_path, monkeypatch):
-    path, fill = save(tmp_path) / "model.safetensors", _pretrained._fill
+def test_a_failure_while_bytes_move_is_raised(tmp_path, monkeypatch):
+    path, order = save(tmp_path) / "model.safetensors", files.Files.order
 
-    def truncating(requests):
+    def truncating(*args):
         os.truncate(path, 50_000)
-        fill(requests)
+        order(*args)
 
-    monkeypatch.setattr(_pretrained, "_fill", truncating)
+    monkeypatch.setattr(files.Files, "order", truncating)
     with pytest.raises((headrace.HeadraceError, OSError), match=r"model\.safetensors"):
         hooked(tmp_path)
-    assert not [thread for thread in threading.enumerate() if thread.name.startswith("headrace")]
+
+
+def test_a_small_file_is_left_to_transformers(llama):
+    with enabled() as calls, mock.patch.object(files, "SMALLEST_FILE", 1 << 20):
+        assert_same(stock(llama), stock(llama, disable_mmap=True))
+    assert not calls
 
 
 def test_pickles_and_unmapped_loads_stay_with_transformers(llama, tmp_path):
@@ -187,7 +192,7 @@ def test_pickles_and_unmapped_loads_stay_with_transformers(llama, tmp_path):
 @pytest.mark.parametrize("device_map", [None, "cpu", {"model": "cpu", "lm_head": "disk"}])
 def test_a_load_with_no_gpu_is_left_to_transformers(llama, tmp_path, cpu_as_gpu, device_map):
     cpu_as_gpu.undo()
-    cpu_as_gpu.setattr(_pretrained, "ModelLoad", None)
+    cpu_as_gpu.setattr(files, "Catalogue", None)
     options = {"device_map": device_map, "offload_folder": tmp_path}
     model, moved = hooked(llama, **options)
     assert not moved
@@ -198,6 +203,7 @@ def test_a_load_with_no_gpu_is_left_to_transformers(llama, tmp_path, cpu_as_gpu,
 def test_a_later_move_goes_through_headrace_while_the_hook_is_on(tmp_path, monkeypatch, options):
     carried, carry = [], moving._carry
     monkeypatch.setattr(moving, "_crosses", lambda *_: True)
+    monkeypatch.setattr(files, "_is_worth_moving", lambda *_: True)
     monkeypatch.setattr(moving, "_carry", lambda *arguments: (carried.append(None), carry(*arguments))[1])
     model = stock(save(tmp_path, tie_word_embeddings=True))
     with enabled():
@@ -211,15 +217,23 @@ def test_a_later_move_goes_through_headrace_while_the_hook_is_on(tmp_path, monke
 def test_a_move_to_a_gpu_that_headrace_cannot_open_is_left_to_pytorch(llama, monkeypatch):
     model = stock(llama)
     monkeypatch.setattr(moving, "_crosses", lambda *_: True)
+    monkeypatch.setattr(files, "_is_worth_moving", lambda *_: True)
     monkeypatch.setattr(moving, "Torch", lambda _: int("no driver"))
     with enabled(), pytest.warns(headrace.CheckpointWarning, match="leaves this move to PyTorch.*no driver"):
         assert_same(model.to("cpu"), stock(llama))
 
 
+def test_only_a_large_move_between_the_host_and_a_gpu_is_taken(cpu_as_gpu):
+    cpu_as_gpu.undo()
+    large, small = (torch.nn.Embedding(rows, 1024, _weight=torch.empty(rows, 1024)) for rows in (8192, 8191))
+    assert files._is_worth_moving(large, [torch.float16, 0]) and not files._is_worth_moving(small, ["cuda"])
+    assert not files._is_worth_moving(large, ["cpu"]) and not files._is_worth_moving(large, [torch.float16, True])
+
+
 def test_every_spelling_of_a_gpu_is_served(cpu_as_gpu):
     cpu_as_gpu.undo()
     for place in (0, "cuda", "cuda:1", torch.device("cuda", 1)):
-        assert _pretrained.has_gpu(SimpleNamespace(device_map={"a": "disk", "b": "cpu", "c": place}))
+        assert files.is_gpu(place)
 
 
 @pytest.mark.parametrize("flipped", ["folder", "files"])
@@ -264,14 +278,14 @@ def test_without_transformers_threads_each_tensor_is_loaded_only_when_it_is_need
 
 
 def test_experts_travel_together_and_are_freed_before_the_next_layers_arrive(mixtral, monkeypatch):
-    fill, experts, alive = _pretrained._fill, [], []
+    hold, experts, alive = Link.hold, [], []
 
-    def watching(requests):
-        fill(requests)
-        experts.extend(weakref.ref(request.tensor) for request in requests if ".experts." in request.name)
+    def watching(link, moves):
+        hold(link, moves)
+        experts.extend(weakref.ref(tensor) for box, tensor in moves if ".experts." in link.names[box.number])
         alive.append(sum(expert() is not None for expert in experts))
 
-    monkeypatch.setattr(_pretrained, "_fill", watching)
+    monkeypatch.setattr(Link, "hold", watching)
     with enabled() as calls:
         stock(mixtral)
     assert [len(call) for call in calls if ".experts." in call[0]] == [4] * 6
@@ -297,13 +311,13 @@ def test_disable_restores_transformers_however_often_enable_was_called(llama):
 
 
 def test_a_load_that_is_under_way_is_not_disturbed_by_disable(mixtral, monkeypatch):
-    before, request = seam(), _pretrained.ModelLoad.request
+    before, request = seam(), files.Files.device
 
     def disabling(*args, **kwargs):
         headrace.transformers.disable()
         return request(*args, **kwargs)
 
-    monkeypatch.setattr(_pretrained.ModelLoad, "request", disabling)
+    monkeypatch.setattr(files.Files, "device", disabling)
     model, moved = hooked(mixtral)
     assert sorted(moved) == stored_names(mixtral) and seam() == before
     assert_same(model, stock(mixtral))

@@ -11,7 +11,8 @@ import torch
 import transformers
 
 import headrace.transformers
-from headrace._loading.catalogue import Catalogue
+from headrace._lazy.link import Link
+from headrace._libraries import files
 
 SHAPE = {"hidden_size": 64, "intermediate_size": 128, "num_attention_heads": 4, "num_key_value_heads": 2}
 
@@ -28,21 +29,27 @@ def stock(folder, **options):
 
 
 @contextlib.contextmanager
-def enabled():
-    """Yields a list that gains the names of each call that headrace completes."""
-    calls, load = [], Catalogue.load
+def enabled(library=headrace.transformers):
+    """Yields a list that gains the names of each batch of moves. Even small files go through headrace."""
+    calls, start, send = [], Link.__init__, Link.send
 
-    def recording(*args, **kwargs):
-        tensors = load(*args, **kwargs)
-        calls.append(list(tensors))
-        return tensors
+    def starting(link, catalogue, *args):
+        link.names = {entry.number: name for name, entry in catalogue.tensors.items()}
+        start(link, catalogue, *args)
 
-    assert headrace.transformers.enable()
+    def sending(link, moves, stream):
+        send(link, moves, stream)
+        calls.append([link.names[box.number] for box, _ in moves])
+
+    assert library.enable()
     try:
-        with mock.patch.object(Catalogue, "load", recording):
+        with (
+            mock.patch.multiple(Link, __init__=starting, send=sending),
+            mock.patch.multiple(files, SMALLEST_FILE=0, SMALLEST_TENSOR=0),
+        ):
             yield calls
     finally:
-        headrace.transformers.disable()
+        library.disable()
 
 
 def hooked(folder, **options):

@@ -1,0 +1,1 @@
+"""The hooks that make transformers, diffusers, accelerate, PEFT and timm load through headrace."""

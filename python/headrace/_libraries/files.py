@@ -1,0 +1,158 @@
+"""What the hooks share: when headrace helps, and lazy tensors of the very files that a library has opened."""
+
+import contextlib
+import itertools
+import os
+import warnings
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, Self, TypeAlias
+
+import torch
+
+from headrace._engines import stamps
+from headrace._frameworks.torch import Torch
+from headrace._lazy.boxes import held_dtype
+from headrace._lazy.checkpoint import LazyCheckpoint
+from headrace._lazy.supply import Supply
+from headrace._lazy.tensor import stored_as
+from headrace._libraries.hook import Hook
+from headrace._loading.catalogue import Catalogue, CheckpointWarning, Path
+from headrace._models.moving import Copies
+from headrace._native import HeadraceError
+
+Stamp: TypeAlias = tuple[int, ...] | None
+
+# PyTorch has copied less than this by the time that headrace has started its threads, or been through one of them.
+SMALLEST_FILE = 32 << 20
+SMALLEST_TENSOR = 2 << 20
+
+
+def stamp_of(path: Path) -> Stamp:
+    """Changes when the path leads to another file, or the file is written to. None unless the file is worth taking."""
+    stamp = stamps.stamp_of(os.fspath(path)) if isinstance(path, str | os.PathLike) else None
+    return stamp if stamp is not None and stamp[2] >= SMALLEST_FILE else None
+
+
+def is_gpu(place: Any) -> bool:
+    """The libraries only map what stays on the CPU, which no read can beat."""
+    return isinstance(place, int) or str(place).partition(":")[0] == "cuda"
+
+
+def _step_aside(subject: object, error: Exception) -> None:
+    warnings.warn(f"headrace leaves {subject} to the library's own loader: {error}", CheckpointWarning, stacklevel=2)
+
+
+class Files:
+    """Those of one load."""
+
+    def __init__(self) -> None:
+        self._opened: dict[tuple[Path, Stamp], LazyCheckpoint | None] = {}
+        self._devices: dict[object, torch.device | None] = {}
+        self._busy: Supply | None = None
+        self._closing = contextlib.ExitStack()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *details: Any) -> None:
+        self._opened.clear()
+        self._busy = None
+        self._closing.__exit__(*details)
+
+    def open(self, path: Path, stamp: Stamp) -> LazyCheckpoint | None:
+        """`stamp` is from before the library opened the file. If that has been replaced since, the library reads it."""
+        if (path, stamp) not in self._opened:
+            tensors = None
+            if stamp is not None and stamp == stamp_of(path):
+                try:
+                    catalogue = Catalogue(path, single_file=True)
+                except (HeadraceError, OSError) as error:
+                    _step_aside(repr(os.fspath(path)), error)
+                else:
+                    names = [name for name, entry in catalogue.tensors.items() if entry.size and held_dtype(entry)]
+                    if stamp == stamp_of(path):
+                        tensors = self._closing.enter_context(LazyCheckpoint(catalogue, names, reads_ahead=False))
+            self._opened[path, stamp] = tensors
+        return self._opened[path, stamp]
+
+    def tensor(self, path: Path, stamp: Stamp, name: str, shape: Iterable[int]) -> torch.Tensor | None:
+        """None unless headrace has it, in the shape that the library sees."""
+        if (tensors := self.open(path, stamp)) is None or name not in tensors:
+            return None
+        tensor = tensors.unshared(name)
+        return tensor if tensor.shape == tuple(shape) else None
+
+    def device(self, place: Any) -> torch.device | None:
+        """None for a place that is left to the library."""
+        if place not in self._devices:
+            self._devices[place] = None
+            if is_gpu(place):
+                try:
+                    Torch(device := torch.device(place))
+                    self._devices[place] = device
+                except (HeadraceError, RuntimeError, ValueError) as error:
+                    _step_aside(f"device {place}", error)
+        return self._devices[place]
+
+    def order(self, wishes: Iterable[tuple[torch.Tensor, torch.device, torch.dtype | None]]) -> None:
+        """Starts on the result of each `tensor.to(device, dtype)`, which that call then only collects."""
+        rows = [(*stored, device) for tensor, device, dtype in wishes if (stored := stored_as(tensor, dtype))]
+        for (supply, device), group in itertools.groupby(rows, lambda row: (row[0], row[2])):
+            if self._busy is not None and self._busy is not supply:
+                self._busy.rest()  # one file fills the link, and two would compete for threads and pinned memory
+            self._busy = supply
+            supply.order([box for _, box, _ in group], device)
+
+
+def on_load_file(stock: Callable[..., Any], filename: Path, device: Any = "cpu", **options: Any) -> Any:
+    """For safetensors' `load_file`."""
+    if is_gpu(device) and not options and stamp_of(filename) is not None:
+        try:
+            return Catalogue(filename, single_file=True).load(Torch(device))
+        except torch.OutOfMemoryError:
+            raise
+        except (HeadraceError, OSError, RuntimeError, ValueError) as error:
+            _step_aside(repr(os.fspath(filename)), error)
+    return stock(filename, device=device, **options)
+
+
+def _is_worth_moving(model: torch.nn.Module, destination: Iterable[Any]) -> bool:
+    """Whether a `to` with these arguments takes enough between the host and a GPU."""
+    places = [place for place in destination if isinstance(place, str | torch.device) or type(place) is int]
+    size = 0
+    for parameter in model.parameters() if places else ():
+        size += parameter.numel() * parameter.element_size() if is_gpu(parameter.device) != is_gpu(places[0]) else 0
+        if size >= SMALLEST_FILE:
+            return True
+    return False
+
+
+def wrap_moves(hook: Hook, model_class: type) -> None:
+    """A model that was loaded on the CPU gets to the GPU through headrace's copies."""
+
+    def on_move(implied: tuple[str, ...], stock: Callable[..., Any], model: Any, *args: Any, **kwargs: Any) -> Any:
+        is_worth_it = _is_worth_moving(model, (*implied, *args, *kwargs.values()))
+        with Copies(optional=True) if is_worth_it else contextlib.nullcontext():
+            return stock(model, *args, **kwargs)
+
+    for name, implied in (("to", ()), ("cuda", ("cuda",))):
+        if name in vars(model_class):
+            hook.wrap(model_class, name, partial(on_move, implied))
+
+
+class Overlay:
+    """An object with some of its attributes replaced."""
+
+    def __init__(self, stock: Any, **replaced: Any) -> None:
+        vars(self).update(replaced, _stock=stock)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stock, name)
+
+    def __enter__(self) -> Self:
+        self._stock.__enter__()
+        return self
+
+    def __exit__(self, *details: object) -> Any:
+        return self._stock.__exit__(*details)

@@ -1,0 +1,19 @@
+"""Makes timm's models load through headrace."""
+
+from headrace._libraries import switches as _switches
+
+__all__ = ["disable", "enable"]
+
+
+def enable() -> bool:
+    """Makes every later `create_model` and `load_checkpoint` in this process load through headrace.
+
+    Calling it again does nothing. Returns False, with a RuntimeWarning, if this version of timm loads in
+    a way that headrace does not know. It then works as it did.
+    """
+    return _switches.enable("timm")
+
+
+def disable() -> None:
+    """Gives timm its own loader back. A load that is under way ends as it began."""
+    _switches.disable("timm")
