@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "command.h"
+#include "text.h"
 
 static const command_option *find_option(const command_syntax *syntax, const char *word) {
     size_t length = strcspn(word, "=");
@@ -32,7 +33,7 @@ static int take_option(int argc, char **argv, int *at, const command_syntax *syn
 }
 
 static int take_path(const char *command, const char *word, const command_syntax *syntax) {
-    if (!syntax->path || *syntax->path) return fail_usage("%s did not expect '%s'", command, word);
+    if (!syntax->path || *syntax->path) return fail_usage("%s did not expect '%s'", command, redact(word).text);
     *syntax->path = word;
     return EXIT_SUCCESS;
 }

@@ -57,9 +57,15 @@ static hr_status choose(const load_request *request, load_run *run) {
     return status;
 }
 
+static bool keep_opening(void *user) {
+    (void)user;
+    return !interrupted();
+}
+
 static int open_checkpoint(const load_request *request, load_run *run) {
     double started = now();
-    hr_checkpoint_options options = {.struct_size = sizeof options, .skip_arrays = true};
+    hr_remote_options remote = {.struct_size = sizeof remote, .keep_opening = keep_opening};
+    hr_checkpoint_options options = {.struct_size = sizeof options, .skip_arrays = true, .remote = &remote};
     hr_status status = hr_checkpoint_open(request->path, &options, &run->checkpoint);
     if (status != HR_OK) return fail_status(status);
 
@@ -121,7 +127,7 @@ static void print_summary(const load_run *run) {
 static void json_summary(const load_request *request, const load_run *run) {
     const char *warning;
     json_begin_object(NULL);
-    json_string("path", request->path);
+    json_string("path", redact(request->path).text);
     json_begin_object("device");
     json_device(run->device);
     json_end_object();

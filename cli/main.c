@@ -7,6 +7,7 @@
 #include "interrupt.h"
 #include "json.h"
 #include "system.h"
+#include "text.h"
 
 static const char help[] = "usage: headrace COMMAND [--json] ...\n"
                            "\n"
@@ -67,7 +68,7 @@ static int dispatch(int argc, char **argv) {
     for (size_t i = 0; i < COUNT(subcommands); i++) {
         if (strcmp(argv[first], subcommands[i].name) == 0) return subcommands[i].run(argc - first, argv + first);
     }
-    return fail_usage("there is no %s '%s'", argv[first][0] == '-' ? "option" : "command", argv[first]);
+    return fail_usage("there is no %s '%s'", argv[first][0] == '-' ? "option" : "command", redact(argv[first]).text);
 }
 
 static bool output_arrived(void) {

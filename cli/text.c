@@ -46,3 +46,9 @@ phrase format_size(uint64_t bytes) {
     snprintf(out.text, sizeof out.text, "%.*f %s", bytes % scale != 0, (double)bytes / (double)scale, units[unit]);
     return out;
 }
+
+shown_path redact(const char *path) {
+    shown_path out;
+    hr_redact(path, out.text, sizeof out.text);
+    return out;
+}

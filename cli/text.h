@@ -26,4 +26,11 @@ phrase format_bytes(double bytes);
 /* In powers of 1024, as memory is counted: "64 MiB" when that is exact, else "64.1 MiB". */
 phrase format_size(uint64_t bytes);
 
+/* A path or an address without any password or signature. Use it within one expression. */
+typedef struct shown_path {
+    char text[4096];
+} shown_path;
+
+shown_path redact(const char *path);
+
 #endif

@@ -7,6 +7,7 @@
 #include <stdio.h>
 
 #include "command.h"
+#include "interrupt.h"
 #include "progress.h"
 #include "strided.h"
 #include "system.h"
@@ -129,6 +130,20 @@ static void *compare_pieces(void *argument) {
     return NULL;
 }
 
+static bool keep_hashing(void *user) {
+    (void)user;
+    return !interrupted();
+}
+
+static void check_hashes(const hr_checkpoint *checkpoint, verdict *out) {
+    const hr_file_info *file;
+    bool checked;
+    for (size_t i = 0; !out->code && (file = hr_checkpoint_file(checkpoint, i)); i++) {
+        hr_status status = hr_check_cached_file(file->path, keep_hashing, NULL, &checked);
+        if (status != HR_OK) reject(out, hr_status_name(status), "%s", hr_last_error());
+    }
+}
+
 static size_t thread_count(void) {
     size_t count = usable_cpus();
     return count > 0 && count < MOST_THREADS ? count : MOST_THREADS;
@@ -161,6 +176,7 @@ void verify_weights(const hr_checkpoint *checkpoint, const selection *chosen, co
         running++;
     compare_pieces(&readers[0]);
     while (running > 1) pthread_join(helpers[--running], NULL);
+    check_hashes(checkpoint, out);
     /* What the system read ahead. */
     for (size_t i = 0; shared.spare_cache && i < hr_checkpoint_file_count(checkpoint); i++)
         hr_checkpoint_evict(checkpoint, i, 0, UINT64_MAX);

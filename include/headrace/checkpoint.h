@@ -4,6 +4,7 @@
 #ifndef HEADRACE_CHECKPOINT_H
 #define HEADRACE_CHECKPOINT_H
 
+#include "headrace/remote.h"
 #include "headrace/settings.h"
 #include "headrace/source.h"
 
@@ -180,12 +181,14 @@ typedef struct hr_checkpoint_options {
      *  their keys, and its pickle, by the empty name. The metadata gives each key's device, and for the empty name
      *  "tensors" if the pickle calls only for dicts and for tensors that a load could give, or else "objects". */
     hr_switch torch_storages;
+    const hr_remote_options *remote; /**< Optional, for a path that is an address. */
 } hr_checkpoint_options;
 
 /** Reads and validates every header of a safetensors file, a shard index, a GGUF file with any other parts that it
- *  has, a file of torch.save, or a model folder. The checkpoint holds its files open, so loads give this version even
- * after the files have been renamed, removed or replaced. A file that is written to in place fails them with
- * HR_BAD_FILE. Failure: HR_NOT_FOUND, HR_IO_ERROR or HR_BAD_FILE, and the message names the file and the cause. */
+ *  has, a file of torch.save, or a model folder. `path` may be an address, as remote.h describes.
+ *  The checkpoint holds its files open, so loads give this version even after the files have been renamed, removed or
+ *  replaced. A file that is written to in place, or an object that changes, fails them with HR_BAD_FILE.
+ *  Failure: HR_NOT_FOUND, HR_IO_ERROR or HR_BAD_FILE, and the message names the file and the cause. */
 HR_API hr_status hr_checkpoint_open(const char *path, const hr_checkpoint_options *options, hr_checkpoint **out);
 
 /** Opens a checkpoint whose files are `sources`: one file of any format, all the shards of a model without their

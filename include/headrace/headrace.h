@@ -23,6 +23,7 @@
 #include "headrace/matmul.h"
 #include "headrace/memory.h"
 #include "headrace/ops.h"
+#include "headrace/remote.h"
 #include "headrace/ring.h"
 #include "headrace/save.h"
 #include "headrace/settings.h"

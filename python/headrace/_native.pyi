@@ -67,10 +67,12 @@ def export_buffer(
     buffer: object, device: tuple[int, int], dtype: tuple[int, int], shape: tuple[int, ...], versioned: bool, /
 ) -> object: ...
 
-# The files of the checkpoint at `within`, the one to open first. `fetch` gives a file's path, or None if there is none.
-def choose_files(
-    address: str, names: tuple[str, ...] | None, within: str, fetch: Callable[[str], bytes | None], /
-) -> list[str]: ...
+# `access` is a credentials.Access.
+def open_address(
+    address: bytes, single_file: bool, arrays: bool, revision: str | None, access: tuple[object, ...], /
+) -> object: ...
+def is_address(path: str, /) -> bool: ...
+def redact(path: str, /) -> str: ...
 
 # To bytes without a path, and to a folder with a stem. A row is a name, dtype, shape, address, size and device's place.
 # `metadata` has the keys and then the values.

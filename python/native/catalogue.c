@@ -11,12 +11,11 @@ static void close_capsule(PyObject *capsule) {
     Py_XDECREF(PyCapsule_GetContext(capsule));
 }
 
-/* The capsule keeps a reference to `memory`, which may be NULL. */
-static PyObject *wrap(hr_checkpoint *checkpoint, PyObject *memory) {
+PyObject *wrap_checkpoint(hr_checkpoint *checkpoint, PyObject *kept) {
     PyObject *capsule = PyCapsule_New(checkpoint, capsule_name, close_capsule);
 
     if (capsule) {
-        (void)PyCapsule_SetContext(capsule, Py_XNewRef(memory));
+        (void)PyCapsule_SetContext(capsule, Py_XNewRef(kept));
     } else {
         hr_checkpoint_close(checkpoint);
     }
@@ -40,7 +39,7 @@ PyObject *native_open_checkpoint(PyObject *Py_UNUSED(module), PyObject *args) {
     PyThreadState *thread = PyEval_SaveThread();
     hr_status status = hr_checkpoint_open(path, &options, &checkpoint);
     PyEval_RestoreThread(thread);
-    return status == HR_OK ? wrap(checkpoint, NULL) : raise_status(status);
+    return status == HR_OK ? wrap_checkpoint(checkpoint, NULL) : raise_status(status);
 }
 
 static PyObject *open_view(const char *name, PyObject *view) {
@@ -55,7 +54,7 @@ static PyObject *open_view(const char *name, PyObject *view) {
     if (status == HR_OK) status = hr_checkpoint_open_sources(&source, 1, &options, &checkpoint);
     PyEval_RestoreThread(thread);
     PyBuffer_Release(&bytes);
-    return status == HR_OK ? wrap(checkpoint, view) : raise_status(status);
+    return status == HR_OK ? wrap_checkpoint(checkpoint, view) : raise_status(status);
 }
 
 /* A view of our own keeps the bytes where they are: nobody else can release it, and a bytearray cannot be resized. */

@@ -74,6 +74,8 @@ bool select_tensors(const hr_checkpoint *checkpoint, PyObject *names, bool inclu
 PyObject *describe_tensor(const hr_checkpoint *checkpoint, const hr_tensor_info *tensor);
 
 PyObject *native_choose(PyObject *module, PyObject *args);
+/** Takes the checkpoint. The capsule keeps a reference to `kept`, which may be NULL. */
+PyObject *wrap_checkpoint(hr_checkpoint *checkpoint, PyObject *kept);
 PyObject *native_open_checkpoint(PyObject *module, PyObject *args);
 PyObject *native_open_memory(PyObject *module, PyObject *args);
 PyObject *native_parse_size(PyObject *module, PyObject *args);
@@ -154,9 +156,11 @@ PyObject *native_export_buffer(PyObject *module, PyObject *args);
 bool add_load_type(PyObject *module);
 PyObject *native_close_loads(PyObject *module, PyObject *args);
 
-/* listing.c */
+/* remote.c */
 
-PyObject *native_choose_files(PyObject *module, PyObject *args);
+PyObject *native_open_address(PyObject *module, PyObject *args);
+PyObject *native_is_address(PyObject *module, PyObject *path);
+PyObject *native_redact(PyObject *module, PyObject *path);
 
 /* save.c */
 

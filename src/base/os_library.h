@@ -25,4 +25,7 @@ hr_function hr_library_function(void *library, const char *name);
  * has privileges that its user lacks. */
 const char *hr_library_folder_variable(const char *name);
 
+/* Whether we know where this system keeps libcurl and libcrypto. */
+bool hr_has_remote_loads(void);
+
 #endif

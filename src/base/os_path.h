@@ -19,4 +19,9 @@ const char *hr_name_fault(const char *name, size_t size);
 /* Whether the system takes two names for the same entry of a folder. */
 bool hr_same_name(const char *a, const char *b);
 
+/* Symbolic links, as a Hugging Face cache has them. Neither sets a message, and on Windows both give false. The first
+ * replaces a link that leads nowhere, and is content with any other entry of that name. */
+bool hr_link_make(const char *target, const char *path);
+bool hr_link_read(const char *path, char *target, size_t capacity);
+
 #endif

@@ -213,6 +213,13 @@ hr_status hr_switch_gather(const char *variable, const char *field, hr_switch *v
     return gather_number(value, &entry, &source);
 }
 
+hr_status hr_count_gather(const char *variable, const char *field, uint64_t most, uint64_t *value) {
+    const setting entry = {.variable = variable, .field = field, .kind = COUNT, .least = 1, .most = most, .unit = 1};
+    hr_setting_source source;
+
+    return gather_number(value, &entry, &source);
+}
+
 void hr_settings_list(const hr_settings *settings, hr_setting_info list[HR_SETTING_COUNT]) {
     for (size_t i = 0; i < HR_COUNT(table); i++) {
         if (table[i].kind == TEXT) {

@@ -13,6 +13,9 @@ hr_status hr_settings_gather(const hr_settings *options, hr_settings *out, hr_se
 /* For a switch that belongs to no device: `*value` is an option, named `field`, and HR_DEFAULT yields to `variable`. */
 hr_status hr_switch_gather(const char *variable, const char *field, hr_switch *value);
 
+/* Likewise for a count from 1 to `most`, where 0 yields. */
+hr_status hr_count_gather(const char *variable, const char *field, uint64_t most, uint64_t *value);
+
 /* Fills the values of `list` from settings whose defaults have been filled in. Text is borrowed. */
 void hr_settings_list(const hr_settings *settings, hr_setting_info list[HR_SETTING_COUNT]);
 

@@ -25,6 +25,7 @@ struct hr_checkpoint {
     hr_list warnings;                    /* of hr_text */
     hr_names names;                      /* of the tensors */
     const struct hr_format_kind *format; /* of all its files; NULL while any will do */
+    hr_store *store;                     /* borrowed, and only while it is being opened from an address */
     bool skip_arrays;
     bool ignore_trailing_bytes;
     bool torch_storages;

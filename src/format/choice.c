@@ -152,7 +152,7 @@ static hr_status claim_shards(hr_folder *folder, const char *index_name) {
     const char *path;
     hr_status status = folder->locate(folder, index_name, &path);
 
-    if (status == HR_OK) status = hr_index_open(path, &index);
+    if (status == HR_OK) status = hr_index_open(folder->store, path, &index);
     for (size_t i = 0; status == HR_OK && i < index.shards.count; i++) {
         hr_entry *entry = hr_folder_find(folder, ((const hr_text *)index.shards.items)[i].data);
 

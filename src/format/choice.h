@@ -15,7 +15,8 @@ struct hr_folder {
     hr_status (*locate)(hr_folder *folder, const char *name, const char **out);
     /* Optional: adds the files of the subfolders, which most choices have no need of. */
     hr_status (*descend)(hr_folder *folder);
-    bool unlisted; /* only `locate` can tell whether there is a file */
+    bool unlisted;   /* only `locate` can tell whether there is a file */
+    hr_store *store; /* that `locate` gives paths in; NULL for this machine */
     const void *user;
 
     const char *name;   /* of the tensor file or index that was chosen */

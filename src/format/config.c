@@ -34,14 +34,14 @@ static hr_status read_weights(hr_header *header, hr_checkpoint *checkpoint, hr_t
 
 hr_status hr_config_weights(const char *path, hr_checkpoint *checkpoint, hr_arena *arena, const char **name) {
     hr_text weights = {0};
-    hr_path_kind kind;
+    hr_path_kind kind = HR_PATH_FILE;
     hr_header header;
 
     *name = NULL;
-    HR_TRY(hr_path_examine(path, &kind));
+    if (!checkpoint->store) HR_TRY(hr_path_examine(path, &kind));
     if (kind != HR_PATH_FILE && kind != HR_PATH_BROKEN_LINK) return HR_OK;
 
-    hr_status status = hr_header_open(path, &header);
+    hr_status status = hr_header_open_in(checkpoint->store, path, &header);
     if (status == HR_OK) status = read_weights(&header, checkpoint, &weights);
     if (status == HR_OK && weights.data) status = hr_path_confine(arena, path, &weights);
     if (status == HR_OK) *name = weights.data;

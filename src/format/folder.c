@@ -44,6 +44,7 @@ static hr_status descend(hr_folder *folder) {
 }
 
 hr_status hr_folder_choose(const char *path, hr_checkpoint *checkpoint, hr_folder *folder) {
+    if (checkpoint->store) return hr_store_choose(path, checkpoint, folder);
     *folder = (hr_folder){.path = path, .locate = locate, .descend = descend};
     HR_TRY(hr_hub_snapshot(&folder->arena, &folder->path));
     HR_TRY(hr_folder_list(folder->path, add_name, folder));

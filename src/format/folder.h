@@ -1,4 +1,4 @@
-/* A model folder on this machine: which of its files is the checkpoint. */
+/* A model folder: which of its files is the checkpoint. */
 #ifndef HR_FORMAT_FOLDER_H
 #define HR_FORMAT_FOLDER_H
 
@@ -21,5 +21,11 @@ hr_status hr_folder_match_case(char *path);
 
 /* If `*path` is a repository in a Hugging Face cache, makes it that of the snapshot to use, in the arena. */
 hr_status hr_hub_snapshot(hr_arena *arena, const char **path);
+
+/* hr_folder_choose() for a checkpoint that has a store. */
+hr_status hr_store_choose(const char *path, hr_checkpoint *checkpoint, hr_folder *folder);
+
+/* Whether the store's address names a file, or else may name a folder. */
+hr_status hr_store_examine(hr_store *store, hr_path_kind *out);
 
 #endif

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "format/bounds.h"
 #include "format/storage.h"
+#include "format/store/store.h"
 
 hr_status hr_header_begin(hr_source *source, hr_header *header) {
     *header = (hr_header){
@@ -16,12 +17,15 @@ hr_status hr_header_begin(hr_source *source, hr_header *header) {
     return hr_reader_read(&header->reader, 0, header->head, header->head_size);
 }
 
-hr_status hr_header_open(const char *path, hr_header *header) {
+hr_status hr_header_open(const char *path, hr_header *header) { return hr_header_open_in(NULL, path, header); }
+
+hr_status hr_header_open_in(hr_store *store, const char *path, hr_header *header) {
     hr_source *source;
 
     *header = (hr_header){0};
-    hr_status status = hr_source_from_file(path, &source);
+    hr_status status = hr_store_source(store, path, &source);
     if (status == HR_OK) status = hr_header_begin(source, header);
+    if (store) header->reader.stop = store->client.opening;
     header->path = path;
     return status;
 }

@@ -5,6 +5,8 @@
 #include "format/json.h"
 #include "source/source.h"
 
+typedef struct hr_store hr_store;
+
 enum { HR_HEAD_SIZE = 256 };
 
 typedef struct hr_header {
@@ -21,6 +23,7 @@ typedef struct hr_header {
 /* Close `header` whatever these return. The first takes `source`. */
 hr_status hr_header_begin(hr_source *source, hr_header *header);
 hr_status hr_header_open(const char *path, hr_header *header);
+hr_status hr_header_open_in(hr_store *store, const char *path, hr_header *header); /* NULL for this machine */
 void hr_header_close(hr_header *header);
 
 /* Gives the source to the caller, who keeps it open for as long as the header. */

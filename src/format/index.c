@@ -152,9 +152,9 @@ hr_status hr_index_read(hr_header *header, hr_index *index) {
     return status;
 }
 
-hr_status hr_index_open(const char *path, hr_index *index) {
+hr_status hr_index_open(hr_store *store, const char *path, hr_index *index) {
     hr_header header;
-    hr_status status = hr_header_open(path, &header);
+    hr_status status = hr_header_open_in(store, path, &header);
 
     *index = (hr_index){0};
     if (status == HR_OK) status = hr_index_read(&header, index);

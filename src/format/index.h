@@ -22,7 +22,7 @@ typedef struct hr_index {
 
 /* The header may close afterwards. Free `index` whatever these return. */
 hr_status hr_index_read(hr_header *header, hr_index *index);
-hr_status hr_index_open(const char *path, hr_index *index);
+hr_status hr_index_open(hr_store *store, const char *path, hr_index *index);
 void hr_index_free(hr_index *index);
 
 /* Adds every shard to an empty catalogue, with each tensor taken from where the index places it. */

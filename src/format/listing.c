@@ -46,7 +46,7 @@ static hr_status take_shards(hr_folder *folder) {
     const char *path;
     hr_status status = locate(folder, folder->name, &path);
 
-    if (status == HR_OK) status = hr_index_open(path, &index);
+    if (status == HR_OK) status = hr_index_open(NULL, path, &index);
     for (size_t i = 0; status == HR_OK && i < index.shards.count; i++) {
         const char *shard = ((const hr_text *)index.shards.items)[i].data;
 

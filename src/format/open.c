@@ -5,6 +5,7 @@
 #include "format/folder.h"
 #include "format/format.h"
 #include "format/index.h"
+#include "format/store/hub.h"
 
 enum { MOST_ATTEMPTS = 8 };
 
@@ -36,7 +37,7 @@ static hr_status read_index(hr_checkpoint *checkpoint, hr_header *header) {
 
 static hr_status read_file(hr_checkpoint *checkpoint, const char *path, bool may_be_index) {
     hr_header header;
-    hr_status status = hr_header_open(path, &header);
+    hr_status status = hr_header_open_in(checkpoint->store, path, &header);
 
     if (status == HR_OK) {
         status = (may_be_index && hr_header_is_json(&header) ? read_index : hr_format_read_model)(checkpoint, &header);
@@ -51,8 +52,11 @@ static hr_status read_folder(hr_checkpoint *checkpoint, const char *path) {
     hr_folder folder;
     hr_status status = hr_folder_choose(path, checkpoint, &folder);
 
-    if (status == HR_OK) status = read_file(checkpoint, folder.choice, true);
-    if (status == HR_OK) status = hr_folder_warn_of_strays(&folder, checkpoint);
+    if (status == HR_OK && checkpoint->format && hr_entry_kind_of(folder.name) != HR_ENTRY_SAFETENSORS)
+        status = hr_fail(HR_BAD_FILE, "%s is not one safetensors file, so load it as a whole model", folder.choice);
+    if (status == HR_OK) status = read_file(checkpoint, folder.choice, !checkpoint->format);
+    if (status == HR_OK && !(checkpoint->store && checkpoint->store->kind->keeps_strays))
+        status = hr_folder_warn_of_strays(&folder, checkpoint);
     if (status == HR_NOT_FOUND && folder.choice && !checkpoint->overtaken) {
         hr_message message;
 
@@ -82,32 +86,51 @@ static hr_status create(const char *path, const hr_checkpoint_options *options, 
     return HR_OK;
 }
 
-hr_status hr_checkpoint_open(const char *path, const hr_checkpoint_options *options, hr_checkpoint **out) {
-    hr_checkpoint_options chosen;
+typedef struct opening {
+    const char *path;
+    hr_checkpoint_options options;
+    hr_checkpoint **out;
+} opening;
+
+/* `store` is NULL for a path of this machine. */
+static hr_status open_in(hr_store *store, void *context) {
+    const opening *wanted = context;
+    const char *path = store ? store->path : wanted->path;
+    bool single_file = wanted->options.single_file;
     hr_checkpoint *checkpoint;
     hr_path_kind kind;
 
-    if (out) *out = NULL;
-    if (!path || !out) return hr_fail_null(!path ? "path" : "out");
-    HR_TRY(read_options(options, &chosen));
-    if (path[0] == '\0') return hr_fail(HR_NOT_FOUND, "the path of the checkpoint is empty");
-    HR_TRY(hr_path_examine(path, &kind));
+    HR_TRY(store ? hr_store_examine(store, &kind) : hr_path_examine(path, &kind));
     for (int attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
-        HR_TRY(create(path, &chosen, &checkpoint));
+        HR_TRY(create(path, &wanted->options, &checkpoint));
+        checkpoint->store = store;
 
-        hr_status status = kind == HR_PATH_FOLDER && !chosen.single_file
+        hr_status status = kind == HR_PATH_FOLDER && (store || !single_file)
                                ? read_folder(checkpoint, path)
-                               : read_file(checkpoint, path, !chosen.single_file);
+                               : read_file(checkpoint, path, !single_file);
         bool overtaken = checkpoint->overtaken;
+        checkpoint->store = NULL;
         if (status == HR_OK && !overtaken) {
-            *out = checkpoint;
+            *wanted->out = checkpoint;
             return HR_OK;
         }
         hr_checkpoint_close(checkpoint);
+        if (store) hr_store_forget_opened(store);
+        if (status == HR_NOT_FOUND && kind == HR_PATH_ABSENT) return hr_hub_suggest(path, status);
         if (!overtaken) return status == HR_BAD_FILE && kind == HR_PATH_FILE ? hr_advise_by_name(path, status) : status;
     }
     return hr_fail(HR_BAD_FILE, "%s: it was replaced each of the %d times that it was being read; open it again", path,
                    MOST_ATTEMPTS);
+}
+
+hr_status hr_checkpoint_open(const char *path, const hr_checkpoint_options *options, hr_checkpoint **out) {
+    opening wanted = {.path = path, .out = out};
+
+    if (out) *out = NULL;
+    if (!path || !out) return hr_fail_null(!path ? "path" : "out");
+    HR_TRY(read_options(options, &wanted.options));
+    if (path[0] == '\0') return hr_fail(HR_NOT_FOUND, "the path of the checkpoint is empty");
+    return hr_is_address(path) ? hr_store_run(path, wanted.options.remote, open_in, &wanted) : open_in(NULL, &wanted);
 }
 
 static hr_status check_sources(hr_source *const *sources, size_t count) {

@@ -3,6 +3,7 @@
 #include "format/format.h"
 #include "format/index.h"
 #include "format/path.h"
+#include "format/store/store.h"
 
 /* Oddities of one kind get one warning, however many there are. */
 typedef struct oddity {
@@ -26,14 +27,13 @@ static hr_status warn(const hr_index *index, hr_checkpoint *checkpoint, const od
 
 static hr_status read_shard(hr_index *index, size_t shard, hr_checkpoint *checkpoint) {
     const char *path;
-    hr_path_kind kind;
     hr_header header;
 
     HR_TRY(hr_path_join(&index->arena, hr_path_folder(index->path), shard_name(index, shard).data, &path));
-    hr_status status = hr_header_open(path, &header);
+    hr_status status = hr_header_open_in(checkpoint->store, path, &header);
     if (status == HR_OK) status = hr_format_read_file(checkpoint, &header);
     hr_header_close(&header);
-    if (status == HR_NOT_FOUND && hr_path_examine(path, &kind) == HR_OK && kind == HR_PATH_ABSENT) {
+    if (status == HR_NOT_FOUND && hr_store_lacks(checkpoint->store, path)) {
         return hr_fail(status, "%s: its shard %s is missing, so the download is incomplete", index->path,
                        shorten(shard_name(index, shard)).text);
     }
@@ -102,6 +102,8 @@ static hr_status settle_unlisted(const hr_index *index, hr_checkpoint *checkpoin
 hr_status hr_index_read_shards(hr_index *index, hr_checkpoint *checkpoint) {
     oddity stale = {0};
 
+    HR_TRY(
+        hr_store_open_ahead(checkpoint->store, hr_path_folder(index->path), index->shards.items, index->shards.count));
     for (size_t shard = 0; shard < index->shards.count; shard++) {
         size_t first = checkpoint->tensors.count;
 

@@ -21,6 +21,7 @@ typedef struct piece {
 typedef struct chunk_move {
     hr_loader *loader;
     const hr_chunk *chunk;
+    size_t number;
     hr_input *input;
     char *slot;
     bool in_slot;  /* false if the read went straight to the device's memory */
@@ -166,11 +167,43 @@ static hr_status send_gathered(const chunk_move *move, hr_carrier *carrier) {
     return HR_OK;
 }
 
-static hr_status open_reader(hr_input *input, bool spares_cache) {
+/* Where a chunk lies in its source, and the widest gap within it. False unless it is read from start to end. */
+static bool extent_of(const hr_chunk *chunk, uint64_t *begin, uint64_t *end, uint64_t *gap) {
+    const hr_pattern *pattern = chunk->items->pattern;
+
+    *begin = chunk->begin;
+    *end = chunk->end;
+    *gap = hr_max(HR_LARGEST_GAP, pattern ? hr_walk_gap(&pattern->source) : 0);
+    return !pattern || hr_gather_extent(chunk->items, chunk->begin, chunk->end - chunk->begin, begin, end);
+}
+
+/* Has one request serve as much of this thread's run as lies together. */
+static void announce_run(const chunk_move *move, const hr_carrier *carrier) {
+    hr_loader *loader = move->loader;
+    uint64_t begin, end, gap, next_begin, next_end;
+
+    if (!extent_of(move->chunk, &begin, &end, &gap) || gap > move->input->source->traits.skip_gap) return;
+    hr_lock(&loader->lock);
+    for (size_t i = move->number + 1; i < hr_carrier_run_end(carrier); i++) {
+        const hr_chunk *next = (const hr_chunk *)loader->chunks.items + i;
+
+        if (next->items->source != move->chunk->items->source || !extent_of(next, &next_begin, &next_end, &gap)) break;
+        /* A step back wraps round, and so is too wide a gap. */
+        if (gap > move->input->source->traits.skip_gap || next_begin - end > gap) break;
+        end = next_end;
+    }
+    hr_unlock(&loader->lock);
+    hr_reader_announce(&move->input->reader, begin, end);
+}
+
+static bool is_wanted(void *loader) { return !((hr_loader *)loader)->pipeline.failed && !hr_process_is_exiting(); }
+
+static hr_status open_reader(hr_loader *loader, hr_input *input) {
     hr_reader *reader = &input->reader;
 
     if (reader->source) return HR_OK;
-    HR_TRY(hr_reader_open(input->source, spares_cache, reader));
+    HR_TRY(hr_reader_open(input->source, loader->reading.spares_cache, reader));
+    reader->stop = (hr_stop){is_wanted, loader};
     input->prefetches = hr_policy_prefetches(&input->source->traits, reader->spares_cache, input->chunks_left) &&
                         hr_reader_residence(reader, 0, input->source->size) == HR_NOT_CACHED;
     return HR_OK;
@@ -180,10 +213,11 @@ static hr_status read_checked(chunk_move *move, hr_carrier *carrier) {
     hr_input *input = move->input;
 
     hr_lock(&input->lock);
-    hr_status status = open_reader(input, move->loader->reading.spares_cache);
+    hr_status status = open_reader(move->loader, input);
     hr_unlock(&input->lock);
     HR_TRY(status);
 
+    if (input->source->traits.longest_request) announce_run(move, carrier);
     uint64_t sleeps = hr_thread_sleeps();
     HR_TRY(move->chunk->items->pattern ? gather_chunk(move, carrier) : read_chunk(move));
     hr_carrier_report(carrier, !move->resident && hr_thread_sleeps() != sleeps);
@@ -196,11 +230,12 @@ static hr_status read_checked(chunk_move *move, hr_carrier *carrier) {
     return HR_OK;
 }
 
-hr_status hr_chunk_move(hr_loader *loader, const hr_chunk *chunk, hr_carrier *carrier, char *slot) {
+hr_status hr_chunk_move(hr_loader *loader, const hr_chunk *chunk, size_t number, hr_carrier *carrier, char *slot) {
     chunk_move move;
 
     move.loader = loader;
     move.chunk = chunk;
+    move.number = number;
     move.input = &loader->inputs[chunk->items->source];
     move.slot = slot;
     move.resident = false;

@@ -13,8 +13,9 @@ static void extend(hr_loader *loader) {
     size_t chunks = first_closed(loader) ? first_closed(loader)->chunk : loader->chunks.count;
     bool is_lone = loader->blocks && loader->chunks.count == 1 && loader->total <= loader->reading.capacity;
     hr_unlock(&loader->lock);
-    /* Moving a lone chunk takes its caller less time than waking a worker. */
-    hr_pipeline_extend(&loader->pipeline, chunks, !is_lone);
+    /* Moving a lone chunk takes its caller less time than waking a worker. But a server may keep it waiting, and the
+     * caller must be free to cancel. */
+    hr_pipeline_extend(&loader->pipeline, chunks, !is_lone || loader->reading.sharers > 0);
 }
 
 static hr_status try_gate(hr_loader *loader, const hr_gate *gate, size_t queued, bool *open) {

@@ -139,21 +139,32 @@ static bool is_resident(const hr_gather *gather, uint64_t first, uint64_t end) {
     return hr_reader_residence(reader, first, end - first) == HR_CACHED;
 }
 
+bool hr_gather_extent(const hr_item *item, uint64_t begin, uint64_t size, uint64_t *first, uint64_t *end) {
+    const hr_pattern *pattern = item->pattern;
+    uint64_t from = bytes_in_source(pattern, begin);
+    bool ascends = false;
+    hr_walker at;
+
+    *first = item->offset;
+    *end = item->offset + hr_walk_extent(&pattern->source, &ascends);
+    if (!ascends) return false;
+    hr_walker_seek(&at, &pattern->source, item->offset, from + bytes_in_source(pattern, size) - 1);
+    *end = at.offset + 1;
+    hr_walker_seek(&at, &pattern->source, item->offset, from);
+    *first = at.offset;
+    return true;
+}
+
 hr_status hr_gather_run(const hr_gather *gather, bool *resident) {
     const hr_pattern *pattern = gather->item->pattern;
     uint64_t begin = bytes_in_source(pattern, gather->begin);
     uint64_t size = bytes_in_source(pattern, gather->size);
     hr_reader *reader = gather->reader;
     gatherer self = {.reader = reader, .window = gather->scratch};
-    bool ascends = false;
+    uint64_t first, end;
 
-    uint64_t first = gather->item->offset;
-    uint64_t end = first + hr_walk_extent(&pattern->source, &ascends);
-    hr_walker_seek(&self.at, &pattern->source, gather->item->offset, begin + size - 1);
-    if (ascends) end = self.at.offset + 1;
+    (void)hr_gather_extent(gather->item, gather->begin, gather->size, &first, &end);
     hr_walker_seek(&self.at, &pattern->source, gather->item->offset, begin);
-    if (ascends) first = self.at.offset;
-
     *resident = is_resident(gather, first, end);
     /* Over more than this, most of the range may be gaps that no read would touch. */
     bool dense = end - first <= 16 * size;

@@ -19,4 +19,8 @@ typedef struct hr_gather {
 /* `*resident` says whether the bytes are known to have been in the page cache before. */
 hr_status hr_gather_run(const hr_gather *gather, bool *resident);
 
+/* Where in the source those `size` of the item's bytes on the device lie. False, with the extent of the whole item,
+ * unless they lie in order. */
+bool hr_gather_extent(const hr_item *item, uint64_t begin, uint64_t size, uint64_t *first, uint64_t *end);
+
 #endif

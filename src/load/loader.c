@@ -113,8 +113,12 @@ static hr_status survey(const hr_loader *loader, const hr_item *items, size_t co
         out->gathers = out->gathers || items[i].pattern;
         out->depth = hr_max(out->depth, traits->depth);
     }
-    for (size_t i = 0; i < loader->input_count; i++)
-        out->only_direct = out->only_direct || loader->inputs[i].source->traits.only_direct;
+    for (size_t i = 0; i < loader->input_count; i++) {
+        const hr_source_traits *traits = &loader->inputs[i].source->traits;
+
+        out->only_direct = out->only_direct || traits->only_direct;
+        if (traits->longest_request && (!out->remote || traits->depth < out->remote->depth)) out->remote = traits;
+    }
     if (hr_policy_asks_ram(out)) out->available_ram = hr_available_ram("");
     out->resident = hr_policy_asks_residence(&loader->device->policy, out) && looks_resident(loader, items, out->size);
     return HR_OK;
@@ -134,7 +138,7 @@ static hr_status start_chunk(void *context, size_t number, hr_carrier *carrier, 
     hr_lock(&loader->lock);
     hr_chunk chunk = ((const hr_chunk *)loader->chunks.items)[number];
     hr_unlock(&loader->lock);
-    HR_TRY(hr_chunk_move(loader, &chunk, carrier, slot));
+    HR_TRY(hr_chunk_move(loader, &chunk, number, carrier, slot));
 
     hr_lock(&loader->lock);
     loader->queued++;
@@ -180,9 +184,11 @@ hr_status hr_loader_begin(hr_loader *loader, const hr_item *expected, size_t cou
     hr_job job = {.device = device,
                   .context = loader,
                   .chunks = hr_divide_up(facts.size, loader->reading.capacity),
-                  .threads = device->policy.threads,
+                  .threads = loader->reading.threads,
                   .threads_when_waiting = loader->reading.readers,
                   .longest_run = loader->reading.longest_run,
+                  .shortest_run = loader->reading.shortest_run,
+                  .sharers = loader->reading.sharers,
                   .slots = loader->reading.needs_slots ? HR_ANY_SLOTS : HR_NO_SLOTS,
                   .parts = loader->reading.parts,
                   .start = start_chunk,
@@ -296,12 +302,30 @@ static void close_pipeline(hr_loader *loader, hr_job_outcome *outcome) {
 
 void hr_loader_halt(hr_loader *loader) { close_pipeline(loader, &(hr_job_outcome){0}); }
 
+/* All bytes are here, but progress has not been told so, and can still cancel the load. */
+static bool keep_settling(void *user) {
+    hr_loader *loader = user;
+
+    if (hr_now_ns() >= loader->next_tick) {
+        hr_pipeline_note(&loader->pipeline, report_progress(loader, loader->total - 1, loader->total));
+        loader->next_tick = hr_now_ns() + HR_TICK_NS;
+    }
+    return !loader->pipeline.failed;
+}
+
+static void settle_sources(hr_loader *loader) {
+    for (size_t i = 0; i < loader->input_count && loader->total > 0 && !loader->pipeline.failed; i++)
+        hr_pipeline_note(&loader->pipeline,
+                         hr_source_settle(loader->inputs[i].source, (hr_stop){keep_settling, loader}));
+}
+
 static hr_status conclude(hr_loader *loader, hr_status status) {
     hr_job_outcome outcome;
 
     hr_pipeline_note(&loader->pipeline, status);
     if (status == HR_OK) (void)hr_loader_await(loader, &loader->all, HR_FOREVER);
     close_pipeline(loader, &outcome);
+    settle_sources(loader);
     hr_trace_end(loader->range);
     status = hr_pipeline_status(&loader->pipeline);
     hr_pipeline_destroy(&loader->pipeline);

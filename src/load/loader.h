@@ -123,7 +123,7 @@ bool hr_gates_stand_in(hr_loader *loader);
 /* chunk.c */
 
 /* Reads one chunk and queues its copies. */
-hr_status hr_chunk_move(hr_loader *loader, const hr_chunk *chunk, hr_carrier *carrier, char *slot);
+hr_status hr_chunk_move(hr_loader *loader, const hr_chunk *chunk, size_t number, hr_carrier *carrier, char *slot);
 
 /* tensors.c */
 

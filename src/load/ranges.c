@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "format/store/store.h"
 #include "load/loader.h"
 
 typedef struct range_list {
@@ -35,7 +36,7 @@ static hr_status add_range(const hr_loader *loader, range_list *list, size_t at)
     if (at == 0 || compare_sources(list->sorted[at - 1], range) != 0) {
         hr_source **added = &list->sources[list->source_count];
 
-        HR_TRY(range->path ? hr_source_from_file(range->path, added)
+        HR_TRY(range->path ? hr_source_from_path(range->path, added)
                            : hr_source_from_descriptor(range->descriptor, added));
         list->source_count++;
     }

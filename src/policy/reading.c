@@ -17,7 +17,7 @@ static bool may_read_direct(const hr_policy *policy, const hr_load_facts *load) 
 }
 
 bool hr_policy_asks_residence(const hr_policy *policy, const hr_load_facts *load) {
-    return !may_read_direct(policy, load) && load->size > policy->chunk_size;
+    return !load->remote && !may_read_direct(policy, load) && load->size > policy->chunk_size;
 }
 
 /* Reads from storage want to be large. Reads from memory are half as fast again if a thread's slots together fit in its
@@ -37,6 +37,19 @@ static size_t longest_run(const hr_policy *policy, const hr_load_facts *load) {
     return hr_clamp(load->size / policy->chunk_size / hr_max(load->sources, 1) / RUNS_IN_A_FILE, 1, RUN);
 }
 
+/* A server gives each connection little, so each of many threads keeps one request going through a run of chunks. The
+ * chunks are small, so that those threads share a few slots. */
+static void read_from_afar(const hr_policy *policy, const hr_source_traits *source, hr_reading *reading) {
+    enum { SHORTEST_REQUEST = 2 * 1024 * 1024 };
+
+    reading->sharers = hr_clamp(policy->chunk_size / source->best_read, 1, HR_MOST_SHARERS);
+    reading->capacity =
+        hr_min(hr_round_down(policy->chunk_size / reading->sharers, HR_DIRECT_ALIGNMENT), source->best_read);
+    reading->longest_run = source->longest_request / reading->capacity;
+    reading->shortest_run = hr_min(SHORTEST_REQUEST / reading->capacity, reading->longest_run);
+    reading->threads = reading->readers = source->depth;
+}
+
 hr_reading hr_policy_reading(const hr_policy *policy, const hr_load_facts *load) {
     bool direct = may_read_direct(policy, load);
     hr_reading reading = {.spares_cache = spares_cache(policy, load),
@@ -44,9 +57,11 @@ hr_reading hr_policy_reading(const hr_policy *policy, const hr_load_facts *load)
                           .needs_slots = direct || !policy->traits.host_addressable,
                           .parts = slot_parts(policy, load),
                           .longest_run = longest_run(policy, load),
+                          .threads = policy->threads,
                           .readers = load->depth ? hr_max(load->depth, policy->threads) : policy->readers};
 
     reading.capacity = policy->chunk_size / reading.parts;
+    if (load->remote) read_from_afar(policy, load->remote, &reading);
     /* A direct read is widened to whole blocks at both ends. */
     if (direct) reading.capacity -= 2 * (size_t)HR_DIRECT_ALIGNMENT;
     if (load->resident && !policy->traits.host_addressable) reading.capacity -= HR_SLOT_SLACK;

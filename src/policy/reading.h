@@ -7,6 +7,7 @@
 
 enum {
     HR_MOST_SLOT_PARTS = 4,
+    HR_MOST_SHARERS = 64,
     /* What a chunk of a resident load leaves free in its slot. */
     HR_SLOT_SLACK = HR_ALIGNMENT,
 };
@@ -17,9 +18,10 @@ typedef struct hr_load_facts {
     uint64_t footprint;     /* in the page cache or on the device, whichever is more */
     uint64_t available_ram; /* UINT64_MAX if hr_policy_asks_ram() says no */
     size_t sources;
-    size_t depth;     /* the most that one of them wishes for */
-    bool only_direct; /* one of them is */
-    bool gathers;     /* some move is strided or cast */
+    size_t depth;                   /* the most that one of them wishes for */
+    const hr_source_traits *remote; /* if some are on a server: of the one that takes the fewest requests */
+    bool only_direct;               /* one of them is */
+    bool gathers;                   /* some move is strided or cast */
     bool resident;    /* samples of its bytes are in memory; false if hr_policy_asks_residence() says no */
     bool has_batches; /* of copies */
 } hr_load_facts;
@@ -31,7 +33,10 @@ typedef struct hr_reading {
     size_t parts;       /* of a thread's one slot; with 1, a thread may have two slots */
     size_t capacity;    /* of a chunk */
     size_t longest_run; /* of consecutive chunks that one thread takes */
-    size_t readers;     /* once reads wait for storage */
+    size_t shortest_run;
+    size_t sharers; /* threads to a slot */
+    size_t threads;
+    size_t readers; /* once reads wait for storage */
 } hr_reading;
 
 /* Whether a fact that takes time to learn matters, given those before it. */

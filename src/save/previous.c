@@ -54,7 +54,7 @@ static hr_status read_index(const hr_output_folder *folder, const char *name, hr
     hr_message message;
 
     hr_message_save(&message);
-    hr_status status = hr_index_open(hr_output_route(folder, name).text, out);
+    hr_status status = hr_index_open(NULL, hr_output_route(folder, name).text, out);
     out->path = NULL;
     if (status == HR_OK) return HR_OK;
     hr_index_free(out);

@@ -131,6 +131,11 @@ hr_status hr_saver_draft(hr_saver *saver, size_t first, size_t count, hr_output_
     return status == HR_OK ? hr_draft_sync(out) : status;
 }
 
+hr_status hr_save_check_path(const char *path) {
+    if (!hr_is_address(path)) return path[0] ? HR_OK : hr_fail(HR_NOT_FOUND, "the path is empty");
+    return hr_fail(HR_UNSUPPORTED, "a save cannot go to an address; save to a folder, and upload that");
+}
+
 hr_status hr_save_check_target(const hr_output_folder *folder, const char *name, bool *exists) {
     hr_path_kind kind = HR_PATH_FOLDER;
 
@@ -205,7 +210,7 @@ hr_status hr_save(const char *path, const hr_named_tensor *tensors, size_t count
     hr_saver saver;
 
     if (!path) return hr_fail_null("path");
-    if (!path[0]) return hr_fail(HR_NOT_FOUND, "the path is empty");
+    HR_TRY(hr_save_check_path(path));
     hr_status status = hr_saver_init(&saver, tensors, count, options);
     if (status == HR_OK) status = save_file(&saver, path);
     hr_saver_destroy(&saver);

@@ -56,4 +56,6 @@ hr_status hr_save_check_target(const hr_output_folder *folder, const char *name,
 /* Gives `status`, and makes a failure's message say that it came after the checkpoint was replaced. */
 hr_status hr_save_after_replacing(hr_status status);
 
+hr_status hr_save_check_path(const char *path);
+
 #endif

@@ -182,7 +182,7 @@ hr_status hr_save_sharded(const char *folder, const hr_named_tensor *tensors, si
     hr_saver saver;
 
     if (!folder) return hr_fail_null("folder");
-    if (!folder[0]) return hr_fail(HR_NOT_FOUND, "the path is empty");
+    HR_TRY(hr_save_check_path(folder));
     hr_status status = hr_saver_init(&saver, tensors, count, options);
     if (status == HR_OK) status = save(&saver, folder, &set);
     destroy(&set);

@@ -60,3 +60,22 @@ hr_status hr_reader_read_parts(const hr_reader *reader, uint64_t offset, hr_io_p
 hr_status hr_reader_check(const hr_reader *reader) {
     return reader->source->kind->check ? reader->source->kind->check(reader) : HR_OK;
 }
+
+void hr_reader_announce(const hr_reader *reader, uint64_t begin, uint64_t end) {
+    if (reader->source->kind->announce) reader->source->kind->announce(reader, begin, end);
+}
+
+hr_status hr_source_settle(hr_source *source, hr_stop stop) {
+    hr_reader reader;
+
+    if (!source->kind->settle) return HR_OK;
+    HR_TRY(hr_reader_open(source, false, &reader));
+    reader.stop = stop;
+    hr_status status = source->kind->settle(&reader);
+    hr_reader_close(&reader);
+    return status;
+}
+
+hr_status hr_stop_check(hr_stop stop, const char *name) {
+    return !stop.keep_going || stop.keep_going(stop.user) ? HR_OK : hr_fail(HR_CANCELLED, "%s: cancelled", name);
+}

@@ -16,13 +16,26 @@ typedef struct hr_source_traits {
     size_t best_read; /* the least bytes that a read should ask for, or 0 if it has no wish */
     size_t depth;     /* how many reads are worth having under way, or 0 if it has no wish */
     size_t skip_gap;  /* the widest gap that costs less to read than to skip, where it is not cached */
+    /* Not 0 if it is on a server, where one request can serve a thread's consecutive reads: the most bytes worth
+     * announcing. `depth` is then a limit too. */
+    size_t longest_request;
 } hr_source_traits;
+
+/* How a wait for a server learns that its bytes are no longer wanted. A zeroed one never stops. */
+typedef struct hr_stop {
+    bool (*keep_going)(void *user);
+    void *user;
+} hr_stop;
+
+/* Failure: HR_CANCELLED. */
+hr_status hr_stop_check(hr_stop stop, const char *name);
 
 /* One user's way to a source, such as a load's. A zeroed one is closed. It may hold descriptors of its own, so among
  * many sources keep open only the readers that are in use. */
 typedef struct hr_reader {
     hr_source *source; /* borrowed; NULL if it is closed */
     bool spares_cache; /* what is not in the page cache yet is not to be */
+    hr_stop stop;      /* its user may set this once it is open */
 
     /* Of a file. */
     int cached; /* for reads through the page cache, or -1 */
@@ -40,6 +53,8 @@ typedef struct hr_source_kind {
     hr_status (*read)(const hr_reader *reader, uint64_t offset, hr_io_part *parts, size_t count);
     /* Absent where `read` itself fails rather than give bytes of another version. */
     hr_status (*check)(const hr_reader *reader);
+    void (*announce)(const hr_reader *reader, uint64_t begin, uint64_t end);
+    hr_status (*settle)(const hr_reader *reader);
     hr_status (*is_replaced)(hr_source *source, bool *out);
     void (*close)(hr_source *source); /* frees what it holds, and not the source */
 } hr_source_kind;
@@ -82,6 +97,12 @@ hr_status hr_reader_read_parts(const hr_reader *reader, uint64_t offset, hr_io_p
 /* Fails unless all that was read before this call is of the version that was opened. Nobody may be given bytes that
  * it has not vouched for. For a file it costs one fstat(). */
 hr_status hr_reader_check(const hr_reader *reader);
+
+/* A hint that this thread's next reads go through the range in order. */
+void hr_reader_announce(const hr_reader *reader, uint64_t begin, uint64_t end);
+
+/* For the end of a load: fails if the source has a hash, has been read whole, and does not match. */
+hr_status hr_source_settle(hr_source *source, hr_stop stop);
 
 /* The page cache, as os_file.h has it. A source in memory is always cached, and any other that is no file never is. */
 hr_residence hr_reader_residence(const hr_reader *reader, uint64_t offset, size_t size);

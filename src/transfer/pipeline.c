@@ -25,6 +25,7 @@ struct hr_carrier {
     hr_pipeline *pipeline;
     uint64_t deadline; /* for taking another chunk */
     hr_slot *slots[2];
+    hr_share share; /* in place of those */
     turn turns[HR_MOST_SLOT_PARTS];
     size_t turn_count;
     size_t current;
@@ -79,7 +80,7 @@ static bool claim_run(hr_carrier *carrier) {
         size_t left = self->chunks - first;
 
         if (left == 0) return false;
-        length = hr_clamp(left / threads / 2, 1, longest);
+        length = hr_min(hr_clamp(left / threads / 2, hr_max(self->job.shortest_run, 1), longest), left);
     } while (!atomic_compare_exchange_weak(&self->next_chunk, &first, first + length));
     carrier->next_chunk = first;
     carrier->end_chunk = first + length;
@@ -125,12 +126,21 @@ static void add_parts(hr_carrier *carrier, const hr_slot *slot) {
     carrier->uses_outbox = true;
 }
 
+static hr_status lease_share(hr_carrier *carrier) {
+    carrier->leased = true;
+    HR_TRY(hr_share_take(&carrier->pipeline->shares, &carrier->share));
+    if (carrier->share.pinned) carrier->pipeline->pinned_used = true;
+    carrier->turns[carrier->turn_count++] = (turn){.host = carrier->share.host, .event = carrier->share.event};
+    return HR_OK;
+}
+
 /* Slots are leased one at a time, as they are needed, so pinning overlaps copying. */
 static hr_status lease(hr_carrier *carrier) {
     hr_pipeline *self = carrier->pipeline;
     bool is_first = carrier->turn_count == 0;
     hr_slot **slot = &carrier->slots[is_first ? 0 : 1];
 
+    if (self->job.sharers > 0 && self->job.slots != HR_NO_SLOTS) return lease_share(carrier);
     *slot = self->job.slots == HR_NO_SLOTS ? NULL : hr_pool_lease_staging(self->pool);
     carrier->leased = !*slot || !is_first || self->job.parts > 1;
     if (*slot) {
@@ -213,6 +223,7 @@ static void carry(hr_pipeline *self, bool is_worker, uint64_t deadline) {
     } while (rest(&carrier, is_worker));
     hr_pool_return(self->pool, carrier.slots[0]);
     hr_pool_return(self->pool, carrier.slots[1]);
+    hr_share_return(&self->shares, &carrier.share);
     hr_aligned_free(carrier.scratch);
 }
 
@@ -246,6 +257,8 @@ hr_status hr_carrier_scratch(hr_carrier *carrier, char **out) {
     return *out ? HR_OK : hr_fail_memory("a reader's buffer");
 }
 
+size_t hr_carrier_run_end(const hr_carrier *carrier) { return carrier->end_chunk; }
+
 void hr_carrier_report(hr_carrier *carrier, bool slept) {
     hr_pipeline *self = carrier->pipeline;
 
@@ -257,7 +270,9 @@ void hr_carrier_report(hr_carrier *carrier, bool slept) {
 }
 
 /* No more than there are slots' worth of chunks, as each pins a slot. */
-static size_t threads_for(const hr_job *job, size_t chunks) { return hr_divide_up(chunks, hr_max(job->parts, 1)); }
+static size_t threads_for(const hr_job *job, size_t chunks) {
+    return hr_divide_up(chunks, hr_max(hr_max(job->parts, job->shortest_run), 1));
+}
 
 static size_t batch_size(const hr_job *job) {
     const hr_policy *policy = &job->device->policy;
@@ -278,6 +293,7 @@ hr_status hr_pipeline_open(hr_pipeline *pipeline, const hr_job *job) {
     hr_mutex_init(&pipeline->lock);
     hr_condition_init(&pipeline->offered);
     hr_condition_init(&pipeline->changed);
+    hr_shares_init(&pipeline->shares, job->device, pipeline->pool, job->sharers);
     hr_crew_init(&pipeline->crew, &job->device->workers, worker_task, pipeline);
     if (job->parts > 1) hr_outbox_init(&pipeline->outbox, job->device, pipeline->stream->native, batch_size(job));
     return HR_OK;
@@ -350,6 +366,7 @@ void hr_pipeline_close(hr_pipeline *pipeline, hr_job_outcome *outcome) {
 void hr_pipeline_destroy(hr_pipeline *pipeline) {
     hr_condition_destroy(&pipeline->offered);
     hr_condition_destroy(&pipeline->changed);
+    hr_shares_destroy(&pipeline->shares);
     hr_mutex_destroy(&pipeline->lock);
 }
 

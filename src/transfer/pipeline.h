@@ -5,6 +5,7 @@
 
 #include "transfer/outbox.h"
 #include "transfer/pool.h"
+#include "transfer/shares.h"
 
 /* One thread's part in a pipeline. */
 typedef struct hr_carrier hr_carrier;
@@ -22,6 +23,9 @@ typedef struct hr_job {
     size_t threads;
     size_t threads_when_waiting; /* see hr_carrier_report() */
     size_t longest_run;          /* optional: how many consecutive chunks a thread may take at once */
+    size_t shortest_run;         /* optional, likewise */
+    size_t sharers; /* optional, up to HR_MOST_SHARERS: each chunk fits this share of a slot, which is all that a thread
+                       gets */
     hr_slot_need slots;
     size_t parts; /* optional, up to HR_MOST_SLOT_PARTS: each chunk fits this share of a slot, and only uploads */
 
@@ -52,6 +56,9 @@ hr_status hr_carrier_copy(hr_carrier *carrier, hr_direction direction, const hr_
 enum { HR_SCRATCH_SIZE = 512 * 1024 };
 hr_status hr_carrier_scratch(hr_carrier *carrier, char **out);
 
+/* For `start`: the end of the run of chunks that this thread is to move one after another. */
+size_t hr_carrier_run_end(const hr_carrier *carrier);
+
 /* For `start`: says whether it slept for its data. If it keeps doing so, the CPUs are not the limit and more
  * threads join. */
 void hr_carrier_report(hr_carrier *carrier, bool slept);
@@ -63,6 +70,7 @@ typedef struct hr_pipeline {
     hr_pool *pool;
     hr_own_stream *stream; /* one for all threads; NULL once it is closed */
     hr_outbox outbox;      /* if the job has parts */
+    hr_shares shares;      /* if it has sharers */
     hr_crew crew;
     atomic_size_t next_chunk;
     atomic_size_t chunks; /* that may start */

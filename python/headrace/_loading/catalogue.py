@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 from headrace import _native
-from headrace._loading import hub as _hub
+from headrace._loading.credentials import access_to
 from headrace._loading.parts import DTYPES, Row, make_row
 from headrace._loading.parts import Entry as Entry
 from headrace._loading.parts import Part as Part
@@ -162,6 +162,16 @@ def check_progress(progress: Progress | None) -> None:
         raise TypeError(f"progress must be callable, not {type(progress).__name__}")
 
 
+def _open(path: str, single_file: bool, arrays: bool, revision: str | None) -> object:
+    if "\0" in path:
+        raise FileNotFoundError(errno.ENOENT, "A path cannot hold a NUL", _native.redact(path))
+    if revision is not None and not isinstance(revision, str):
+        raise TypeError(f"revision must be a str, not {type(revision).__name__}")
+    if _native.is_address(path):
+        return _native.open_address(os.fsencode(path), single_file, arrays, revision, access_to(path))
+    return _native.open_checkpoint(os.fsencode(path), single_file, arrays)
+
+
 class Catalogue:
     """A checkpoint whose headers have been read. It holds its files, never changes, and any thread may use it."""
 
@@ -181,10 +191,9 @@ class Catalogue:
         """`stacklevel` places the checkpoint's warnings as if the caller gave them. `arrays` keeps GGUF's arrays.
         With `handle` the checkpoint is open already, and `path` is only its name.
         """
-        if b"\0" in os.fsencode(path):
-            raise FileNotFoundError(errno.ENOENT, "A path cannot hold a NUL", os.fspath(path))
-        self.path = os.fspath(path) if handle else _hub.resolve(path, revision, single_file)
-        self.handle = handle or _native.open_checkpoint(os.fsencode(self.path), single_file, arrays)
+        self.path = _native.redact(os.fsdecode(path))
+        """For messages: it holds no password or signature, so it may not open the checkpoint again."""
+        self.handle = handle or _open(os.fsdecode(path), single_file, arrays, revision)
         for warning in _native.checkpoint_warnings(self.handle):
             warnings.warn(warning, CheckpointWarning, stacklevel=stacklevel + 1)
 

@@ -1,6 +1,7 @@
 #include "base/os_path.h"
 
 #include <string.h>
+#include <unistd.h>
 
 bool hr_is_separator(char c) { return c == '/'; }
 
@@ -18,3 +19,17 @@ const char *hr_name_fault(const char *name, size_t size) {
 }
 
 bool hr_same_name(const char *a, const char *b) { return strcmp(a, b) == 0; }
+
+bool hr_link_make(const char *target, const char *path) {
+    if (access(path, F_OK) == 0) return true;
+    (void)unlink(path);
+    return symlink(target, path) == 0 || access(path, F_OK) == 0;
+}
+
+bool hr_link_read(const char *path, char *target, size_t capacity) {
+    ssize_t size = readlink(path, target, capacity);
+
+    if (size < 0 || (size_t)size == capacity) return false;
+    target[size] = '\0';
+    return true;
+}

@@ -154,3 +154,5 @@ const char *hr_library_folder_variable(const char *name) {
 
     return value && *value ? value : NULL;
 }
+
+bool hr_has_remote_loads(void) { return false; }

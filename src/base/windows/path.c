@@ -59,3 +59,14 @@ bool hr_same_name(const char *a, const char *b) {
         return strcmp(a, b) == 0;
     return CompareStringOrdinal(wide_a, -1, wide_b, -1, TRUE) == CSTR_EQUAL;
 }
+
+bool hr_link_make(const char *target, const char *path) {
+    (void)target, (void)path;
+    return false;
+}
+
+bool hr_link_read(const char *path, char *target, size_t capacity) {
+    (void)path;
+    if (capacity > 0) *target = '\0';
+    return false;
+}

@@ -10,6 +10,7 @@
 #include "format/gguf/gguf.h"
 #include "format/metadata_text.h"
 #include "format/path.h"
+#include "format/store/store.h"
 
 static const char numbering_form[] = "-00000-of-00000";
 enum { NUMBERING_SIZE = sizeof numbering_form - 1, NUMBER_SIZE = sizeof "-00000" - 1 };
@@ -104,13 +105,12 @@ static hr_status start_paths(hr_checkpoint *checkpoint, const char *path, hr_ggu
 }
 
 static hr_status add_part(hr_checkpoint *checkpoint, const char *path, hr_gguf_part wanted) {
-    hr_path_kind kind;
     hr_header header;
-    hr_status status = hr_header_open(path, &header);
+    hr_status status = hr_header_open_in(checkpoint->store, path, &header);
 
     if (status == HR_OK) status = hr_format_read_file(checkpoint, &header);
     hr_header_close(&header);
-    if (status == HR_NOT_FOUND && hr_path_examine(path, &kind) == HR_OK && kind == HR_PATH_ABSENT) {
+    if (status == HR_NOT_FOUND && hr_store_lacks(checkpoint->store, path)) {
         return hr_fail(status, "%s: part %" PRIu64 " of %" PRIu64 " is missing, so the download is incomplete", path,
                        wanted.number + 1, wanted.count);
     }
@@ -144,7 +144,7 @@ hr_status hr_gguf_add_other_parts(hr_checkpoint *checkpoint, const char *path) {
     if (named.number > 0) hr_catalogue_forget_files(checkpoint);
     for (hr_gguf_part next = {checkpoint->files.count, named.count}; next.number < next.count; next.number++) {
         write_numbering(paths.numbering, next, NUMBER_SIZE);
-        HR_TRY(hr_folder_match_case(paths.path));
+        if (!checkpoint->store) HR_TRY(hr_folder_match_case(paths.path));
         HR_TRY(add_part(checkpoint, paths.path, next));
     }
     return HR_OK;
