@@ -21,3 +21,8 @@ set_target_properties(bench_matmul PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT
 add_executable(bench_run_calls run_calls.c)
 target_include_directories(bench_run_calls PRIVATE ${PROJECT_SOURCE_DIR}/src/driver/vendor)
 target_link_libraries(bench_run_calls PRIVATE hr_bench_support ${CMAKE_DL_LIBS})
+
+if(NOT WIN32)
+  add_executable(bench_remote_server remote_server.c)
+  target_link_libraries(bench_remote_server PRIVATE Threads::Threads)
+endif()
