@@ -103,6 +103,18 @@ class Packing:
     def _in_source(self, offset: int) -> int:
         return sum(index * axis[1] for index, axis in zip(self._indices(offset), self._axes, strict=True))
 
+    def split(self, shape: Shape, strides: Shape) -> Shape:
+        """A view's shape, with each dimension that covers several of the copy's whole rows cut into those."""
+        lengths: list[int] = []
+        for length, stride in zip(shape[::-1], strides[::-1], strict=True):
+            for row, _, packed in self._axes:
+                steps = row * packed // stride if stride else 0
+                if 1 < steps < length and length % steps == 0:
+                    lengths.append(steps)
+                    length, stride = length // steps, stride * steps
+            lengths.append(length)
+        return tuple(lengths[::-1])
+
     def view(self, first: int, shape: Shape, strides: Shape) -> Box | None:
         """A view of the copy. None if it runs from one of the copy's rows into the next, which no strides describe."""
         reach = self._indices(first)

@@ -31,7 +31,7 @@ class Bytes:
         self.memory: torch.UntypedStorage | None = None
         self.read_in_passing = 0
         self.whole = whole
-        self._packing = packing
+        self.packing = packing
         self._filling = threading.Lock()
 
     def box(self, view: torch.Tensor) -> Box | None:
@@ -39,8 +39,8 @@ class Bytes:
         if self.memory is not None or not view.numel():
             return None
         first, shape, strides, dtype = int(view.storage_offset()), tuple(view.shape), view.stride(), view.dtype
-        if self._packing is not None:
-            return self._packing.view(first, shape, strides) if dtype == self.whole.dtype else None
+        if self.packing is not None:
+            return self.packing.view(first, shape, strides) if dtype == self.whole.dtype else None
         as_bytes = self.whole.as_bytes or dtype != self.whole.dtype
         return Box(self.whole.number, dtype, as_bytes, dtype, first, shape, strides)
 
@@ -213,6 +213,11 @@ def _on_copy(function: Any, target: Any, source: Any, non_blocking: bool = False
         supply, box = stored
         supply.deliver(box, target)
         return target
+    if is_ordinary and isinstance(source, LazyTensor) and source._bytes.packing and source.shape == target.shape:
+        shape = source._bytes.packing.split(source.shape, source.stride())
+        if len(shape) > source.ndim:
+            _on_copy(function, target.view(shape), _on_view(_aten.view.default, source, shape))
+            return target
     if isinstance(target, torch.Tensor) and target.is_meta:
         return function(target, torch.empty(source.shape, dtype=source.dtype, device="meta"))
     return _on_write(function, target, source, non_blocking)
@@ -245,7 +250,7 @@ def _on_new_copy(function: Any, source: LazyTensor, **options: Any) -> Any:
 
 
 def _on_blank(function: Any, *args: Any, **kwargs: Any) -> Any:
-    """For those that make a new tensor, and read no value."""
+    """For those that read no value."""
     with _natively():
         return function(*args, **kwargs)
 
@@ -280,7 +285,8 @@ def _choose_handler(function: Any) -> Callable[..., Any]:
     if function.is_view or packet in _SECRET_VIEWS:
         return _on_view
     name = packet.__name__
-    return _on_blank if name.startswith("new_") or name in ("empty_like", "zeros_like", "ones_like") else _on_values
+    reads_nothing = name.startswith("new_") or name.endswith("_like") or name in ("is_pinned", "is_same_size")
+    return _on_blank if reads_nothing else _on_values
 
 
 _handlers: dict[Any, Callable[..., Any]] = {

@@ -5,7 +5,9 @@ import gc
 import io
 import os
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import gguf
 import numpy as np
@@ -41,6 +43,7 @@ def test_the_mapping_and_its_views_read_nothing(path):
         assert w is tensors["w"]
         w.narrow(0, 1, 4).t()[2:].split(2)[1].unsqueeze(0).contiguous().half().view(-1)
         torch.empty(8, 12, device="meta").copy_(w), w.to("meta"), torch.zeros_like(w), w.new_zeros(2)
+        assert not w.is_pinned() and w.is_same_size(torch.full_like(w, 2))
         assert tensors.bytes_read == 0
 
 
@@ -53,6 +56,7 @@ LOADERS = {
     "broadcast": (lambda p, t: p.data.copy_(t["b"]), 12 * 2),
     "expand": (lambda p, t: p.data.copy_(t["b"].expand(8, 12)), 12 * 2),
     "contiguous": (lambda p, t: p.data[:2, :8].copy_(t["w"].t().contiguous()[4:6]), 16 * 4),
+    "heads": (lambda p, t: p.data[:4].copy_(t["w"].view(2, 2, 2, 12).transpose(0, 1).reshape(8, 12)[4:]), 48 * 4),
     "two casts": (lambda p, t: p.data[:2].copy_(t["w"].to(torch.float16)[:2]), 24 * 4),
     "to": (lambda p, t: p.data[0].copy_(t["w"][1].to("cpu", torch.bfloat16, copy=True)), 12 * 4),
     "arithmetic": (lambda p, t: p.data[:, 0].copy_(t["w"][:, 7] * 2), 8 * 4),
@@ -146,6 +150,18 @@ def test_quantized_tensors_are_bytes_that_can_be_sliced_anywhere(tmp_path):
     writer.write_header_to_file(), writer.write_kv_data_to_file(), writer.write_tensors_to_file(), writer.close()
     with headrace.lazy(tmp_path / "model.gguf") as tensors:
         assert_same(tensors["w"][1:, 3:40].clone(), torch.from_numpy(blocks)[1:, 3:40])
+
+
+def test_nothing_is_written_after_ctrl_c_and_the_next_copy_works(tmp_path):
+    save_file({"w": (stored := torch.ones(32 << 20, dtype=torch.uint8))}, tmp_path / "model.safetensors")
+    target = torch.zeros_like(stored)
+    with headrace.lazy(tmp_path) as tensors:
+        with mock.patch.object(_native, "await_moves", side_effect=KeyboardInterrupt), pytest.raises(KeyboardInterrupt):
+            target.view(-1, 2).t().copy_(tensors["w"].view(2, -1))  # a transposition takes its time
+        target.zero_()
+        time.sleep(0.05)
+        assert not target.any()
+        assert torch.equal(target.copy_(tensors["w"]), stored)
 
 
 def test_a_forked_child_reads_on_its_own(path):
