@@ -231,7 +231,8 @@ static sim_result address_range(hr_cu_address *start, size_t *size, hr_cu_addres
 static sim_result host_flags(unsigned *flags, const void *host) {
     sim_range range = sim_describe(host);
 
-    if (!flags || range.memory != SIM_MEMORY_PINNED) return SIM_INVALID_VALUE;
+    if (!flags || (range.memory != SIM_MEMORY_PINNED && range.memory != SIM_MEMORY_REGISTERED))
+        return SIM_INVALID_VALUE;
     *flags = range.flags;
     return SIM_OK;
 }

@@ -38,10 +38,11 @@ HR_API hr_status hr_pinned_create(hr_device *device, size_t size, hr_pinned **ou
 
 /** Makes `size` bytes of your own pinned allocation, from cudaMallocHost(), hipHostMalloc() or their kin, serve as
  *  hr_pinned_create()'s do: on an integrated device a download into them then does not block, and can be captured.
- *  One call serves all GPUs of the device's vendor. The CPU device adopts any memory. It pins nothing and counts
- * nothing. Ownership: the memory stays yours. Destroy `*out` before you free it. Failure: HR_INVALID_ARGUMENT if the
- * range is not within one pinned allocation, or overlaps one that is adopted. HR_UNSUPPORTED if the device can miss
- * pages and its driver says that the memory is only registered. Thread-safe. Does not block. */
+ *  One call serves all GPUs of the device's vendor. The CPU device adopts any memory. Nothing is pinned or counted.
+ *  Ownership: the memory stays yours. Destroy `*out` before you free it.
+ *  Failure: HR_INVALID_ARGUMENT if the range is not within one pinned allocation, or overlaps one that is adopted.
+ *  HR_UNSUPPORTED if the device can miss pages and the memory is only registered.
+ *  Thread-safe. Does not wait for work. */
 HR_API hr_status hr_pinned_adopt(hr_device *device, void *host, size_t size, hr_pinned **out);
 
 /** Frees the memory, or only forgets it if it was adopted. Copies that use it must have finished.

@@ -83,11 +83,12 @@ static bool keeps_address(const void *host) {
            on_device == to_address(host);
 }
 
-/* The call is documented to fail for all memory but the driver's own allocations. */
+/* No query tells the two kinds apart, not even cuMemHostGetFlags(), but the refusal to register them again does. */
 static bool is_only_registered(void *host) {
-    unsigned flags = 0;
+    int code = cu.cuMemHostRegister_v2(host, 1, 0);
 
-    return cu.cuMemHostGetFlags(&flags, host) != HR_CUDA_SUCCESS;
+    if (code == HR_CUDA_SUCCESS) (void)cu.cuMemHostUnregister(host);
+    return code != HR_CUDA_SUCCESS && code != HR_CUDA_ERROR_INVALID_VALUE && code != HR_CUDA_ERROR_NOT_SUPPORTED;
 }
 
 static int get_attribute(int *value, int attribute, int index) {

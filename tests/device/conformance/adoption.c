@@ -89,11 +89,29 @@ static void only_pinned_memory_is_adopted_and_only_once(void **state) {
     rig_close(&self);
 }
 
+static void a_cuda_device_that_misses_pages_adopts_allocated_memory_but_not_registered(void **state) {
+    (void)state;
+    if (strncmp(engine_device_name(), "cuda", 4) != 0) skip_because("only CUDA devices miss pages");
+    for (host_kind kind = HOST_ENGINE_PINNED; kind <= HOST_REGISTERED; kind++) {
+        rig self = rig_open((hr_settings){.misses_pages = HR_ON}, kind, MIB);
+
+        for (size_t offset = 0; offset < MIB; offset += MIB / 2 + 1) {
+            hr_pinned *adopted = NULL;
+            hr_status status = hr_pinned_adopt(self.device, self.host + offset, SIZE, &adopted);
+
+            assert_int_equal(status, kind == HOST_REGISTERED ? HR_UNSUPPORTED : HR_OK);
+            hr_pinned_destroy(adopted);
+        }
+        rig_close(&self);
+    }
+}
+
 int run_adoption_tests(void) {
     const struct CMUnitTest adoption[] = {
         cmocka_unit_test(a_download_goes_direct_into_the_adopted_range_alone),
         cmocka_unit_test(a_download_into_adopted_memory_can_be_captured),
         cmocka_unit_test(only_pinned_memory_is_adopted_and_only_once),
+        cmocka_unit_test(a_cuda_device_that_misses_pages_adopts_allocated_memory_but_not_registered),
     };
 
     return cmocka_run_group_tests(adoption, NULL, NULL);
