@@ -58,6 +58,12 @@ typedef struct hr_device_rows {
     size_t from_pitch;
 } hr_device_rows;
 
+/** One of many copies: all of `span`, to or from as many bytes at `host`. */
+typedef struct hr_copy_range {
+    hr_span span;
+    void *host;
+} hr_copy_range;
+
 /** Copies `size` bytes to the start of `to`, after the work on the default stream. The range is checked before any
  *  byte moves. Thread-safe. Blocks until the bytes are on the device. */
 HR_API hr_status hr_upload(hr_span to, const void *from, size_t size);
@@ -77,6 +83,11 @@ HR_API hr_status hr_download_async(void *to, hr_span from, size_t size, hr_strea
 /** Strided copies, on the same routes. Thread-safe. They block unless `asynchronous` is set. */
 HR_API hr_status hr_upload_2d(hr_span to, const void *from, hr_rows shape, const hr_copy_options *options);
 HR_API hr_status hr_download_2d(void *to, hr_span from, hr_rows shape, const hr_copy_options *options);
+
+/** Makes `count` copies in one direction, in no order, after the work on `stream`, whose device has the spans. They are
+ *  staged together, so the link does not rest between them. Every range is checked before any byte moves.
+ *  Thread-safe. Blocks until all the bytes have arrived. */
+HR_API hr_status hr_copy_many(hr_direction direction, const hr_copy_range *ranges, size_t count, hr_stream *stream);
 
 /** Queues a copy of `size` bytes between the starts of two spans of the stream's device, which may not overlap.
  *  It can be captured. Thread-safe. Does not wait for work. */

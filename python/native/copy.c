@@ -1,33 +1,67 @@
-/* A blocking copy between the host and a device, on the route that the library chooses. */
+/* Blocking copies between the host and a device, which the library stages together. */
 #include "native.h"
+
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
+
+/* A download's memory is new, and faulting it in small pages takes several times as long as the link does. */
+static void ask_for_huge_pages(const hr_copy_range *range) {
+#ifdef __linux__
+    const size_t huge = (size_t)2 << 20;
+    size_t lead = -(uintptr_t)range->host % huge;
+
+    if (range->span.size >= lead + huge)
+        (void)madvise((char *)range->host + lead, (range->span.size - lead) / huge * huge, MADV_HUGEPAGE);
+#else
+    (void)range;
+#endif
+}
+
+static bool parse_range(PyObject *row, hr_device *device, hr_copy_range *out) {
+    unsigned long long on_device = 0;
+    unsigned long long on_host = 0;
+    unsigned long long size = 0;
+
+    if (!PyArg_ParseTuple(row, "KKK", &on_device, &on_host, &size)) return false;
+    /* NOLINTBEGIN(performance-no-int-to-ptr) */
+    *out = (hr_copy_range){.span = {.address = (void *)(uintptr_t)on_device, .size = size, .device = device},
+                           .host = (void *)(uintptr_t)on_host};
+    /* NOLINTEND(performance-no-int-to-ptr) */
+    return true;
+}
 
 PyObject *native_copy(PyObject *Py_UNUSED(module), PyObject *args) {
     const char *name = NULL;
     unsigned long long native_stream = 0;
     int upload = 0;
-    unsigned long long on_device = 0;
-    unsigned long long on_host = 0;
-    unsigned long long size = 0;
-    hr_copy_options options = {.struct_size = sizeof options};
+    PyObject *rows = NULL;
+    hr_stream *stream = NULL;
+    hr_status status = HR_OK;
 
-    if (!PyArg_ParseTuple(args, "sKpKKK", &name, &native_stream, &upload, &on_device, &on_host, &size)) return NULL;
+    if (!PyArg_ParseTuple(args, "sKpO!", &name, &native_stream, &upload, &PyTuple_Type, &rows)) return NULL;
     shared_device *device = device_acquire(name);
     if (!device) return NULL;
 
-    /* NOLINTBEGIN(performance-no-int-to-ptr) */
-    hr_span span = {.address = (void *)(uintptr_t)on_device, .size = size, .device = device->handle};
-    void *host = (void *)(uintptr_t)on_host;
-    PyThreadState *thread = PyEval_SaveThread();
-    hr_status status = hr_stream_wrap(device->handle, (void *)(uintptr_t)native_stream, &options.stream);
-    /* NOLINTEND(performance-no-int-to-ptr) */
-    if (status == HR_OK) {
-        status = upload ? hr_upload_with(span, host, size, &options) : hr_download_with(host, span, size, &options);
+    size_t count = (size_t)PyTuple_Size(rows);
+    hr_copy_range *ranges = PyMem_Calloc(count, sizeof *ranges);
+    bool ready = ranges != NULL;
+    if (!ready) PyErr_NoMemory();
+    for (size_t i = 0; ready && i < count; i++)
+        ready = parse_range(PyTuple_GetItem(rows, (Py_ssize_t)i), device->handle, &ranges[i]);
+    if (ready) {
+        PyThreadState *thread = PyEval_SaveThread();
+        for (size_t i = 0; !upload && i < count; i++) ask_for_huge_pages(&ranges[i]);
+        /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+        status = hr_stream_wrap(device->handle, (void *)(uintptr_t)native_stream, &stream);
+        if (status == HR_OK) status = hr_copy_many(upload ? HR_UPLOAD : HR_DOWNLOAD, ranges, count, stream);
+        hr_stream_destroy(stream);
+        PyEval_RestoreThread(thread);
     }
-    hr_stream_destroy(options.stream);
-    PyEval_RestoreThread(thread);
+    PyMem_Free(ranges);
 
     bool closing = device->closing;
     device_release(device);
     if (closing) PyErr_SetNone(PyExc_SystemExit); /* ends a daemon thread without a traceback */
-    return closing ? NULL : status == HR_OK ? Py_NewRef(Py_None) : raise_status(status);
+    return PyErr_Occurred() ? NULL : status == HR_OK ? Py_NewRef(Py_None) : raise_status(status);
 }

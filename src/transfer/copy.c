@@ -1,6 +1,8 @@
 /* Every copy between host and device comes through here: it is checked once, then sent down one route. */
 #include "transfer/copy.h"
 
+#include <stdlib.h>
+
 #include "base/checked.h"
 #include "base/error.h"
 #include "base/sized.h"
@@ -109,7 +111,8 @@ static hr_status carry(const hr_copy *copy, const hr_copy_facts *facts, hr_choic
     if (choice->route == HR_ROUTE_STAGED) {
         bool moved = false;
 
-        HR_TRY(hr_copy_by_staging(copy, &moved));
+        HR_TRY(hr_copy_by_staging(copy->device, copy->direction, &(hr_staged_tile){.whole = copy->whole}, 1,
+                                  facts->size, &moved));
         if (moved) return HR_OK;
         *choice = (hr_choice){hr_policy_unstaged_route(&copy->device->policy, facts).route, "no pinned slot was free"};
     }
@@ -178,6 +181,68 @@ static hr_status copy_rows(hr_direction direction, hr_span span, void *host, hr_
     HR_TRY(submit(&copy, span, &options.route));
     if (options.route_taken) *options.route_taken = options.route;
     return HR_OK;
+}
+
+/* Checks every range. Those of pageable memory go to the front of `tiles`, and the pinned ones to its end. */
+static hr_status sort_ranges(const hr_copy *all, const hr_copy_range *ranges, size_t count, hr_staged_tile *tiles,
+                             size_t *pageable, size_t *pageable_size) {
+    for (size_t i = 0, end = count; i < count; i++) {
+        hr_span span = ranges[i].span;
+        hr_copy one = {.whole = {.host = ranges[i].host, .device = span.address, .shape = one_row(span.size)}};
+        hr_copy_facts facts = {0};
+        size_t extent = 0;
+
+        HR_TRY(measure(&one, span, &facts, &extent));
+        HR_TRY(hr_stream_check_device(all->stream, span.device));
+        if (span.size > 0) {
+            HR_TRY(hr_span_check_known(span, span.size));
+            HR_TRY(hr_host_is_pinned(all->device, all->direction, one.whole.host, span.size, false,
+                                     &facts.host_is_pinned));
+        }
+        bool stages = span.size > 0 && !facts.host_is_pinned;
+        if (stages && !hr_add(*pageable_size, span.size, pageable_size))
+            return hr_fail(HR_INVALID_ARGUMENT, "the sum of the ranges' sizes overflows");
+        tiles[stages ? (*pageable)++ : --end].whole = one.whole;
+    }
+    return HR_OK;
+}
+
+static hr_status run_many(const hr_copy *all, const hr_copy_range *ranges, size_t count, hr_staged_tile *tiles) {
+    hr_copy_facts together = {.direction = all->direction};
+    hr_capture_state capture = {0};
+    size_t pageable = 0;
+    bool moved = false;
+
+    HR_TRY(hr_capture_state_of(all->stream, &capture));
+    if (capture.capturing) return check_capture(all, &together, HR_ROUTE_STAGED);
+    HR_TRY(sort_ranges(all, ranges, count, tiles, &pageable, &together.size));
+    if (hr_policy_route(&all->device->policy, &together).route == HR_ROUTE_STAGED) {
+        HR_TRY(hr_stream_await_turn(all->stream, NULL, NULL));
+        HR_TRY(hr_copy_by_staging(all->device, all->direction, tiles, pageable, together.size, &moved));
+    }
+    for (size_t i = moved ? pageable : 0; i < count; i++) {
+        hr_copy one = *all;
+        hr_route route = HR_ROUTE_AUTO;
+
+        one.whole = tiles[i].whole;
+        HR_TRY(submit(&one, (hr_span){.address = one.whole.device, .size = one.whole.shape.width, .device = one.device},
+                      &route));
+    }
+    return HR_OK;
+}
+
+hr_status hr_copy_many(hr_direction direction, const hr_copy_range *ranges, size_t count, hr_stream *stream) {
+    hr_status status;
+
+    if (!stream || (!ranges && count > 0)) return hr_fail_null(!stream ? "stream" : "ranges");
+    if ((unsigned)direction > HR_DOWNLOAD) return hr_fail(HR_INVALID_ARGUMENT, "%d is no direction", (int)direction);
+    if (count == 0) return hr_stream_synchronize(stream);
+    hr_copy all = {.device = stream->device, .direction = direction, .stream = stream};
+    hr_staged_tile *tiles = calloc(count, sizeof *tiles);
+    if (!tiles) return hr_fail_memory("a list of copies");
+    HR_ON_DEVICE(status, all.device, run_many(&all, ranges, count, tiles));
+    free(tiles);
+    return status;
 }
 
 hr_status hr_download_at_once(void *to, hr_span from) {

@@ -4,7 +4,6 @@
 #include "base/error.h"
 #include "device/await.h"
 #include "transfer/pipeline.h"
-#include "transfer/tiling.h"
 
 /* Below this, a piece costs more in driver calls than overlap or another thread wins. */
 static const size_t smallest_piece = 256 * HR_KIB;
@@ -91,8 +90,24 @@ hr_status hr_copy_by_bounce(const hr_copy *copy, bool *pinned) {
     return status;
 }
 
+typedef struct staging {
+    const hr_staged_tile *tiles;
+    size_t count;
+} staging;
+
+static hr_tile chunk_at(const staging *job, size_t chunk) {
+    size_t low = 0;
+
+    for (size_t high = job->count; high - low > 1;) {
+        size_t middle = low + (high - low) / 2;
+
+        *(job->tiles[middle].first_chunk <= chunk ? &low : &high) = middle;
+    }
+    return hr_tiling_at(&job->tiles[low].chunks, chunk - job->tiles[low].first_chunk);
+}
+
 static hr_status start_upload(void *context, size_t chunk, hr_carrier *carrier, char *slot) {
-    hr_tile tile = hr_tiling_at(context, chunk);
+    hr_tile tile = chunk_at(context, chunk);
     hr_tile packed = hr_tile_in_slot(tile, slot);
 
     hr_tile_pack(&tile, slot);
@@ -100,34 +115,36 @@ static hr_status start_upload(void *context, size_t chunk, hr_carrier *carrier, 
 }
 
 static hr_status start_download(void *context, size_t chunk, hr_carrier *carrier, char *slot) {
-    hr_tile packed = hr_tile_in_slot(hr_tiling_at(context, chunk), slot);
+    hr_tile packed = hr_tile_in_slot(chunk_at(context, chunk), slot);
 
     return hr_carrier_copy(carrier, HR_DOWNLOAD, &packed);
 }
 
 static hr_status finish_download(void *context, size_t chunk, const char *slot) {
-    hr_tile tile = hr_tiling_at(context, chunk);
+    hr_tile tile = chunk_at(context, chunk);
 
     hr_tile_unpack(&tile, slot);
     return HR_OK;
 }
 
-hr_status hr_copy_by_staging(const hr_copy *copy, bool *moved) {
-    const hr_policy *policy = &copy->device->policy;
-    hr_rows shape = copy->whole.shape;
-    size_t size = shape.width * shape.rows;
-    size_t threads = hr_clamp(size / bytes_worth_a_thread, 1, policy->threads);
-    bool up = copy->direction == HR_UPLOAD;
-    hr_tiling chunks = hr_tiling_make(&copy->whole, piece_size(size, threads * 4, policy->chunk_size), shape.width);
-    hr_job job = {.device = copy->device,
-                  .context = &chunks,
-                  .chunks = chunks.count,
+hr_status hr_copy_by_staging(hr_device *device, hr_direction direction, hr_staged_tile *tiles, size_t count,
+                             size_t size, bool *moved) {
+    size_t threads = hr_clamp(size / bytes_worth_a_thread, 1, device->policy.threads);
+    size_t piece = piece_size(size, threads * 4, device->policy.chunk_size);
+    bool up = direction == HR_UPLOAD;
+    hr_job job = {.device = device,
+                  .context = &(staging){tiles, count},
                   .threads = threads,
                   .slots = HR_PINNED_SLOTS,
                   .start = up ? start_upload : start_download,
                   .finish = up ? NULL : finish_download};
     hr_job_outcome outcome;
 
+    for (size_t i = 0; i < count; i++) {
+        tiles[i].chunks = hr_tiling_make(&tiles[i].whole, piece, tiles[i].whole.shape.width);
+        tiles[i].first_chunk = job.chunks;
+        job.chunks += tiles[i].chunks.count;
+    }
     hr_status status = hr_pipeline_run(&job, &outcome);
     *moved = outcome.threads > 0;
     return status;

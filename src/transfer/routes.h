@@ -3,6 +3,7 @@
 #define HR_TRANSFER_ROUTES_H
 
 #include "device/stream.h"
+#include "transfer/tiling.h"
 
 typedef struct hr_copy {
     hr_device *device;
@@ -23,7 +24,15 @@ hr_status hr_copy_on_default_stream(const hr_copy *copy);
  */
 hr_status hr_copy_by_bounce(const hr_copy *copy, bool *pinned);
 
-/* `*moved` is false, and nothing has moved, if no pinned slot could be had. */
-hr_status hr_copy_by_staging(const hr_copy *copy, bool *moved);
+typedef struct hr_staged_tile {
+    hr_tile whole;
+    hr_tiling chunks; /* this and what follows are the route's to fill */
+    size_t first_chunk;
+} hr_staged_tile;
+
+/* One run of the pipeline for tiles of `size` bytes in all.
+ * `*moved` is false, and nothing has moved, if no pinned slot could be had. */
+hr_status hr_copy_by_staging(hr_device *device, hr_direction direction, hr_staged_tile *tiles, size_t count,
+                             size_t size, bool *moved);
 
 #endif

@@ -18,7 +18,7 @@ from headrace._lazy.supply import Supply
 from headrace._lazy.tensor import stored_as
 from headrace._libraries.hook import Hook
 from headrace._loading.catalogue import Catalogue, CheckpointWarning, Path
-from headrace._models.moving import Copies
+from headrace._models.moving import Copies, tensors_of
 from headrace._native import HeadraceError
 
 Stamp: TypeAlias = tuple[int, ...] | None
@@ -133,7 +133,7 @@ def wrap_moves(hook: Hook, model_class: type) -> None:
 
     def on_move(implied: tuple[str, ...], stock: Callable[..., Any], model: Any, *args: Any, **kwargs: Any) -> Any:
         is_worth_it = _is_worth_moving(model, (*implied, *args, *kwargs.values()))
-        with Copies(optional=True) if is_worth_it else contextlib.nullcontext():
+        with Copies(tensors_of(model), optional=True) if is_worth_it else contextlib.nullcontext():
             return stock(model, *args, **kwargs)
 
     for name, implied in (("to", ()), ("cuda", ("cuda",))):

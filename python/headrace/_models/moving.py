@@ -6,19 +6,34 @@ A module moves by its own `to`, so that its overrides and checks hold. A mode ta
 import copy
 import dataclasses
 import warnings
-from collections import UserDict, deque
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from collections import OrderedDict, UserDict, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 import torch
 from torch.overrides import TorchFunctionMode
 
 from headrace import _native
 from headrace._frameworks.torch import Torch, extent, is_plain
+from headrace._frameworks.torch_cache import LARGEST_SEGMENT
 from headrace._loading.catalogue import CheckpointWarning
 from headrace._native import HeadraceError
 
 _WIDEST_ELEMENT = 16
+
+# The link rests for about a millisecond between batches.
+_BATCH = 2 << 30
+
+# What `Module.to` calls between its copies. None of it writes to a tensor's elements.
+_HARMLESS = {
+    "__get__",
+    "__set__",
+    "_has_compatible_shallow_copy_type",
+    "_parse_to",
+    "_set_grad_enabled",
+    "is_complex",
+    "is_floating_point",
+}
 
 
 def _crosses(source: torch.device, target: torch.device) -> bool:
@@ -47,6 +62,10 @@ class _Stretch:
     end: int
     arrived: dict[torch.device, torch.UntypedStorage] = dataclasses.field(default_factory=dict)
 
+    def bytes_of(self, tensor: torch.Tensor) -> "_Bytes":
+        storage = tensor.untyped_storage()
+        return _Bytes(storage, storage.data_ptr() + self.begin, self.end - self.begin)
+
 
 def _ties(tensors: Iterable[torch.Tensor]) -> dict[int, tuple[torch.Tensor, _Stretch]]:
     """By id, those that overlap another or come twice. Sharing a storage is no tie: a mapped file's tensors do."""
@@ -65,16 +84,62 @@ def _ties(tensors: Iterable[torch.Tensor]) -> dict[int, tuple[torch.Tensor, _Str
     return {id(tensor): (tensor, stretch) for stretch, group in groups if len(group) > 1 for tensor in group}
 
 
-def _carry(source: torch.Tensor, begin: int, size: int, device: torch.device) -> torch.UntypedStorage:
-    """A copy on `device` of some bytes of the tensor's storage, made after the work on the GPU's current stream."""
+class _Bytes(NamedTuple):
+    storage: torch.UntypedStorage  # held, so that no other takes its address
+    address: int
+    size: int
+
+
+def _allocate(sources: list[_Bytes], device: torch.device, gpu: Torch) -> Iterator[torch.UntypedStorage]:
+    if device.type == "cpu":
+        _native.check_host_room(sum(source.size for source in sources))
+    groups: list[list[int]] = []
+    room = 0
+    for source in sources:
+        if source.size > room:
+            groups.append([])
+            room = LARGEST_SEGMENT
+        groups[-1].append(source.size)
+        room -= source.size
+    for sizes in groups:
+        if device.type != "cpu":
+            gpu.expect(sizes)
+        for size in sizes:
+            yield torch.empty(size, dtype=torch.uint8, device=device).untyped_storage()
+
+
+def _carry(sources: list[_Bytes], device: torch.device) -> list[torch.UntypedStorage]:
+    """Copies on `device`, made after the work on the GPU's current stream: of the first, and of the rest if they fit."""
     upload = device.type != "cpu"
-    gpu = Torch(device if upload else source.device)
-    if not upload:
-        _native.check_host_room(size)
-    result = torch.empty(size, dtype=torch.uint8, device=device)
-    old, new = source.untyped_storage().data_ptr() + begin, result.data_ptr()
-    _native.copy(gpu.device, gpu.stream() or 0, upload, *((new, old) if upload else (old, new)), size)
-    return result.untyped_storage()
+    gpu = Torch(device if upload else sources[0].storage.device)
+    try:
+        results = list(_allocate(sources, device, gpu))
+    except (torch.cuda.OutOfMemoryError, MemoryError):
+        sources = sources[:1]
+        results = []
+    results = results or list(_allocate(sources, device, gpu))
+    ranges = tuple(
+        (new.data_ptr(), old.address, old.size) if upload else (old.address, new.data_ptr(), old.size)
+        for old, new in zip(sources, results, strict=True)
+    )
+    _native.copy(gpu.device, gpu.stream() or 0, upload, ranges)
+    return results
+
+
+def tensors_of(module: torch.nn.Module) -> Iterator[torch.Tensor]:
+    """In the order in which its `to` moves them. A parameter moves in place, and so comes once."""
+    seen: set[int] = set()
+
+    def visit(part: torch.nn.Module) -> Iterator[torch.Tensor | None]:
+        for child in part.children():
+            yield from visit(child)
+        for parameter in part._parameters.values():
+            if parameter is not None and id(parameter) not in seen:
+                seen.add(id(parameter))
+                yield from (parameter, parameter.grad)
+        yield from part._buffers.values()
+
+    return (tensor for tensor in visit(module) if tensor is not None)
 
 
 class _Moved(torch.autograd.Function):
@@ -93,11 +158,17 @@ class _Moved(torch.autograd.Function):
 class Copies(TorchFunctionMode):
     """Within it, `Tensor.to` and `Tensor.cuda` go through the library wherever that gives the same tensor."""
 
-    def __init__(self, keeping_ties_of: Iterable[torch.Tensor] = (), optional: bool = False) -> None:
-        """If `optional`, a GPU that headrace cannot open is left to PyTorch, with a warning."""
+    def __init__(self, expected: Iterable[torch.Tensor] = (), keeps_ties: bool = False, optional: bool = False) -> None:
+        """When one of the `expected` tensors moves, those after it are copied with it, and wait for their own `to`.
+
+        If `optional`, a GPU that headrace cannot open is left to PyTorch, with a warning.
+        """
         super().__init__()
         self._optional, self._failed = optional, False
-        self._ties = _ties(keeping_ties_of)
+        tensors = list(filter(_is_ordinary, expected))
+        self._ties = _ties(tensors) if keeps_ties else {}
+        self._expected = OrderedDict((id(tensor), tensor) for tensor in tensors)
+        self._ahead: dict[tuple[int, int, torch.device], tuple[_Bytes, torch.UntypedStorage]] = {}
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -105,7 +176,13 @@ class Copies(TorchFunctionMode):
             device, dtype = _destination(function, args[1:], kwargs)
             if device is not None and _crosses(args[0].device, device) and self._opens(args[0].device, device):
                 source = args[0] if dtype is None else args[0].to(dtype)
+                if source is not args[0]:
+                    self._expected.clear()  # the others will be cast too
+                if not (source.requires_grad and torch.is_grad_enabled()):
+                    return self._move(source, device)
                 return _Moved.apply(source, lambda: self._move(source, device))
+        elif getattr(function, "__name__", "") not in _HARMLESS:
+            self._ahead.clear()  # it may write to a tensor that has been copied
         return function(*args, **kwargs)
 
     def _opens(self, *devices: torch.device) -> bool:
@@ -118,21 +195,47 @@ class Copies(TorchFunctionMode):
                 warnings.warn(f"headrace leaves this move to PyTorch: {error}", CheckpointWarning, stacklevel=1)
         return not self._failed
 
+    def _stretch(self, tensor: torch.Tensor) -> _Stretch | None:
+        """None if it must be made dense first."""
+        _, tied = self._ties.get(id(tensor), (None, None))
+        if tied is not None and tied.storage == tensor.untyped_storage().data_ptr():
+            return tied
+        return _Stretch(0, _begin(tensor), _begin(tensor) + tensor.nbytes) if _is_dense(tensor) else None
+
+    def _fetch(self, wanted: _Bytes, device: torch.device, looks_ahead: bool) -> torch.UntypedStorage:
+        if (key := (wanted.address, wanted.size, device)) in self._ahead:
+            return self._ahead.pop(key)[1]
+        if not looks_ahead:
+            return _carry([wanted], device)[0]
+        self._ahead.clear()  # these were passed over
+        batch, size = {key: wanted}, wanted.size
+        while self._expected and size < _BATCH:
+            _, tensor = self._expected.popitem(last=False)
+            stretch = self._stretch(tensor) if tensor.device == wanted.storage.device and _is_ordinary(tensor) else None
+            if stretch is not None and device not in stretch.arrived:
+                more = stretch.bytes_of(tensor)
+                batch[more.address, more.size, device] = more
+                size += more.size
+        sources = list(batch.values())
+        self._ahead.update(zip(batch, zip(sources, _carry(sources, device), strict=False), strict=False))
+        return self._ahead.pop(key)[1]
+
     def _move(self, source: torch.Tensor, device: torch.device) -> torch.Tensor:
-        _, stretch = self._ties.get(id(source), (None, None))
-        if stretch is None or stretch.storage != source.untyped_storage().data_ptr():
-            if not _is_dense(source):
-                source = source.clone()
-            stretch = _Stretch(0, _begin(source), _begin(source) + source.nbytes)
+        is_expected = self._expected.pop(id(source), None) is not None
+        while (stretch := self._stretch(source)) is None:
+            source = source.clone()
         if device not in stretch.arrived:
-            stretch.arrived[device] = _carry(source, stretch.begin, stretch.end - stretch.begin, device)
+            stretch.arrived[device] = self._fetch(stretch.bytes_of(source), device, is_expected)
         offset = (_begin(source) - stretch.begin) // source.element_size()
         result = torch.empty(0, dtype=source.dtype, device=device)
         return result.set_(stretch.arrived[device], offset, source.shape, source.stride())
 
 
 def _is_dense(tensor: torch.Tensor) -> bool:
-    return tensor.permute(sorted(range(tensor.ndim), key=tensor.stride, reverse=True)).is_contiguous()
+    return (
+        tensor.is_contiguous()
+        or tensor.permute(sorted(range(tensor.ndim), key=tensor.stride, reverse=True)).is_contiguous()
+    )
 
 
 def _destination(function: Any, args: Any, kwargs: Any) -> tuple[torch.device | None, torch.dtype | None]:
@@ -179,9 +282,7 @@ def move(thing: Any, device: torch.device) -> Any:
 
     def note(item: Any) -> Any:
         if isinstance(item, torch.nn.Module):
-            tensors.extend(item.parameters())  # each moves in place, and so once
-            tensors.extend(buffer for _, buffer in item.named_buffers(remove_duplicate=False))
-            tensors.extend(parameter.grad for parameter in item.parameters() if parameter.grad is not None)
+            tensors.extend(tensors_of(item))
         elif isinstance(item, torch.Tensor):
             tensors.append(item)
         return item
@@ -193,7 +294,7 @@ def move(thing: Any, device: torch.device) -> Any:
 
     if _map(thing, note) is thing and not (isinstance(thing, tuple) or hasattr(thing, "to")):
         raise TypeError(f"to takes a module, a tensor or a nest of them, not {type(thing).__name__}")
-    copies = Copies(tensors)
+    copies = Copies(tensors, keeps_ties=True)
     tensors.clear()  # so that a buffer's old memory is freed as soon as it has moved
     with copies:
         return _map(thing, change)

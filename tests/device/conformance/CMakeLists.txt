@@ -4,7 +4,7 @@ target_include_directories(hr_test_engine PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(hr_test_engine PUBLIC hr_test_support headrace_static)
 
 hr_add_test_program(conformance SOURCES main.c trial.c copies.c streams.c ordering.c on_device.c adoption.c
-                    loads.c threads.c LIBRARIES hr_test_engine)
+                    many.c loads.c threads.c LIBRARIES hr_test_engine)
 hr_add_test_program(large_upload SOURCES large_upload.c LIBRARIES hr_test_engine)
 add_dependencies(test_conformance headrace_sim_cuda headrace_sim_hip hip_forward)
 add_dependencies(test_large_upload headrace_sim_cuda)

@@ -17,6 +17,7 @@ int main(int argc, char **argv) {
 
     int failed = run_copy_tests();
     failed += run_stream_tests();
+    failed += run_many_tests();
     failed += run_ordering_tests();
     failed += run_on_device_tests();
     failed += run_adoption_tests();

@@ -58,6 +58,7 @@ void run_on_every_route(const rig *self, trial what);
 /* Each file's tests. They return how many failed. */
 int run_copy_tests(void);
 int run_stream_tests(void);
+int run_many_tests(void);
 int run_ordering_tests(void);
 int run_on_device_tests(void);
 int run_adoption_tests(void);

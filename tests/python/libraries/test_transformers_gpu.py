@@ -86,5 +86,5 @@ def test_a_hundred_swaps_leave_memory_descriptors_and_threads_flat_on_the_gpu(tm
 def test_a_model_that_was_loaded_on_the_cpu_moves_through_headrace(folders, move):
     with enabled(), mock.patch.object(_native, "copy", wraps=_native.copy) as copy:
         model = move(stock(folders["llama"]))
-    assert copy.call_count >= len(model.state_dict())
+    assert copy.call_count == 1 and len(copy.call_args.args[-1]) >= len(model.state_dict())
     assert_same(model, stock(folders["llama"]).to("cuda"))

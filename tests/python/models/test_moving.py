@@ -4,6 +4,7 @@ import collections
 import copy
 import dataclasses
 import os
+from unittest import mock
 
 import pytest
 import torch
@@ -21,7 +22,12 @@ GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def way(request, monkeypatch):
     """The source, the target, and the sizes of the library's copies."""
     sizes, real = [], _native.copy
-    monkeypatch.setattr(_native, "copy", lambda *arguments: (sizes.append(arguments[-1]), real(*arguments)))
+
+    def copy(*arguments):
+        sizes.extend(size for _, _, size in arguments[-1])
+        real(*arguments)
+
+    monkeypatch.setattr(_native, "copy", mock.Mock(side_effect=copy))
     if request.param == ("cpu", "cpu"):
         monkeypatch.setattr(moving, "_crosses", lambda *_: True)
     return *request.param, sizes
@@ -54,7 +60,7 @@ def test_every_layout_arrives_as_pytorch_would_lay_it_out(way):
     for moved, tensor in zip(headrace.torch.to(tensors, target), tensors, strict=True):
         assert_moved(moved, tensor, target)
         assert moved.stride() == tensor.to(target, copy=True).stride()
-    assert sizes == [tensor.nbytes for tensor in tensors]
+    assert sorted(sizes) == sorted(tensor.nbytes for tensor in tensors)
 
 
 def test_tensors_that_overlap_still_do_and_neighbours_move_apart(way):
@@ -89,6 +95,44 @@ def test_a_module_moves_in_place_with_its_ties_and_gradients(way):
     assert model[0].weight is weight and weight.is_leaf and weight.requires_grad
     assert model[1].weight.data_ptr() == weight.data_ptr() == model[1].bias.data_ptr() - 16
     assert model[3].running_var.data_ptr() == model[2].running_var.data_ptr()
+
+
+def layers(device):
+    return nn.Sequential(*(nn.Sequential(nn.Linear(4, 4), nn.BatchNorm1d(4)) for _ in range(3))).to(device)
+
+
+@pytest.mark.parametrize(("batch", "calls"), [(1 << 30, 1), (150, 3)])
+def test_a_modules_tensors_share_the_librarys_calls_and_each_moves_once(way, monkeypatch, batch, calls):
+    source, target, sizes = way
+    monkeypatch.setattr(moving, "_BATCH", batch)
+    model = layers(source)
+    before = model.state_dict()
+    for name, tensor in headrace.torch.to(model, target).state_dict().items():
+        assert_moved(tensor, before[name], target)
+    assert _native.copy.call_count == calls and sizes == [tensor.nbytes for tensor in before.values()]
+
+
+def test_a_tensor_that_an_override_writes_to_during_the_move_arrives_as_written(way):
+    class Doubling(nn.Linear):
+        def _apply(self, *arguments):
+            self.weight.data.mul_(2)
+            return super()._apply(*arguments)
+
+    source, target, _ = way
+    model = nn.Sequential(nn.Linear(4, 4, device=source), Doubling(4, 4, device=source))
+    expected = model[1].weight.detach() * 2
+    assert_moved(headrace.torch.to(model, target)[1].weight, expected, target)
+
+
+def test_a_copy_that_fails_leaves_every_tensor_whole(way, monkeypatch):
+    source, target, _ = way
+    monkeypatch.setattr(moving, "_BATCH", 150)
+    model = layers(source)
+    before, works = model.state_dict(), _native.copy.side_effect
+    _native.copy.side_effect = lambda *arguments: works(*arguments) if _native.copy.call_count == 1 else 1 / 0
+    with pytest.raises(ZeroDivisionError):
+        headrace.torch.to(model, target)
+    assert all(bytes_of(tensor) == bytes_of(before[name]) for name, tensor in model.state_dict().items())
 
 
 Pair = collections.namedtuple("Pair", "left right")
@@ -147,10 +191,10 @@ def test_the_extension_copies_both_ways_after_the_streams_work_on_the_simulator(
         size, device = (5 << 20) + 1, simulated.DEVICE
         with simulated.Simulated(side_stream=True) as framework:
             block, host = simulated.Block(framework.handle, size), ctypes.create_string_buffer(size)
-            _native.copy(device, framework.stream(), False, block.data_ptr(), ctypes.addressof(host), size)
+            _native.copy(device, framework.stream(), False, ((block.data_ptr(), ctypes.addressof(host), size),))
             print(host.raw == bytes([7]) * size)
             block, host.raw = simulated.Block(framework.handle, size), os.urandom(size)
-            _native.copy(device, framework.stream(), True, block.data_ptr(), ctypes.addressof(host), size)
+            _native.copy(device, framework.stream(), True, ((block.data_ptr(), ctypes.addressof(host), size),))
             print(block.read() == host.raw, _native.usage(device)["staging"] > 0)
             del block
     """
