@@ -17,7 +17,12 @@ from headrace._engines.weights import Weights, read_checkpoint, read_files
 
 _NAME = "headrace"
 _LOADER = "sglang.srt.model_loader.loader"
-_STOCK_READERS = ("safetensors_weights_iterator", "buffered_multi_thread_safetensors_weights_iterator")
+_STOCK_READERS = (
+    "safetensors_weights_iterator",
+    "buffered_multi_thread_safetensors_weights_iterator",
+    "pt_weights_iterator",
+    "multi_thread_pt_weights_iterator",
+)
 
 # A draft model inherits the options, and an update from disk drops them. So "weights" is kept for the first model that
 # this process loads with it, and for no other.

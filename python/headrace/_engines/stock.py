@@ -39,8 +39,8 @@ def run_with_reader(
     weights = _with_globals(method, replacements)(loader, source, **options)
     if not reached:
         warnings.warn(
-            f"the engine's own loader reads {printable(source.model_or_path)}: its weights are not plain safetensors "
-            "files, or this release of the engine opens them in a way that headrace does not know",
+            f"the engine's own loader reads {printable(source.model_or_path)}: its weights need a reader of "
+            "their own, or this release of the engine opens them in a way that headrace does not know",
             CheckpointWarning,
             stacklevel=1,
         )

@@ -12,7 +12,12 @@ from headrace._engines.options import split_options
 from headrace._engines.stock import OWN_FILES, run_with_reader
 from headrace._engines.weights import Weights, natural_order, read_checkpoint, read_files
 
-_STOCK_READERS = ("safetensors_weights_iterator", "multi_thread_safetensors_weights_iterator")
+_STOCK_READERS = (
+    "safetensors_weights_iterator",
+    "multi_thread_safetensors_weights_iterator",
+    "pt_weights_iterator",
+    "multi_thread_pt_weights_iterator",
+)
 # A draft model, and a reload from another path, inherit the options. So they note the first model that is loaded.
 _OWNER = "weights_of"
 

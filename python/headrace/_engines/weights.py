@@ -9,6 +9,7 @@ from typing import TypeAlias
 
 import torch
 
+from headrace import _native
 from headrace._engines.options import Options
 from headrace._engines.stamps import stamp_of
 from headrace._frameworks.torch import Torch
@@ -44,11 +45,20 @@ def read_checkpoint(path: str, options: Options, wanted: Wanted) -> Weights:
     yield from _pairs(catalogue, sorted((file.path for file in catalogue.files), key=natural_order), options, wanted)
 
 
+def _open(path: str) -> Catalogue:
+    """Refuses a pickle with a tensor that only PyTorch can build, such as one of torchao's."""
+    catalogue = Catalogue(path, single_file=path.endswith(".safetensors"))
+    for _, _, obstacle in _native.list_layouts(catalogue.handle):
+        if obstacle is not None:
+            raise HeadraceError(f"one of its tensors cannot be loaded: {obstacle}")
+    return catalogue
+
+
 def _open_together(files: list[str]) -> Catalogue | None:
     """Reading ahead runs across the shards of one checkpoint. None unless their folder is one, with nothing odd."""
     try:
         with warnings.catch_warnings(action="error", category=CheckpointWarning):
-            catalogue = Catalogue(os.path.dirname(files[0]))
+            catalogue = _open(os.path.dirname(files[0]))
     except (CheckpointWarning, HeadraceError, OSError):
         return None
     return catalogue if sorted(file.path for file in catalogue.files) == sorted(files) else None
@@ -57,7 +67,7 @@ def _open_together(files: list[str]) -> Catalogue | None:
 def _open_alone(file: str) -> Catalogue | str:
     """The file, or why headrace cannot read it."""
     try:
-        return Catalogue(file, single_file=True)
+        return _open(file)
     except (HeadraceError, OSError) as error:
         return f"{type(error).__name__}: {error}"
 
@@ -90,6 +100,7 @@ def read_files(files: list[str], options: Options, wanted: Wanted, stock: Callab
         message = f"the engine's own loader reads {printable(file)}, as headrace could not: {outcome}"
         warnings.warn(message, CheckpointWarning, stacklevel=1)
         for name, tensor in stock(file):
-            copy = tensor.clone()  # of a mapping, which a later write to the file would change
+            # A plain one may map the file, and a later write would then change it.
+            copy = tensor.clone() if type(tensor) is torch.Tensor else tensor
             check(file, outcome)
             yield name, copy

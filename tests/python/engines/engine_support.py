@@ -22,6 +22,7 @@ OFFLINE = {
     "GLOO_SOCKET_IFNAME": "lo",
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "HF_HUB_OFFLINE": "1",
+    "no_proxy": "127.0.0.1",
     "SGLANG_HOST_IP": "127.0.0.1",
     "VLLM_HOST_IP": "127.0.0.1",
     "VLLM_NO_USAGE_STATS": "1",

@@ -20,15 +20,15 @@ pytestmark = pytest.mark.filterwarnings("error::headrace.CheckpointWarning")
 either_way = pytest.mark.parametrize("indexed", [True, False], ids=["one checkpoint", "loose files"])
 
 
-def write(folder, version, indexed, refused=()):
-    """The files "a" and "b", each with two tensors that hold `version`."""
+def write(folder, version, indexed, refused=(), files="ab"):
+    """Each of the files has two tensors that hold `version`."""
     folder.mkdir(exist_ok=True)
-    for file in "ab":
+    for file in files:
         shape = [1] * 4097 if file in refused else [1]  # more dimensions than headrace allows
         save_file({f"{file}{at}": torch.full(shape, version) for at in (1, 0)}, folder / "draft")
         os.replace(folder / "draft", folder / f"{file}.safetensors")
     if indexed:
-        shards = {f"{file}{at}": f"{file}.safetensors" for file in "ab" for at in (0, 1)}
+        shards = {f"{file}{at}": f"{file}.safetensors" for file in files for at in (0, 1)}
         (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": shards}))
 
 
@@ -42,15 +42,17 @@ def values(pairs):
 
 
 @either_way
-@pytest.mark.parametrize("files", ["ba", "b"])
+@pytest.mark.parametrize("files", ["cba", "ca", "b"])
 def test_just_the_engines_files_come_in_its_order(tmp_path, indexed, files):
-    write(tmp_path, 1, indexed)
+    write(tmp_path, 1, indexed, files="abc")
     assert [name for name, _ in read(tmp_path, files)] == [f"{file}{at}" for file in files for at in (0, 1)]
 
 
 @pytest.mark.parametrize(("budget", "reads_ahead"), [(1 << 30, True), (1 << 20, False)])
 def test_the_shards_of_a_checkpoint_are_read_as_one_within_the_budget(tmp_path, budget, reads_ahead):
-    write(tmp_path, 1, indexed=True)
+    write(tmp_path / "blobs", 1, indexed=True)
+    for file in (tmp_path / "blobs").iterdir():  # as in the hub's cache
+        (tmp_path / file.name).symlink_to(file.rename(file.with_name(file.name[0])))
     with mock.patch.object(weights, "LazyCheckpoint", wraps=weights.LazyCheckpoint) as opened:
         list(read(tmp_path, budget=budget))
     opened.assert_called_once_with(mock.ANY, ["a0", "a1", "b0", "b1"], reads_ahead=reads_ahead)
@@ -97,6 +99,16 @@ def test_the_stock_reader_does_not_get_a_file_that_was_replaced(tmp_path):
     write(tmp_path, 2, indexed=False, refused="b")
     with pytest.raises(headrace.HeadraceError, match="changed during the load"):
         list(pairs)
+
+
+def test_a_pickled_shard_with_a_tensor_that_only_pytorch_can_build_goes_to_the_stock_reader(tmp_path):
+    torch.save({"a": torch.eye(2)}, tmp_path / "a.bin")
+    torch.save({"b": torch.eye(2).to_sparse()}, tmp_path / "b.bin")
+    (tmp_path / "pytorch_model.bin.index.json").write_text(json.dumps({"weight_map": {"a": "a.bin", "b": "b.bin"}}))
+    files = [str(tmp_path / f"{name}.bin") for name in "ab"]
+    with pytest.warns(headrace.CheckpointWarning, match=r"reads .*b\.bin.*sparse"):
+        tensors = dict(weights.read_files(files, Options(), bool, lambda file: iter(torch.load(file).items())))
+    assert tensors["b"].is_sparse and tensors["a"].tolist() == tensors["b"].to_dense().tolist()
 
 
 def test_loads_whole_or_abandoned_leave_nothing_behind(tmp_path):

@@ -2,12 +2,14 @@
 
 import argparse
 import json
+from pathlib import Path
 from unittest import mock
 
 import pytest
 import sglang_support  # noqa: F401
 import torch
 from engine_support import assert_moved_its_share, assert_same_parameters, counting, on_ranks, size_of, write_model
+from safetensors.torch import load_file
 from sglang.srt import runtime_context
 from sglang.srt.configs.device_config import DeviceConfig
 from sglang.srt.configs.load_config import LoadConfig
@@ -86,25 +88,41 @@ def test_a_load_and_an_update_give_the_stock_parameters_and_move_only_the_ranks_
     on_ranks(tp * pp, check)
 
 
-def test_weights_from_elsewhere_serve_their_model_and_no_other(tmp_path):
+def test_weights_from_an_address_serve_their_model_and_no_other(tmp_path, server):
     bare = write_model(tmp_path / "bare", "dense", with_weights=False)
     stored, other = (write_model(tmp_path / str(seed), "dense", seed) for seed in (1, 2))
 
     def check(rank):
-        arguments = start(bare, tmp_path, extra={"weights": stored, "num_threads": 2})
+        arguments = start(bare, tmp_path, extra={"weights": f"{server}/1", "num_threads": 2})
         expected = {path: load(arguments, path, "auto")[0] for path in (stored, other)}
         model, model_config = load(arguments, bare)
         assert_same_parameters(model, expected[stored])
         assert_same_parameters(
             load(arguments, other)[0], expected[other]
         )  # as a draft model, which has the same options
-        for path, source in ((other, other), (bare, stored)):
+        for path, source in ((other, other), (f"{server}/1", stored), (f"{server}/2", other), (bare, stored)):
             update(arguments, model, model_config, path)
             assert_same_parameters(model, expected[source])
         with pytest.raises(ValueError, match="opens the weights' files in its own way"):
             DefaultModelLoader(LoadConfig(load_format="headrace")).resolve_model_weights(model_config, model)
 
     on_ranks(1, check)
+
+
+def test_pickled_weights_give_the_stock_parameters_and_only_the_ranks_share_is_moved(tmp_path):
+    path = write_model(tmp_path / "model", "dense", with_weights=False)
+    stored = write_model(tmp_path / "stored", "dense")
+    for shard in Path(stored).glob("*.safetensors"):
+        torch.save(load_file(shard), Path(path, f"{shard.stem}.bin"))
+
+    def check(rank):
+        arguments = start(path, tmp_path, rank, tp=2)
+        with counting() as moved:
+            model = load(arguments, path)[0]
+        assert_same_parameters(model, load(arguments, path, "auto")[0])
+        assert_moved_its_share(moved(), size_of(model))
+
+    on_ranks(2, check)
 
 
 def test_other_formats_and_adapters_are_left_to_the_stock_loader(tmp_path):

@@ -31,7 +31,9 @@ def assert_as_stock(path, prepare=lambda loader: None, options=None, **model):
     ours, theirs = (list(weights(one, path, **model)) for one in loaders)  # all held, as some models do
     assert [(n, t.dtype, t.shape) for n, t in ours] == [(n, t.dtype, t.shape) for n, t in theirs]
     for (name, tensor), (_, expected) in zip(ours, theirs, strict=True):
-        assert torch.equal(tensor.cpu().reshape(-1).view(torch.uint8), expected.reshape(-1).view(torch.uint8)), name
+        assert torch.equal(
+            tensor.contiguous().reshape(-1).view(torch.uint8), expected.contiguous().reshape(-1).view(torch.uint8)
+        ), name
     return [name for name, _ in ours]
 
 
@@ -91,10 +93,12 @@ def test_other_ranks_experts_are_skipped(tmp_path):
     assert names == ["l.experts.0.w.scale", "l.experts.1.w.scale", "l.experts.1.w.weight"]
 
 
-def test_a_pickled_checkpoint_goes_to_the_stock_loader_with_a_warning(tmp_path):
-    torch.save({"a": torch.randn(3)}, tmp_path / "pytorch_model.bin")
-    with pytest.warns(headrace.CheckpointWarning, match="not plain safetensors"):
-        assert assert_as_stock(tmp_path) == ["a"]
+@pytest.mark.parametrize("threads", [False, True])
+def test_pickled_tensors_arrive_with_their_ties_and_strides(tmp_path, threads):
+    tied = torch.randn(4, 6).bfloat16()
+    torch.save({"a": tied, "b": tied, "c": tied.t()[1::2]}, tmp_path / "pytorch_model.bin")
+    options = {"model_loader_extra_config": {"enable_multithread_load": threads}}
+    assert assert_as_stock(tmp_path, options=options) == ["a", "b", "c"]
 
 
 def test_torchao_checkpoints_go_to_the_stock_loader_with_a_warning(tmp_path):

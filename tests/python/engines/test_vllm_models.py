@@ -98,11 +98,13 @@ def test_a_load_and_a_reload_give_the_stock_parameters_and_move_only_the_ranks_s
     on_ranks(ours.parallel_config.world_size, check)
 
 
-def test_weights_from_elsewhere_serve_their_model_and_neither_its_draft_nor_another_path(tmp_path):
+def test_weights_from_an_address_serve_their_model_and_neither_its_draft_nor_another_path(tmp_path, server):
     bare = write_model(tmp_path / "bare", "dense", with_weights=False)
     stored, draft, other = (write_model(tmp_path / str(seed), "dense", seed) for seed in (1, 2, 3))
     speculation = {"method": "draft_model", "model": draft, "num_speculative_tokens": 1}
-    ours = configure(bare, "headrace", model_loader_extra_config={"weights": stored}, speculative_config=speculation)
+    ours = configure(
+        bare, "headrace", model_loader_extra_config={"weights": f"{server}/1"}, speculative_config=speculation
+    )
     stock = {path: configure(path, "auto") for path in (stored, draft, other)}
 
     def check(rank):
@@ -111,7 +113,7 @@ def test_weights_from_elsewhere_serve_their_model_and_neither_its_draft_nor_anot
         model, drafter = (load(ours, model_config)[0] for model_config in model_configs(ours))
         assert_same_parameters(drafter, expected[draft])
         assert_same_parameters(model, expected[stored])
-        for path, source in ((other, other), (bare, stored)):
+        for path, source in ((other, other), (bare, stored), (f"{server}/3", other)):
             reload(ours, ours.model_config, model, path)
             assert_same_parameters(model, expected[source])
 
