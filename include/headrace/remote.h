@@ -11,9 +11,9 @@ HR_BEGIN_DECLS
 typedef struct hr_remote_options {
     size_t struct_size;
 
-    /** Optional. Runs on the opening thread about 20 times a second while hr_checkpoint_open() waits for a server.
-     *  Return false to make that call fail with HR_CANCELLED. */
-    bool (*keep_opening)(void *user);
+    /** Optional. Runs on the calling thread, at least 20 times a second, while hr_checkpoint_open() or
+     *  hr_checkpoint_read() waits for a server. Return false to make that call fail with HR_CANCELLED. */
+    bool (*keep_waiting)(void *user);
 
     /** Optional. Writes a credential and a NUL to `out`, or leaves it empty to have the standard variables used.
      *  For the `service` "s3" it is `url` presigned for a GET in `region`. For "hf" and "gs" it is a bearer token.

@@ -49,7 +49,7 @@ static hr_status authorize(void *user, const char *service, const char *url, con
 }
 
 PyObject *native_open_address(PyObject *Py_UNUSED(module), PyObject *args) {
-    hr_remote_options remote = {.struct_size = sizeof remote, .keep_opening = keep_opening};
+    hr_remote_options remote = {.struct_size = sizeof remote, .keep_waiting = keep_opening};
     const char *address = NULL;
     PyObject *credentials = NULL;
     int single_file = 0;

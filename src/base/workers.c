@@ -81,7 +81,7 @@ static bool start_worker(hr_crew *crew) {
 }
 
 void hr_crew_init(hr_crew *crew, hr_workers *workers, void (*task)(void *argument), void *argument) {
-    *crew = (hr_crew){.workers = workers, .task = task, .argument = argument};
+    *crew = (hr_crew){.workers = workers, .task = task, .argument = argument, .most = MOST_WORKERS};
     hr_condition_init(&crew->finished);
 }
 
@@ -91,7 +91,7 @@ bool hr_crew_hire(hr_crew *crew) {
     lock_workers(workers);
     hr_worker *idle = workers->all;
     while (idle && idle->crew) idle = idle->next;
-    bool room = !idle && workers->count < MOST_WORKERS;
+    bool room = !idle && workers->count < crew->most;
     if (idle) idle->crew = crew;
     if (room) workers->count++;
     if (idle || room) crew->busy++;

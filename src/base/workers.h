@@ -19,6 +19,7 @@ typedef struct hr_crew {
     hr_workers *workers;
     void (*task)(void *argument);
     void *argument;
+    size_t most; /* workers that the set may have for it to start another; may be raised after hr_crew_init() */
     atomic_size_t busy;
     hr_condition finished;
 } hr_crew;

@@ -294,7 +294,8 @@ hr_status hr_pipeline_open(hr_pipeline *pipeline, const hr_job *job) {
     hr_condition_init(&pipeline->offered);
     hr_condition_init(&pipeline->changed);
     hr_shares_init(&pipeline->shares, job->device, pipeline->pool, job->sharers);
-    hr_crew_init(&pipeline->crew, &job->device->workers, worker_task, pipeline);
+    hr_crew_init(&pipeline->crew, job->sharers > 0 ? &pipeline->workers : &job->device->workers, worker_task, pipeline);
+    if (job->sharers > 0) pipeline->crew.most = 2 * job->threads; /* some may still be leaving */
     if (job->parts > 1) hr_outbox_init(&pipeline->outbox, job->device, pipeline->stream->native, batch_size(job));
     return HR_OK;
 }
@@ -355,6 +356,7 @@ void hr_pipeline_close(hr_pipeline *pipeline, hr_job_outcome *outcome) {
         if (!has_work(pipeline)) hr_crew_recall(&pipeline->crew);
         while (pipeline->job.tick && !hr_crew_wait(&pipeline->crew, hr_now_ns() + HR_TICK_NS)) tick(pipeline);
         hr_crew_finish(&pipeline->crew);
+        if (pipeline->job.sharers > 0) hr_workers_stop(&pipeline->workers);
         pipeline->carriers = 0;
         if (pipeline->job.parts > 1) hr_outbox_destroy(&pipeline->outbox);
         hr_pool_return_stream(pipeline->pool, pipeline->stream);

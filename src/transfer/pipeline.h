@@ -71,6 +71,7 @@ typedef struct hr_pipeline {
     hr_own_stream *stream; /* one for all threads; NULL once it is closed */
     hr_outbox outbox;      /* if the job has parts */
     hr_shares shares;      /* if it has sharers */
+    hr_workers workers;    /* likewise: they are too many to take from the device's, or to keep */
     hr_crew crew;
     atomic_size_t next_chunk;
     atomic_size_t chunks; /* that may start */

@@ -64,7 +64,7 @@ static hr_status parse(hr_hub *hub, const char *address) {
     if (!hr_hub_is_plain(rest) || !hr_hub_is_plain(hub->repo) || strstr(hub->repo, "--") ||
         (*within && *within != '/') || starts_with(rest, "datasets/") || starts_with(rest, "spaces/") ||
         starts_with(rest, "buckets/")) {
-        return hr_fail(HR_NOT_FOUND, "%s: a model's address is hf://owner/name[@revision][/path]", address);
+        return hr_fail(HR_NOT_FOUND, "a model's address is hf://owner/name[@revision][/path]");
     }
     HR_TRY(hr_store_keep(store, &store->root, "hf://%.*s", (int)(within - rest), rest));
     HR_TRY(hr_store_keep(store, &store->path, "%s%s", store->root, within));

@@ -74,9 +74,9 @@ void hr_store_close(hr_client *client) {
 static bool keep_opening(void *user) {
     hr_store *store = user;
 
-    if (store->cancelled || !store->options.keep_opening || hr_now_ns() < store->next_question_ns)
+    if (store->cancelled || !store->options.keep_waiting || hr_now_ns() < store->next_question_ns)
         return !store->cancelled;
-    store->cancelled = !store->options.keep_opening(store->options.user);
+    store->cancelled = !store->options.keep_waiting(store->options.user);
     store->next_question_ns = hr_now_ns() + QUESTION_NS;
     return !store->cancelled;
 }
@@ -97,6 +97,8 @@ static hr_status settle_transport(hr_store *store) {
     client->timeout_ns = (options->timeout ? options->timeout : DEFAULT_TIMEOUT) * HR_SECOND_NS;
     client->connections = hr_clamp(hr_descriptor_limit() / DESCRIPTORS_A_CONNECTION, 1,
                                    options->connections ? options->connections : store->kind->connections);
+    client->tries_folder = !client->ca_bundle || client->ca_folder;
+    client->reading = (hr_stop){options->keep_waiting, options->user};
     client->opening = (hr_stop){keep_opening, store};
     return HR_OK;
 }

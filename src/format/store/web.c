@@ -32,12 +32,23 @@ static hr_status keep_shown(hr_store *store, const char *url, size_t size, const
     return hr_store_keep(store, out, "%s", shown.text);
 }
 
+/* A password with a '/', '?' or '#' in it ends the host early, and would be shown as a part of that. */
+static bool has_valid_port(const char *address, size_t origin) {
+    const char *host = strchr(address, '/');
+    const char *at = address + origin;
+
+    while (at > host && !strchr(":@]", at[-1])) at--;
+    return at == host || at[-1] != ':' || at + strspn(at, "0123456789") == address + origin;
+}
+
 static hr_status start(hr_store *store, const char *address) {
     web_store *self = (web_store *)store;
     size_t origin = hr_url_origin_size(address);
     const char *folder;
     hr_url url = {0};
 
+    if (!has_valid_port(address, origin))
+        return hr_fail(HR_INVALID_ARGUMENT, "the URL's port is no number; if that is a password, percent-encode it");
     /* Browsers show spaces and other scripts as they are, so people copy them so. */
     hr_url_add(&url, "%.*s%s", (int)origin, address, address[origin] == '/' ? "" : "/");
     hr_url_encode(&url, address + origin, "%/:?#[]@!$&'()*+,;=");

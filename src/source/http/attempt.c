@@ -176,14 +176,25 @@ static bool set_range(hr_attempt *attempt) {
     return SET(RANGE, range) && (etag[0] != '"' || add_header(attempt, "If-Match", etag));
 }
 
-/* A server limits each connection's rate, so requests must not share one as they would in HTTP/2. */
-static bool set_transport(hr_attempt *attempt, bool new_connection) {
+/* Each connection parses a bundle of authorities anew, which for a system's takes 50 ms and most of a MiB. From a
+ * folder it reads only the one that it needs. So where both are trusted, the bundle is left out until a certificate
+ * fails. */
+static bool set_trust(hr_attempt *attempt) {
     const hr_client *client = attempt->flow->client;
 
+    /* A bundle that the user names replaces the system's folder. Not every TLS library takes a folder. */
+    if (client->ca_folder || client->ca_bundle) (void)SET(CAPATH, client->ca_folder);
+    if (client->ca_bundle) (void)SET(PROXY_CAINFO, client->ca_bundle);
+    attempt->lacks_bundle = client->tries_folder;
+    if (attempt->lacks_bundle) return SET(CAINFO, (const char *)NULL);
+    return !client->ca_bundle || SET(CAINFO, client->ca_bundle);
+}
+
+/* A server limits each connection's rate, so requests must not share one as they would in HTTP/2. */
+static bool set_transport(hr_attempt *attempt, bool new_connection) {
     /* Since libcurl 7.87: a name's look-up that hangs is left behind, and not waited for. */
     (void)SET(QUICK_EXIT, 1L);
-    if (client->ca_bundle && !(SET(CAINFO, client->ca_bundle) && SET(PROXY_CAINFO, client->ca_bundle))) return false;
-    if (client->ca_folder) (void)SET(CAPATH, client->ca_folder);
+    if (!set_trust(attempt)) return false;
     if (new_connection && !(SET(FRESH_CONNECT, 1L) && SET(DNS_CACHE_TIMEOUT, 0L))) return false;
     return SET(HTTP_VERSION, (long)HR_CURL_HTTP_VERSION_1_1) && SET(NOSIGNAL, 1L) && SET(PATH_AS_IS, 1L) &&
            SET(SUPPRESS_CONNECT_HEADERS, 1L) && SET(BUFFERSIZE, (long)RECEIVE_BUFFER) && SET(USERAGENT, "headrace") &&

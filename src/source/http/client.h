@@ -65,8 +65,10 @@ struct hr_client {
     uint64_t timeout_ns;
     const char *ca_bundle; /* borrowed, optional; like the next */
     const char *ca_folder;
+    atomic_bool tries_folder; /* see set_trust() */
     size_t connections;
     hr_stop opening; /* for the thread that opens a checkpoint, and only until it has */
+    hr_stop reading; /* for a reader that is given no other */
 
     /* What its requests have been like. Races between updates cost only precision. */
     _Atomic uint64_t first_byte_ns;

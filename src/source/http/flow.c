@@ -26,14 +26,12 @@ typedef struct run {
     bool fetched;
     unsigned tries;
     unsigned corrections;
-    unsigned races;
     uint64_t failed_at;  /* the flow's place at the last failure */
     uint64_t reads_seen; /* the client's, likewise */
     uint64_t resume_ns;
     uint64_t deadline_ns;
     uint64_t progress; /* bytes since the deadline last moved */
-    uint64_t window_ns;
-    uint64_t window_bytes; /* that the first attempt has had since `window_ns` */
+    uint64_t stepped_ns;
 } run;
 
 hr_flow *hr_flow_create(hr_client *client) {
@@ -70,6 +68,7 @@ void hr_flow_reset(hr_flow *flow) {
     flow->reader = NULL;
     flow->fetch = NULL;
     flow->started = false;
+    flow->races = 0;
     flow->at = flow->end = flow->wanted = 0;
 }
 
@@ -91,8 +90,8 @@ static void extend_deadline(run *self) {
 }
 
 static void open_window(run *self) {
-    self->window_ns = hr_now_ns();
-    self->window_bytes = 0;
+    self->stepped_ns = hr_now_ns();
+    self->flow->window_ns = self->flow->window_bytes = 0;
 }
 
 static hr_status complete_fetch(run *self, hr_attempt *attempt) {
@@ -205,6 +204,11 @@ static hr_status conclude(run *self, hr_attempt *attempt, hr_curl_code result) {
     hr_status status = HR_OK;
     bool handled = false;
 
+    if (attempt->lacks_bundle &&
+        (result == HR_CURLE_PEER_FAILED_VERIFICATION || result == HR_CURLE_SSL_CACERT_BADFILE)) {
+        self->flow->client->tries_folder = false;
+        return hr_attempt_start(attempt, NULL, false);
+    }
     if (result == HR_CURLE_OK) hr_attempt_judge(attempt);
     if (attempt->verdict == HR_REFUSED) status = take_refusal(self, attempt, &handled);
     if (handled) return status;
@@ -231,7 +235,7 @@ static hr_status pump(run *self) {
         (void)hr_curl.curl_easy_pause(attempt->easy, HR_CURLPAUSE_CONT);
     }
     if (hr_curl.curl_multi_perform(flow->multi, &count) != HR_CURLM_OK) return hr_fail_memory(flow->resource->name);
-    self->window_bytes += leader->received - before[leader - flow->attempts];
+    flow->window_bytes += leader->received - before[leader - flow->attempts];
     self->progress += flow->attempts[0].received - before[0] + flow->attempts[1].received - before[1];
     if (self->progress >= LEAST_PROGRESS && !(flow->fetch && flow->fetch->hurry_ns)) extend_deadline(self);
 
@@ -252,12 +256,12 @@ static hr_status race_if_slow(run *self) {
     hr_flow *flow = self->flow;
     hr_client *client = flow->client;
     uint64_t usual = client->first_byte_ns;
-    uint64_t patience = (usual ? hr_max(4 * usual, least_patience_ns) : HR_SECOND_NS) << hr_min(self->races, 8);
-    uint64_t elapsed = hr_now_ns() - self->window_ns;
+    uint64_t patience = (usual ? hr_max(4 * usual, least_patience_ns) : HR_SECOND_NS) << hr_min(flow->races, 8);
+    uint64_t elapsed = flow->window_ns;
 
     if (elapsed < patience) return HR_OK;
     uint64_t expected = flow->fetch ? 0 : client->bytes_per_second / 1000 * (elapsed / 1000000);
-    bool slow = self->window_bytes <= expected / 8;
+    bool slow = flow->window_bytes <= expected / 8;
     bool is_catching_up = flow->racer && flow->racer->received > 0;
 
     open_window(self);
@@ -265,7 +269,7 @@ static hr_status race_if_slow(run *self) {
     if (!slow || flow->racer || client->races >= MOST_RACES) return HR_OK;
     flow->racer = rival_of(leader_of(flow));
     client->races++;
-    self->races++;
+    flow->races++;
     return hr_attempt_start(flow->racer, NULL, true);
 }
 
@@ -283,6 +287,10 @@ static hr_status step(run *self) {
         open_window(self);
     }
     HR_TRY(pump(self));
+
+    uint64_t now = hr_now_ns();
+    flow->window_ns += now - self->stepped_ns;
+    self->stepped_ns = now;
     if (is_complete(self) || !leader_of(flow)->easy) return HR_OK;
     HR_TRY(race_if_slow(self));
     (void)hr_curl.curl_multi_poll(flow->multi, NULL, 0, POLL_MS, NULL);
@@ -293,7 +301,7 @@ hr_status hr_flow_run(hr_flow *flow, hr_stop stop) {
     run self = {.flow = flow, .failed_at = flow->at, .reads_seen = flow->client->reads};
 
     extend_deadline(&self);
-    open_window(&self);
+    self.stepped_ns = hr_now_ns();
     while (!is_complete(&self)) {
         HR_TRY(hr_stop_check(stop, flow->resource->name));
         HR_TRY(step(&self));

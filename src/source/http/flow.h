@@ -28,6 +28,7 @@ typedef struct hr_attempt {
     unsigned redirects;
     bool reused;   /* it began at the resource's `location` */
     bool keep_url; /* as the resource's `location`, if it works */
+    bool lacks_bundle;
     bool paused;
     bool full;      /* it has all that the flow wants of it */
     bool delivered; /* some bytes that no other had */
@@ -56,6 +57,9 @@ struct hr_flow {
     size_t wanted;          /* by the current read */
     hr_attempt attempts[2]; /* one may race the other */
     hr_attempt *racer;
+    unsigned races;
+    uint64_t window_ns;    /* the time that reads have waited for the leading attempt since it was last judged */
+    uint64_t window_bytes; /* what it has brought in that time */
 };
 
 /* flow.c */

@@ -32,8 +32,11 @@ typedef struct object {
 } object;
 
 static hr_status open_reader(hr_reader *reader, bool spare_cache) {
+    hr_client *client = ((object *)reader->source)->client;
+
     (void)spare_cache;
-    ((object *)reader->source)->client->readers++;
+    client->readers++;
+    reader->stop = client->reading;
     return HR_OK;
 }
 
@@ -132,8 +135,7 @@ static void stamp(object *self, const char *version) {
 
     self->client->service->locate(self->client, self->key, &url);
     (void)snprintf(self->source.version, sizeof self->source.version, "%" PRIx64 "-%" PRIx64 "-%" PRIx64,
-                   hr_fingerprint(url.text, strcspn(url.text, "?")), hr_fingerprint(version, strlen(version)),
-                   self->source.size);
+                   hr_fingerprint(url.text, url.size), hr_fingerprint(version, strlen(version)), self->source.size);
 }
 
 static hr_status fetch_head(object *self, hr_stop stop, hr_reply *reply) {

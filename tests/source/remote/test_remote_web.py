@@ -18,6 +18,7 @@ from safetensors.numpy import save
 
 import headrace
 import headrace.numpy
+from headrace._loading.catalogue import Catalogue
 
 TENSORS = weights()
 FILE = save(TENSORS)
@@ -170,6 +171,47 @@ def test_nothing_that_the_command_prints_holds_a_secret(web, url):
     assert "secret" not in command(secret, code=2)
 
 
+def test_a_password_that_cuts_the_url_short_is_not_shown(web):
+    with pytest.raises(ValueError, match="percent-encode") as caught:
+        load("http://127.0.0.1:sec/ret@127.0.0.1/m.safetensors")
+    assert "sec" not in str(caught.value)
+
+
+def test_two_queries_at_one_path_are_two_versions(web, url):
+    stamps = [Catalogue(url + query).files[0].stamp for query in ("?id=1", "?id=1", "?id=2")]
+    assert stamps[0] == stamps[1] != stamps[2]
+
+
+def test_a_load_keeps_all_of_its_requests_under_way_and_then_holds_no_threads(web, monkeypatch):
+    monkeypatch.setenv("HEADRACE_CONNECTIONS", "80")
+    web.files["m"] = save({"x": np.zeros(161 * MIB, np.uint8)})
+    all_here, ranges = threading.Event(), set()
+
+    def gather(request, reply):
+        if request.is_for_data:
+            ranges.add(request.range)
+            all_here.set() if len(ranges) >= 80 else all_here.wait(30)
+        return reply if all_here.is_set() or not request.is_for_data else Reply(400)
+
+    def foreign_threads():
+        return len(os.listdir("/proc/self/task")) - threading.active_count()
+
+    web.fault, before = gather, foreign_threads()
+    assert not load(f"{web.url}/m")["x"].any()
+    wait_for(lambda: foreign_threads() < before + 20)
+
+
+def test_a_cast_is_read_in_long_requests_and_a_torch_file_loads(web, tmp_path):
+    torch = pytest.importorskip("torch")
+    value = torch.arange(2 * MIB, dtype=torch.float32).reshape(2048, -1)
+    torch.save({"x": value, "transposed": value.T}, tmp_path / "m.pt")
+    web.files = {"m.pt": (tmp_path / "m.pt").read_bytes(), "m.safetensors": save({"x": value.numpy()})}
+    assert torch.equal(headrace.load(f"{web.url}/m.safetensors", device="cpu", dtype="bfloat16")["x"], value.bfloat16())
+    assert len(web.requests) < 16  # of its 32 reads
+    loaded = headrace.load(f"{web.url}/m.pt", device="cpu")
+    assert torch.equal(loaded["x"], value) and torch.equal(loaded["transposed"], value.T)
+
+
 def test_a_password_does_not_follow_a_redirect_to_another_host(web, url):
     with Web() as first:
         first.fault = lambda request, reply: Reply(302, headers={"Location": url})
@@ -241,7 +283,13 @@ def test_a_certificate_is_verified_and_no_redirect_drops_tls(web, url, tmp_path,
         with pytest.raises(OSError, match=r"certificate.*SSL_CERT_FILE"):
             load(f"{secure.url}/m.safetensors")
         monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
-        assert_same(load(f"{secure.url}/m.safetensors"), TENSORS)
+        for folder in (str(tmp_path), ""):
+            monkeypatch.setenv("SSL_CERT_DIR", folder)
+            assert_same(load(f"{secure.url}/m.safetensors"), TENSORS)
+        with monkeypatch.context() as by_folder:
+            subprocess.run("mkdir trusted; cp ca.pem trusted; openssl rehash trusted", shell=True, check=True)
+            by_folder.setenv("SSL_CERT_DIR", "trusted"), by_folder.setenv("SSL_CERT_FILE", "never read")
+            assert_same(load(f"{secure.url}/m.safetensors"), TENSORS)
         secure.fault = lambda request, reply: Reply(302, headers={"Location": url})
         with pytest.raises(OSError, match="drops TLS"):
             load(f"{secure.url}/m.safetensors")
@@ -277,6 +325,19 @@ def test_ctrl_c_stops_a_wait_for_a_silent_server(web, url, monkeypatch, of_data)
     threading.Thread(target=lambda: (wait_for(lambda: spoiled), os.kill(os.getpid(), signal.SIGINT))).start()
     with pytest.raises(KeyboardInterrupt):
         load(url, names=["w0.1"])
+
+
+def test_ctrl_c_stops_a_verification_that_waits_for_a_silent_server(web, url, monkeypatch):
+    monkeypatch.setenv("HEADRACE_NETWORK_TIMEOUT", "3600")
+    spoiled = web.spoil(FAULTS["silence"], -1, lambda request: request.range[1] - request.range[0] == MIB)
+    with subprocess.Popen([BUILD / "headrace", "load", url, "--verify"], stdout=subprocess.PIPE) as process:
+        try:
+            wait_for(lambda: spoiled)
+            assert process.stdout.readline().startswith(b"loaded")
+            process.send_signal(signal.SIGINT)
+            assert process.wait(30) == -signal.SIGINT
+        finally:
+            process.kill()
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
