@@ -33,8 +33,9 @@ static int take_option(int argc, char **argv, int *at, const command_syntax *syn
 }
 
 static int take_path(const char *command, const char *word, const command_syntax *syntax) {
-    if (!syntax->path || *syntax->path) return fail_usage("%s did not expect '%s'", command, redact(word).text);
-    *syntax->path = word;
+    const char **place = syntax->path && *syntax->path ? syntax->destination : syntax->path;
+    if (!place || *place) return fail_usage("%s did not expect '%s'", command, redact(word).text);
+    *place = word;
     return EXIT_SUCCESS;
 }
 
@@ -56,8 +57,12 @@ bool parse_arguments(int argc, char **argv, const command_syntax *syntax, int *e
     }
     if (*exit_code != EXIT_SUCCESS) return false;
     if (syntax->path && !*syntax->path) {
-        *exit_code =
-            fail_usage("%s needs a PATH: a safetensors or GGUF file, a shard index or a model folder", argv[0]);
+        *exit_code = fail_usage("%s needs a PATH: a safetensors, GGUF or PyTorch file, a shard index or a model folder",
+                                argv[0]);
+        return false;
+    }
+    if (syntax->destination && !*syntax->destination) {
+        *exit_code = fail_usage("%s needs a DESTINATION: a folder, or a name that ends in .safetensors", argv[0]);
         return false;
     }
     return true;

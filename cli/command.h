@@ -20,6 +20,7 @@ enum { EXIT_USAGE = 2 };
 /* argv[0] is the subcommand's name. Each returns the exit code, and main() then checks that stdout was written. */
 int run_load(int argc, char **argv);
 int run_inspect(int argc, char **argv);
+int run_convert(int argc, char **argv);
 int run_doctor(int argc, char **argv);
 int run_bench(int argc, char **argv);
 int run_run(int argc, char **argv);
@@ -58,7 +59,8 @@ typedef struct command_syntax {
     const char *help;
     const command_option *options;
     size_t option_count;
-    const char **path; /* If set, one PATH is required. */
+    const char **path;        /* If set, one PATH is required. */
+    const char **destination; /* If set, so is a second. */
 } command_syntax;
 
 /* Knows --help and --json by itself. Returns false if the subcommand is over, and `*exit_code` then says how. */

@@ -13,8 +13,8 @@
 
 static const char help[] = "usage: headrace load PATH [--device D] [--verify] [--unlisted] [--only NAME]... [--json]\n"
                            "\n"
-                           "Loads a safetensors or GGUF file, a shard index or a model folder onto a device. The time\n"
-                           "covers parsing, allocation and the load, but not opening the device.\n"
+                           "Loads a safetensors, GGUF or PyTorch file, a shard index or a model folder onto a device.\n"
+                           "The time covers parsing, allocation and the load, but not opening the device.\n"
                            "\n"
                            "  --device D      " DEVICE_CHOICES "; auto is the first GPU, else the CPU\n"
                            "  --verify        read every tensor back and compare it with the files\n"
@@ -199,7 +199,8 @@ int run_load(int argc, char **argv) {
         {.name = "--only", .value = request.only, .count = &request.only_count},
     };
     int exit_code;
-    if (parse_arguments(argc, argv, &(command_syntax){help, options, COUNT(options), &request.path}, &exit_code)) {
+    if (parse_arguments(argc, argv, &(command_syntax){help, options, COUNT(options), &request.path, NULL},
+                        &exit_code)) {
         exit_code = check_device_name(request.device);
         if (exit_code == EXIT_SUCCESS) exit_code = load(&request);
     }

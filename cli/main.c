@@ -13,6 +13,8 @@ static const char help[] = "usage: headrace COMMAND [--json] ...\n"
                            "\n"
                            "  load PATH       load a checkpoint onto a device, and say how fast it went\n"
                            "  inspect PATH    list a checkpoint's files, metadata and tensors\n"
+                           "  convert PATH DESTINATION\n"
+                           "                  write a checkpoint as safetensors\n"
                            "  doctor          show drivers, devices and policies, and test every route\n"
                            "  bench           measure the link and each route by size\n"
                            "  run -- COMMAND...\n"
@@ -26,7 +28,7 @@ static const char help[] = "usage: headrace COMMAND [--json] ...\n"
                            "  --help          describe headrace, or the command before it\n"
                            "  --version       print the version\n"
                            "\n"
-                           "PATH is a safetensors or GGUF file, a shard index or a model folder.\n"
+                           "PATH is a safetensors, GGUF or PyTorch file, a shard index or a model folder.\n"
                            "The exit code is 0 for success, 1 for a failure and 2 for wrong usage.\n";
 
 static int run_help(int argc, char **argv) {
@@ -53,9 +55,9 @@ static const struct {
     const char *name;
     int (*run)(int argc, char **argv);
 } subcommands[] = {
-    {"load", run_load}, {"inspect", run_inspect},   {"doctor", run_doctor},     {"bench", run_bench},
-    {"run", run_run},   {"check", run_check},       {"simulate", run_simulate}, {"--help", run_help},
-    {"-h", run_help},   {"--version", run_version},
+    {"load", run_load},   {"inspect", run_inspect}, {"convert", run_convert},   {"doctor", run_doctor},
+    {"bench", run_bench}, {"run", run_run},         {"check", run_check},       {"simulate", run_simulate},
+    {"--help", run_help}, {"-h", run_help},         {"--version", run_version},
 };
 
 static int dispatch(int argc, char **argv) {
@@ -64,7 +66,8 @@ static int dispatch(int argc, char **argv) {
     }
     int first = 1;
     while (first < argc && strcmp(argv[first], "--json") == 0) first++;
-    if (first >= argc) return fail_usage("name a command: load, inspect, doctor, bench, run, check or simulate");
+    if (first >= argc)
+        return fail_usage("name a command: load, inspect, convert, doctor, bench, run, check or simulate");
     for (size_t i = 0; i < COUNT(subcommands); i++) {
         if (strcmp(argv[first], subcommands[i].name) == 0) return subcommands[i].run(argc - first, argv + first);
     }

@@ -13,6 +13,7 @@
 
 #include "headrace/allocator.h"
 #include "headrace/checkpoint.h"
+#include "headrace/convert.h"
 #include "headrace/copy.h"
 #include "headrace/device.h"
 #include "headrace/graph.h"

@@ -64,6 +64,13 @@ hr_status hr_saver_init(hr_saver *saver, const hr_named_tensor *tensors, size_t 
     return HR_OK;
 }
 
+hr_status hr_saver_init_from(hr_saver *saver, const hr_save_origin *origin, size_t count,
+                             const hr_save_options *options) {
+    HR_TRY(gather(saver, origin->tensors, count, options));
+    saver->origin = origin;
+    return hr_device_open("cpu", NULL, &saver->host);
+}
+
 void hr_saver_destroy(hr_saver *saver) {
     hr_device_close(saver->host);
     hr_list_free(&saver->devices);
@@ -126,7 +133,7 @@ hr_status hr_saver_draft(hr_saver *saver, size_t first, size_t count, hr_output_
     hr_status status = plan_file(&saver->contents, &file);
 
     if (status == HR_OK) status = hr_draft_create(folder, target, file.size, &saver->access, out);
-    if (status == HR_OK) status = hr_saver_move(saver, &file);
+    if (status == HR_OK) status = (saver->origin ? hr_saver_relay : hr_saver_move)(saver, &file);
     free(file.header.data);
     return status == HR_OK ? hr_draft_sync(out) : status;
 }
@@ -194,7 +201,7 @@ static hr_status attempt_file(hr_saver *saver, void *context) {
     return status;
 }
 
-static hr_status save_file(hr_saver *saver, const char *path) {
+hr_status hr_saver_to_file(hr_saver *saver, const char *path) {
     size_t folder_size = hr_path_folder(path).size;
     single_file file = {.name = path + folder_size};
     hr_status status = hr_output_open(path, folder_size, false, &file.folder);
@@ -212,7 +219,7 @@ hr_status hr_save(const char *path, const hr_named_tensor *tensors, size_t count
     if (!path) return hr_fail_null("path");
     HR_TRY(hr_save_check_path(path));
     hr_status status = hr_saver_init(&saver, tensors, count, options);
-    if (status == HR_OK) status = save_file(&saver, path);
+    if (status == HR_OK) status = hr_saver_to_file(&saver, path);
     hr_saver_destroy(&saver);
     return status;
 }

@@ -6,7 +6,15 @@
 #include "format/storage.h"
 #include "format/writer.h"
 
+/* Where the values come from in a conversion: tensors[i] is the checkpoint's number numbers[i], cast to its dtype. */
+typedef struct hr_save_origin {
+    const hr_checkpoint *checkpoint;
+    const hr_named_tensor *tensors;
+    const size_t *numbers;
+} hr_save_origin;
+
 typedef struct hr_saver {
+    const hr_save_origin *origin; /* NULL if the values are in the tensors' spans */
     hr_save_options options;
     hr_contents contents;
     hr_list devices;  /* of hr_device *: each that holds a byte to save, once */
@@ -18,7 +26,13 @@ typedef struct hr_saver {
 
 /* Checks all the arguments. Destroy `saver` whatever this returns. */
 hr_status hr_saver_init(hr_saver *saver, const hr_named_tensor *tensors, size_t count, const hr_save_options *options);
+hr_status hr_saver_init_from(hr_saver *saver, const hr_save_origin *origin, size_t count,
+                             const hr_save_options *options);
 void hr_saver_destroy(hr_saver *saver);
+
+/* All the rest of hr_save(), and of hr_save_sharded(). */
+hr_status hr_saver_to_file(hr_saver *saver, const char *path);
+hr_status hr_saver_to_folder(hr_saver *saver, const char *folder);
 
 /* Waits for the caller's streams. */
 hr_status hr_saver_begin(hr_saver *saver);
@@ -44,6 +58,7 @@ typedef struct hr_save_file {
 
 /* Writes the header and every tensor. */
 hr_status hr_saver_move(hr_saver *saver, const hr_save_file *file);
+hr_status hr_saver_relay(hr_saver *saver, const hr_save_file *file); /* from the saver's `origin`, to a draft */
 
 /* Writes `count` arranged tensors from `first` to a new draft, and syncs it. Discard `out` whatever this returns. */
 hr_status hr_saver_draft(hr_saver *saver, size_t first, size_t count, hr_output_folder *folder, const char *target,
