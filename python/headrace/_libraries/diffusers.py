@@ -12,16 +12,20 @@ from torch.utils.weak import WeakIdKeyDictionary
 from headrace._libraries import files
 from headrace._libraries.hook import Hook, arguments
 
-_origins = WeakIdKeyDictionary()  # a mapped tensor's path, stamp and name
+_origins = WeakIdKeyDictionary()  # a mapped tensor's path, stamp, name and version
+
+
+def _version(tensor: torch.Tensor) -> int | None:
+    return None if tensor.is_inference() else tensor._version
 
 
 def _on_read(stock: Callable[..., Any], checkpoint_file: Any, *args: Any, **kwargs: Any) -> Any:
     stamp = files.stamp_of(checkpoint_file)
     tensors = stock(checkpoint_file, *args, **kwargs)
     is_mapped = not args and not any(kwargs.values())
-    if stamp is not None and is_mapped and str(checkpoint_file).endswith(".safetensors"):
-        for name, tensor in tensors.items():
-            _origins[tensor] = checkpoint_file, stamp, name
+    if stamp is not None and is_mapped and not str(checkpoint_file).endswith(".gguf"):
+        for name, tensor in files.plain_tensors(tensors).items():
+            _origins[tensor] = checkpoint_file, stamp, name, _version(tensor)
     return tensors
 
 
@@ -42,9 +46,9 @@ def _on_set(place_of: Callable[..., Any], stock: Callable[..., Any], *args: Any,
     tensors = given["state_dict"] = copy.copy(given["state_dict"])
     with files.Files() as opened:
         for name, mapped in list(tensors.items()):
-            if name not in own or mapped not in _origins or not (mapped.is_inference() or mapped._version == 0):
+            if name not in own or mapped not in _origins or _origins[mapped][3] != _version(mapped):
                 continue
-            device, (path, stamp, stored_name) = opened.device(place_of(name, places)), _origins[mapped]
+            device, (path, stamp, stored_name, _) = opened.device(place_of(name, places)), _origins[mapped]
             if device is not None and (lazy := opened.tensor(path, stamp, stored_name, mapped.shape)) is not None:
                 tensors[name] = lazy
                 wishes.append((lazy, device, _likely_dtype(name, mapped, own[name], given)))

@@ -10,6 +10,7 @@ from typing import Any, Self, TypeAlias
 
 import torch
 
+from headrace import _native
 from headrace._engines import stamps
 from headrace._frameworks.torch import Torch
 from headrace._lazy.boxes import held_dtype
@@ -39,6 +40,13 @@ def is_gpu(place: Any) -> bool:
     return isinstance(place, int) or str(place).partition(":")[0] == "cuda"
 
 
+def plain_tensors(loaded: object) -> dict[str, torch.Tensor]:
+    """Those of a library's state dict that headrace knows by the same names. A pickle may hold anything."""
+    items = loaded.items() if isinstance(loaded, dict) else ()
+    plain = (torch.Tensor, torch.nn.Parameter)
+    return {name: tensor for name, tensor in items if isinstance(name, str) and type(tensor) in plain}
+
+
 def _step_aside(subject: object, error: Exception) -> None:
     warnings.warn(f"headrace leaves {subject} to the library's own loader: {error}", CheckpointWarning, stacklevel=2)
 
@@ -61,16 +69,24 @@ class Files:
         self._closing.__exit__(*details)
 
     def open(self, path: Path, stamp: Stamp) -> LazyCheckpoint | None:
-        """`stamp` is from before the library opened the file. If that has been replaced since, the library reads it."""
+        """`stamp` is from before the library opened the file. If that has been replaced since, the library reads it.
+
+        So it does a tensor that is not row-major, whose strides it would keep.
+        """
         if (path, stamp) not in self._opened:
             tensors = None
             if stamp is not None and stamp == stamp_of(path):
                 try:
-                    catalogue = Catalogue(path, single_file=True)
+                    catalogue = Catalogue(path, single_file=os.fspath(path).endswith(".safetensors"))
                 except (HeadraceError, OSError) as error:
                     _step_aside(repr(os.fspath(path)), error)
                 else:
-                    names = [name for name, entry in catalogue.tensors.items() if entry.size and held_dtype(entry)]
+                    entries = zip(catalogue.tensors.items(), _native.list_layouts(catalogue.handle), strict=True)
+                    names = [
+                        name
+                        for (name, entry), layout in entries
+                        if entry.size and held_dtype(entry) and not any(layout)
+                    ]
                     if stamp == stamp_of(path):
                         tensors = self._closing.enter_context(LazyCheckpoint(catalogue, names, reads_ahead=False))
             self._opened[path, stamp] = tensors

@@ -43,10 +43,24 @@ class _Load:
         """Nothing is asked for either if no name matches, and the model then stays on the meta device."""
         return bool(self._origins) and not self._was_asked and not all(tensor.is_meta for tensor in model.parameters())
 
-    def open(self, stock: Callable[..., Any], path: str, *args: Any, **kwargs: Any) -> Any:
+    def _follow(self, path: str) -> tuple[str, files.Stamp]:
         folder, base = os.path.split(os.fspath(path))
         path = os.path.join(self._folders.get(folder, folder), base)
-        stamp = files.stamp_of(path)
+        return path, files.stamp_of(path)
+
+    def read(self, stock: Callable[..., Any], path: str, *args: Any, **kwargs: Any) -> Any:
+        """A file of `torch.save`, which transformers maps."""
+        if args or "map_location" in kwargs or kwargs.get("disable_mmap"):
+            return stock(path, *args, **kwargs)
+        path, stamp = self._follow(path)
+        tensors = stock(path, **kwargs)
+        self._files.open(path, stamp)
+        for name, stored in files.plain_tensors(tensors).items():
+            self._origins[id(stored)] = stored, path, stamp, name
+        return tensors
+
+    def open(self, stock: Callable[..., Any], path: str, *args: Any, **kwargs: Any) -> Any:
+        path, stamp = self._follow(path)
         file = stock(path, *args, **kwargs)
         self._files.open(path, stamp)
 
@@ -72,11 +86,13 @@ class _Load:
         target, lazy = self._files.device(device), None
         if target is not None and id(tensor) in self._origins:
             _, path, stamp, name = self._origins[id(tensor)]
-            lazy = self._files.tensor(path, stamp, name, tensor.get_shape())
+            lazy = self._files.tensor(
+                path, stamp, name, tensor.shape if torch.is_tensor(tensor) else tensor.get_shape()
+            )
         if target is None or lazy is None or stored_as(lazy, dtype) is None:
             pending = stock(thread_pool, tensor, device, dtype, *args, **kwargs)
         elif args or kwargs.get("sharding_op") is not None:
-            shares = _Shares(tensor, _lazy=lazy, _device=target, _dtype=dtype)
+            shares = _Shares(tensor, get_shape=partial(list, lazy.shape), _lazy=lazy, _device=target, _dtype=dtype)
             pending = stock(thread_pool, shares, device, dtype, *args, **kwargs)
         else:
             # A layer's experts are small and are stacked into one parameter, so they travel together.
@@ -138,6 +154,7 @@ def create() -> Hook:
     takes = ("model", "state_dict", "checkpoint_files", "load_config")
     hook.wrap(modeling.PreTrainedModel, "_load_pretrained_model", partial(_on_load_model, hook), takes)
     hook.wrap(modeling, "safe_open", within_load(_Load.open))
+    hook.wrap(modeling, "load_state_dict", within_load(_Load.read))
     hook.wrap(core, "spawn_materialize", within_load(_Load.spawn))
     files.wrap_moves(hook, modeling.PreTrainedModel)
     return hook

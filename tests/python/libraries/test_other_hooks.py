@@ -71,6 +71,15 @@ def test_a_diffusers_model_is_the_same_and_each_tensor_moves_once(tmp_path, shar
     assert_same(model, diffusers.UNet2DConditionModel.from_pretrained(tmp_path, **options))
 
 
+def test_a_diffusers_model_in_a_pytorch_file_is_the_same(tmp_path):
+    unet().save_config(tmp_path)
+    torch.save(unet().state_dict(), tmp_path / "diffusion_pytorch_model.bin")
+    with enabled(headrace.diffusers) as calls:
+        model = diffusers.UNet2DConditionModel.from_pretrained(tmp_path, device_map={"": GPU}, dtype=torch.float16)
+    assert moved(calls) == sorted(model.state_dict())
+    assert_same(model, unet().half().to(GPU))
+
+
 def test_a_pipelines_variant_comes_through_headrace_with_its_text_encoder(tmp_path):
     def pipeline(seed):
         model = unet(seed)

@@ -180,13 +180,22 @@ def test_a_small_file_is_left_to_transformers(llama):
     assert not calls
 
 
-def test_pickles_and_unmapped_loads_stay_with_transformers(llama, tmp_path):
-    expected = stock(llama)
-    expected.config.save_pretrained(tmp_path)
-    torch.save(expected.state_dict(), tmp_path / "pytorch_model.bin")
-    for model, moved in (hooked(tmp_path), hooked(llama, disable_mmap=True)):
-        assert not moved
-        assert_same(model, expected)
+def test_a_pytorch_file_goes_through_headrace(llama, tmp_path):
+    original = stock(llama)
+    original.config.save_pretrained(tmp_path)
+    tensors = original.state_dict()
+    tensors["lm_head.weight"] = tensors["lm_head.weight"].t().contiguous().t()
+    torch.save(tensors, tmp_path / "pytorch_model.bin")
+    model, moved = hooked(tmp_path)
+    assert len(moved) == len(tensors) - 1
+    assert_same(model, original)
+    assert model.lm_head.weight.stride() == stock(tmp_path).lm_head.weight.stride()
+
+
+def test_unmapped_loads_stay_with_transformers(llama):
+    model, moved = hooked(llama, disable_mmap=True)
+    assert not moved
+    assert_same(model, stock(llama))
 
 
 @pytest.mark.parametrize("device_map", [None, "cpu", {"model": "cpu", "lm_head": "disk"}])
