@@ -70,7 +70,7 @@ def test_the_python_reference_lists_exactly_the_public_names():
     assert listed == {module: set(importlib.import_module(module).__all__) for module in modules}
 
 
-@pytest.mark.parametrize("command", ["load", "inspect", "doctor", "bench", "run", "simulate"])
+@pytest.mark.parametrize("command", ["load", "inspect", "convert", "doctor", "bench", "run", "simulate"])
 def test_the_manual_has_every_flag(command, run):
     page = (ROOT / "docs" / {"run": "run.md", "simulate": "simulator.md"}.get(command, "command.md")).read_text()
     assert set(re.findall(r"--[a-z-]+", run("headrace", command, "--help"))) <= set(re.findall(r"--[a-z-]+", page))
