@@ -179,7 +179,8 @@ typedef struct hr_checkpoint_options {
     hr_switch ignore_trailing_bytes;
     /** For a caller that unpickles by itself. Take one PyTorch file only, and list as tensors of U8 its storages, by
      *  their keys, and its pickle, by the empty name. The metadata gives each key's device, and for the empty name
-     *  "tensors" if the pickle calls only for dicts and for tensors that a load could give, or else "objects". */
+     *  "legacy" if the file is no zip archive, "tensors" if the pickle calls only for dicts and for tensors that a
+     *  load could give, or else "objects". */
     hr_switch torch_storages;
     const hr_remote_options *remote; /**< Optional, for a path that is an address. */
 } hr_checkpoint_options;

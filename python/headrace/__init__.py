@@ -126,7 +126,8 @@ def load(
     The GIL is released while data moves, and Ctrl-C stops the load. After a failure no tensor stays allocated.
 
     Args:
-        path: A safetensors or GGUF file, a shard index, a model folder or an hf://, s3://, gs:// or https:// address.
+        path: A file of safetensors, GGUF or `torch.save`, a shard index, a model folder, or an
+            hf://, s3://, gs:// or https:// address.
         device: As `headrace.torch.load_file` takes it, or "auto": PyTorch's current GPU if it has one, and else the
             CPU. NumPy has the CPU alone. Or one for each tensor: a function of its name, or a mapping in which the
             longest dotted prefix of its name counts, "" being the shortest.

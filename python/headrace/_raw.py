@@ -66,7 +66,7 @@ def serialize_file(tensor_dict: dict[str, TensorSpec], filename: Path, metadata:
     steps.to_file(_sources(tensor_dict), metadata, filename)
 
 
-class _Bytes(Framework[bytearray]):
+class Bytes(Framework[bytearray]):
     device = "cpu"
     max_rank = 1
 
@@ -77,7 +77,7 @@ class _Bytes(Framework[bytearray]):
 def deserialize(bytes: bytes) -> list[tuple[str, dict[str, Any]]]:
     """Each tensor of a safetensors file's bytes: its name, and a dict of its "dtype", "shape" and "data"."""
     catalogue = from_bytes.open_bytes(bytes)
-    data = catalogue.load(_Bytes(), parts=dict.fromkeys(catalogue.tensors, Part(as_bytes=True)))
+    data = catalogue.load(Bytes(), parts=dict.fromkeys(catalogue.tensors, Part(as_bytes=True)))
     return [
         (name, {"dtype": entry.dtype, "shape": list(entry.shape), "data": data[name]})
         for name, entry in catalogue.tensors.items()

@@ -7,6 +7,7 @@ import torch
 from headrace._frameworks import torch as _torch
 from headrace._loading import catalogue as _catalogue
 from headrace._loading import from_bytes as _from_bytes
+from headrace._loading import load_pt as _load_pt
 from headrace._loading.safe_open import safe_open
 from headrace._models import load_model as _load_model
 from headrace._models import moving as _moving
@@ -20,6 +21,7 @@ __all__ = [
     "load",
     "load_file",
     "load_model",
+    "load_pt",
     "safe_open",
     "save",
     "save_file",
@@ -54,6 +56,20 @@ def load_file(
 def load(data: bytes) -> dict[str, torch.Tensor]:
     """Loads the bytes of a safetensors file, and returns its CPU tensors by name in the order of their bytes."""
     return _from_bytes.load_bytes(data, _torch.Torch("cpu"))
+
+
+def load_pt(path: _catalogue.Path, map_location: _load_pt.MapLocation = None) -> _typing.Any:
+    """Loads a file of `torch.save` as `torch.load(path, map_location, weights_only=True)` does.
+
+    It gives the same nest, values, strides, shared storages and devices, and raises `pickle.UnpicklingError` for what
+    that call refuses. The tensors hold their data on return.
+
+    Args:
+        path: One file. For a folder or a shard index, use `headrace.load`.
+        map_location: A device for every storage, a dict from the saved devices' names to others, or a function. By
+            default each storage returns to the device that it was saved from.
+    """
+    return _load_pt.load_pt(path, map_location)
 
 
 def save(tensors: dict[str, torch.Tensor], metadata: _steps.Metadata = None) -> bytes:

@@ -261,6 +261,12 @@ static PyObject *load_take(PyObject *object, PyObject *name) {
     return leave(self, tensor);
 }
 
+static PyObject *load_peek(PyObject *object, PyObject *Py_UNUSED(unused)) {
+    load_object *self = (load_object *)object;
+
+    return enter(self) ? leave(self, PyDict_Copy(self->tensors)) : NULL;
+}
+
 static PyObject *load_finish(PyObject *object, PyObject *Py_UNUSED(unused)) {
     load_object *self = (load_object *)object;
     PyObject *tensors = NULL;
@@ -349,6 +355,7 @@ bool add_load_type(PyObject *module) {
         {"add", load_add, METH_VARARGS, NULL},
         {"wait", load_wait, METH_O, NULL},
         {"take", load_take, METH_O, NULL},
+        {"peek", load_peek, METH_NOARGS, NULL},
         {"finish", load_finish, METH_NOARGS, NULL},
         {"progress", load_progress, METH_NOARGS, NULL},
         {NULL, NULL, 0, NULL},

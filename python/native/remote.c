@@ -54,17 +54,22 @@ PyObject *native_open_address(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *credentials = NULL;
     int single_file = 0;
     int arrays = 0;
+    int storages = 0;
     int offline = 0;
-    if (!PyArg_ParseTuple(args, "yppz(Ozzzzp)", &address, &single_file, &arrays, &remote.revision, &credentials,
-                          &remote.endpoint, &remote.region, &remote.ca_bundle, &remote.hub_cache, &offline)) {
+    if (!PyArg_ParseTuple(args, "ypppz(Ozzzzp)", &address, &single_file, &arrays, &storages, &remote.revision,
+                          &credentials, &remote.endpoint, &remote.region, &remote.ca_bundle, &remote.hub_cache,
+                          &offline)) {
         return NULL;
     }
     remote.authorize = credentials == Py_None ? NULL : authorize;
     remote.user = credentials;
     remote.hub_offline = offline ? HR_ON : HR_DEFAULT;
 
-    hr_checkpoint_options options = {
-        .struct_size = sizeof options, .single_file = single_file != 0, .skip_arrays = !arrays, .remote = &remote};
+    hr_checkpoint_options options = {.struct_size = sizeof options,
+                                     .single_file = single_file != 0,
+                                     .skip_arrays = !arrays,
+                                     .torch_storages = storages ? HR_ON : HR_OFF,
+                                     .remote = &remote};
     hr_checkpoint *checkpoint = NULL;
     PyThreadState *thread = PyEval_SaveThread();
     hr_status status = hr_checkpoint_open(address, &options, &checkpoint);

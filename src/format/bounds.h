@@ -14,8 +14,8 @@ enum {
     HR_MAX_GGUF_DEPTH = 16,        /* of arrays in arrays */
     HR_MAX_GGUF_PARTS = 65535,     /* the format's own */
     HR_MAX_ZIP_DIRECTORY_SIZE = 100000000,
-    HR_MAX_PICKLE_SIZE = 250000000,
-    HR_MAX_PICKLE_INSTRUCTIONS = 8000000, /* a tensor takes about 30 */
+    HR_MAX_PICKLE_SIZE = 100000000,
+    HR_MAX_PICKLE_STEPS = 12000000, /* a tensor takes about 60 */
     HR_MAX_PICKLE_DEPTH = 200,
     HR_MAX_STORAGE_KEY_SIZE = 255,
     HR_MAX_TORCH_RANK = 64,
@@ -23,7 +23,7 @@ enum {
 };
 
 /* The list of a pickle's contents may take this many bytes, and so many more for each byte of the pickle. */
-enum { HR_NEST_ALLOWANCE = 16000000, HR_NEST_GROWTH = 32, HR_MAX_NEST_SIZE = 250000000 };
+enum { HR_NEST_ALLOWANCE = 16000000, HR_NEST_GROWTH = 32, HR_MAX_NEST_SIZE = 100000000 };
 
 /* A catalogue can take eleven times the bytes of its header. So a header or index larger than this is first surveyed:
  * checked against the limits by a pass that keeps nothing. GGUF is read through a window that is small enough to stay

@@ -52,8 +52,11 @@ static hr_status read_folder(hr_checkpoint *checkpoint, const char *path) {
     hr_folder folder;
     hr_status status = hr_folder_choose(path, checkpoint, &folder);
 
-    if (status == HR_OK && checkpoint->format && hr_entry_kind_of(folder.name) != HR_ENTRY_SAFETENSORS)
-        status = hr_fail(HR_BAD_FILE, "%s is not one safetensors file, so load it as a whole model", folder.choice);
+    hr_entry_kind wanted = checkpoint->torch_storages ? HR_ENTRY_PICKLE : HR_ENTRY_SAFETENSORS;
+    if (status == HR_OK && checkpoint->format && hr_entry_kind_of(folder.name) != wanted) {
+        status = hr_fail(HR_BAD_FILE, "%s is not one %s file, so load it as a whole model", folder.choice,
+                         checkpoint->format->name);
+    }
     if (status == HR_OK) status = read_file(checkpoint, folder.choice, !checkpoint->format);
     if (status == HR_OK && !(checkpoint->store && checkpoint->store->kind->keeps_strays))
         status = hr_folder_warn_of_strays(&folder, checkpoint);

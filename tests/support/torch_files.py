@@ -88,3 +88,35 @@ def with_pickle(path, pickled):
 def saved(path, thing, **options):
     torch.save(thing, path, **options)
     return path
+
+
+def assert_same_nest(actual, expected, pairs=None):
+    """The same types, order, values, layouts and devices. What is one object or one storage in either is in both."""
+    pairs = {} if pairs is None else pairs
+
+    def match(kind, ours, theirs):
+        assert pairs.setdefault((kind, 0, ours), theirs) == theirs and pairs.setdefault((kind, 1, theirs), ours) == ours
+
+    assert type(actual) is type(expected)
+    if isinstance(expected, torch.Tensor):
+        match("tensor", id(actual), id(expected))
+        for name in ("dtype", "shape", "device", "layout", "requires_grad", "__dict__"):
+            assert getattr(actual, name) == getattr(expected, name), name
+        if expected.layout != torch.strided or expected.is_quantized:
+            dense = torch.dequantize if expected.is_quantized else torch.Tensor.to_dense
+            assert torch.equal(dense(actual), dense(expected))
+            return
+        ours, theirs = actual.untyped_storage(), expected.untyped_storage()
+        match("storage", ours._cdata, theirs._cdata)
+        assert (actual.stride(), actual.storage_offset()) == (expected.stride(), expected.storage_offset())
+        assert (ours.nbytes(), actual.is_conj()) == (theirs.nbytes(), expected.is_conj())
+        same = expected.is_meta or values(actual) == values(expected)
+        assert same
+    elif isinstance(expected, dict):
+        assert list(actual) == list(expected) and getattr(actual, "__dict__", 0) == getattr(expected, "__dict__", 0)
+        assert_same_nest(list(actual.values()), list(expected.values()), pairs)
+    elif isinstance(expected, list | tuple):
+        for ours, theirs in zip(actual, expected, strict=True):
+            assert_same_nest(ours, theirs, pairs)
+    else:
+        assert repr(actual) == repr(expected)

@@ -162,14 +162,14 @@ def check_progress(progress: Progress | None) -> None:
         raise TypeError(f"progress must be callable, not {type(progress).__name__}")
 
 
-def _open(path: str, single_file: bool, arrays: bool, revision: str | None) -> object:
+def _open(path: str, single_file: bool, arrays: bool, storages: bool, revision: str | None) -> object:
     if "\0" in path:
         raise FileNotFoundError(errno.ENOENT, "A path cannot hold a NUL", _native.redact(path))
     if revision is not None and not isinstance(revision, str):
         raise TypeError(f"revision must be a str, not {type(revision).__name__}")
     if _native.is_address(path):
-        return _native.open_address(os.fsencode(path), single_file, arrays, revision, access_to(path))
-    return _native.open_checkpoint(os.fsencode(path), single_file, arrays)
+        return _native.open_address(os.fsencode(path), single_file, arrays, storages, revision, access_to(path))
+    return _native.open_checkpoint(os.fsencode(path), single_file, arrays, storages)
 
 
 class Catalogue:
@@ -187,13 +187,14 @@ class Catalogue:
         stacklevel: int = 2,
         arrays: bool = False,
         handle: object = None,
+        torch_storages: bool = False,
     ) -> None:
         """`stacklevel` places the checkpoint's warnings as if the caller gave them. `arrays` keeps GGUF's arrays.
-        With `handle` the checkpoint is open already, and `path` is only its name.
+        With `handle` the checkpoint is open already, and `path` is only its name. `torch_storages` is as in C.
         """
         self.path = _native.redact(os.fsdecode(path))
         """For messages: it holds no password or signature, so it may not open the checkpoint again."""
-        self.handle = handle or _open(os.fsdecode(path), single_file, arrays, revision)
+        self.handle = handle or _open(os.fsdecode(path), single_file, arrays, torch_storages, revision)
         for warning in _native.checkpoint_warnings(self.handle):
             warnings.warn(warning, CheckpointWarning, stacklevel=stacklevel + 1)
 

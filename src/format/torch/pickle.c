@@ -22,12 +22,26 @@ static hr_status fail_at(const machine *self, const char *cause) {
     return hr_fail(HR_BAD_FILE, "%s: its pickle is invalid at byte %zu: %s", self->path, self->at, cause);
 }
 
+/* In proportion to the memory that it takes. */
+static size_t steps_of(hr_action action) {
+    enum { NODE_STEPS = 5 };
+
+    switch (action) {
+    case HR_DO_TUPLE:
+    case HR_DO_LIST:
+    case HR_DO_DICT:
+    case HR_DO_CALL:
+    case HR_DO_PERSISTENT: return NODE_STEPS;
+    default: return 1;
+    }
+}
+
 hr_status hr_pickle_measure(const char *path, hr_text bytes, size_t *size) {
     hr_instruction next;
     size_t at = 0;
 
     *size = 0;
-    for (size_t count = 0; count < HR_MAX_PICKLE_INSTRUCTIONS; count++) {
+    for (size_t steps = 0; steps < HR_MAX_PICKLE_STEPS; steps += steps_of(next.action)) {
         if (!hr_instruction_read(bytes, &at, &next)) return HR_OK;
         if (next.action == HR_DO_UNKNOWN) {
             return hr_fail(HR_BAD_FILE, "%s: its pickle is invalid at byte %zu: torch.save writes no opcode 0x%02x",
@@ -38,8 +52,7 @@ hr_status hr_pickle_measure(const char *path, hr_text bytes, size_t *size) {
             return HR_OK;
         }
     }
-    return hr_fail(HR_BAD_FILE, "%s: its pickle is over the limit of %d instructions", path,
-                   HR_MAX_PICKLE_INSTRUCTIONS);
+    return hr_fail(HR_BAD_FILE, "%s: its pickle is over the limit of %d steps", path, HR_MAX_PICKLE_STEPS);
 }
 
 static hr_status append(const machine *self, hr_list *list, hr_value value) {
@@ -169,7 +182,7 @@ static hr_status remember(machine *self, uint64_t number) {
 
     if (value.kind == HR_VALUE_ABSENT) return fail_at(self, "it remembers a value that is not there");
     /* Picklers count up from 0 or 1, and pickletools.optimize() at most leaves gaps. */
-    if (number > hr_min(self->at, HR_MAX_PICKLE_INSTRUCTIONS)) return fail_at(self, "a memo's number is out of order");
+    if (number > hr_min(self->at, HR_MAX_PICKLE_STEPS)) return fail_at(self, "a memo's number is out of order");
     while (self->memo.count <= number) HR_TRY(append(self, &self->memo, (hr_value){0}));
     ((hr_value *)self->memo.items)[number] = value;
     return HR_OK;

@@ -71,7 +71,7 @@ typedef struct hr_pickle {
     hr_arena arena;
 } hr_pickle;
 
-/* The size of the pickle that `bytes` start with, or 0 if they end within it. It checks the limit on instructions, and
+/* The size of the pickle that `bytes` start with, or 0 if they end within it. It checks the limit on steps, and
  * allocates nothing. */
 hr_status hr_pickle_measure(const char *path, hr_text bytes, size_t *size);
 

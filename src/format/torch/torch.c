@@ -12,7 +12,7 @@ hr_status hr_torch_fetch(hr_torch_file *file, uint64_t offset, size_t size, hr_t
 bool hr_torch_can_probe(const hr_torch_file *file) {
     const hr_source *source = file->header->reader.source;
 
-    return source->traits.storage == HR_STORAGE_MEMORY || (source->has_address && source->traits.best_read == 0);
+    return source->traits.storage == HR_STORAGE_MEMORY || (source->has_address && source->traits.longest_request == 0);
 }
 
 static hr_status add_bytes(hr_torch_file *file, hr_text name, uint64_t offset, uint64_t size) {
@@ -25,7 +25,8 @@ static hr_status add_bytes(hr_torch_file *file, hr_text name, uint64_t offset, u
 /* As hr_checkpoint_options.torch_storages describes. No storage's key is empty. */
 static hr_status list_storages(hr_torch_file *file, hr_list *metadata) {
     const hr_torch_storage *storages = file->storages.items;
-    hr_metadata_entry contents = {hr_text_of(""), hr_text_of(file->has_objects ? "objects" : "tensors")};
+    const char *kind = hr_torch_is_legacy(file->header) ? "legacy" : file->has_objects ? "objects" : "tensors";
+    hr_metadata_entry contents = {hr_text_of(""), hr_text_of(kind)};
 
     HR_TRY(add_bytes(file, contents.key, file->pickle_offset, file->pickle.bytes.size));
     HR_TRY(hr_catalogue_gather_metadata(file->checkpoint, metadata, contents));

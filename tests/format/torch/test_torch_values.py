@@ -11,9 +11,11 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from python_support import BUILD
+from ranks_support import on_ranks
 from torch_files import DTYPES, awkward, bases, noise, repack, saved, values, views
 
 import headrace
+from headrace import distributed
 from headrace._frameworks.torch import Torch
 from headrace._loading.catalogue import Catalogue
 from headrace._loading.parts import Part
@@ -197,3 +199,20 @@ def test_a_tensor_whose_values_are_not_its_bytes_fails_alone(tmp_path, make, cau
     with pytest.raises(headrace.HeadraceError, match=f"'odd'.*{cause}"):
         load(path)
     assert_values(load(path, names=["fine"]), {"fine": torch.ones(2)})
+
+
+@quick
+@given(st.data())
+def test_any_view_of_a_lazy_tensor(tmp_path_factory, data):
+    tensor = data.draw(views(torch.arange(700.0)))
+    begin, step = data.draw(st.integers(0, 5)), data.draw(st.integers(1, 5))
+    with headrace.lazy(saved(tmp_path_factory.mktemp("views") / "m.pt", {"t": tensor})) as lazy:
+        for view in (lambda t: t.reshape(-1)[begin::step], lambda t: t.permute([*range(t.dim())][::-1])):
+            target = torch.zeros(view(tensor).shape, dtype=torch.float64)
+            assert torch.equal(target.copy_(view(lazy["t"])), view(tensor).double())
+
+
+def test_ranks_share_the_reading_of_any_layout(tmp_path):
+    tensors = awkward()
+    path = saved(tmp_path / "m.pt", tensors)
+    on_ranks(3, lambda *_: assert_values(distributed.load(path, device="cpu"), tensors))
