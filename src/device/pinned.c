@@ -112,10 +112,10 @@ hr_status hr_pinned_adopt(hr_device *device, void *host, size_t size, hr_pinned 
 
 void hr_pinned_destroy(hr_pinned *pinned) {
     if (!pinned) return;
+    hr_footprints_forget(pinned->block.host, pinned->block.size);
     if (pinned->adopted) {
         pinned->device->driver->disown(pinned->block.host);
     } else {
-        hr_footprints_forget(pinned->block.host, pinned->block.size);
         hr_pinned_block_destroy(pinned->device, &pinned->block);
     }
     hr_device_release(pinned->device);

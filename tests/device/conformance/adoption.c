@@ -59,8 +59,9 @@ static void a_download_into_adopted_memory_can_be_captured(void **state) {
         assert_ok(hr_stream_synchronize(stream));
         assert_true(holds_pattern(self.host, SIZE, seed, 0));
     }
-    hr_graph_destroy(graph);
     hr_pinned_destroy(adopted);
+    assert_fails(hr_graph_launch(graph, stream), HR_INVALID_ARGUMENT, "destroyed");
+    hr_graph_destroy(graph);
     hr_stream_destroy(stream);
     rig_close(&self);
 }
