@@ -85,6 +85,19 @@ static hr_status copy_rows(world *self) {
     return HR_OK;
 }
 
+static hr_status copy_many(world *self) {
+    const size_t first = 70 * KIB, second = 60 * KIB;
+    const hr_copy_range ranges[] = {{span_at(self, 0, first), self->host},
+                                    {span_at(self, first, second), self->host + first}};
+
+    fill_pattern(self->host, first + second, 1, 0);
+    STEP(hr_copy_many(HR_UPLOAD, ranges, COUNT(ranges), self->stream));
+    memset(self->host, 0, first + second);
+    STEP(hr_copy_many(HR_DOWNLOAD, ranges, COUNT(ranges), self->stream));
+    EXPECT(holds_pattern(self->host, first + second, 1, 0));
+    return HR_OK;
+}
+
 static hr_status copy_in_a_queue(world *self) {
     char *pinned = hr_pinned_data(self->pinned);
 
@@ -142,6 +155,8 @@ const scenario device_scenarios[] = {
     {"staged copies", copy_by_staging, .size = 130 * KIB, .blocks = true, .needs_pin = true},
     {"staged copies on two threads", copy_by_staging, .settings = {.chunk_size = 512 * KIB}, .size = 2 * MIB,
      .blocks = true, .needs_pin = true, .thorough = true},
+    {"many copies", copy_many, .settings = {.staging_threshold = 64 * KIB}, .size = 130 * KIB, .blocks = true,
+     .needs_pin = true},
     {"bounced copies", copy_by_bounce, .size = 70 * KIB, .blocks = true, .needs_pin = true},
     {"strided copies", copy_rows, .size = KIB, .blocks = true, .needs_pin = true},
     {"queued copies", copy_in_a_queue, .size = 2 * KIB},
