@@ -79,13 +79,13 @@ HR_API hr_status hr_workspace_bind(hr_stream *stream, void *handle);
 HR_API hr_status hr_workspace_release(hr_stream *stream, void *handle);
 
 /* Graphs of hr_capture_end() keep and order their workspaces by themselves. One that is launched on another stream than
- * that of a workspace which you were given is ordered against all work on that stream, unless you have a hold on it:
- * then put your own eager BLAS calls between hr_workspace_enter() and hr_workspace_leave().
+ * that of a workspace which you were given is ordered against all work on that stream, for as long as the hr_stream
+ * that captured it lives. If you have a hold on that stream, or capture it with the vendor's calls meanwhile, put your
+ * own eager BLAS calls between hr_workspace_enter() and hr_workspace_leave() instead.
  *
- * For a graph that you capture and launch
- * with the vendor's calls, take a hold on its stream before the capture, and put each launch between
- * hr_workspace_enter() and hr_workspace_leave(). With no hold, launch it only on the stream where it was captured;
- * workspaces that were asked for in the capture then stay until the device closes. */
+ * For a graph that you capture and launch with the vendor's calls, take a hold on its stream before the capture, and
+ * put each launch between hr_workspace_enter() and hr_workspace_leave(). With no hold, launch it only on the stream
+ * where it was captured; workspaces that were asked for in the capture then stay until the device closes. */
 typedef struct hr_workspace_hold hr_workspace_hold;
 
 /** Keeps all workspaces of `stream`, which is not capturing, alive: those it has and those it will have.

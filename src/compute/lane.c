@@ -153,21 +153,26 @@ void hr_lane_unshare(hr_lane *lane) {
     hr_lane_drop_if_idle(lane);
 }
 
-/* What was queued before the capture could not be marked during it. */
-static hr_status after_capture(void *lane) {
-    hr_lane_lock(lane);
-    hr_status status = hr_lane_catch_up(lane);
-    hr_lane_unlock(lane);
-    return status;
+void hr_lane_lend(hr_lane *lane, hr_stream *stream) {
+    lane->is_lent = true;
+    if (!lane->lent_on || stream->owned) lane->lent_on = is_per_thread(stream) ? &lane->legacy : stream;
+}
+
+static bool is_at_home(const hr_lane *lane, const hr_stream *visitor) {
+    hr_lock(hr_state_lock());
+    bool same = hr_lane_key_of(visitor) == lane->key;
+    hr_unlock(hr_state_lock());
+    return same;
 }
 
 /* The caller may queue BLAS calls of its own on the lane's stream at any time. So a graph that is launched elsewhere
- * follows all of that stream's work, and is followed by it, unless a hold tells us of those calls. */
+ * follows all of that stream's work, and is followed by it, unless a hold tells us of those calls. A stream cannot be
+ * touched while it captures, so the two ends of a capture, which have no `visitor`, make up for that. */
 static hr_status find_unseen_user(const hr_lane *lane, const hr_stream *visitor, hr_stream **out) {
     bool capturing = false;
 
     *out = NULL;
-    if (!lane->lent_on || lane->holds > 0 || lane->lent_on->native == visitor->native) return HR_OK;
+    if (!lane->lent_on || lane->holds > 0 || (visitor && is_at_home(lane, visitor))) return HR_OK;
     HR_TRY(lane->device->driver->stream_is_capturing(lane->lent_on->native, &capturing));
     if (!capturing) *out = lane->lent_on;
     return HR_OK;
@@ -179,7 +184,32 @@ static hr_status follow_unseen_uses(hr_lane *lane, const hr_stream *visitor) {
     HR_TRY(find_unseen_user(lane, visitor, &user));
     if (!user) return HR_OK;
     HR_TRY(lane->device->driver->stream_wait(user->native, lane->last_use));
-    return mark(lane, user);
+    HR_TRY(mark(lane, user));
+    if (!visitor) hr_lane_relay(lane); /* HIP cannot wait for an event whose stream is capturing */
+    return HR_OK;
+}
+
+static hr_status precede_unseen_uses(const hr_lane *lane, const hr_stream *visitor) {
+    hr_stream *user = NULL;
+
+    HR_TRY(find_unseen_user(lane, visitor, &user));
+    return user ? lane->device->driver->stream_wait(user->native, lane->last_use) : HR_OK;
+}
+
+hr_status hr_lane_attach_lent(hr_lane *lane, hr_stream *stream, hr_capture *capture) {
+    lane->lent_on = NULL;
+    hr_lane_lend(lane, stream);
+    if (lane->sharers > 0) HR_TRY(follow_unseen_uses(lane, NULL));
+    return hr_capture_attach(capture, &hr_lane_attachment, lane);
+}
+
+/* What was queued before the capture could not be marked during it. */
+static hr_status after_capture(void *lane) {
+    hr_lane_lock(lane);
+    hr_status status = hr_lane_catch_up(lane);
+    if (status == HR_OK) status = precede_unseen_uses(lane, NULL);
+    hr_lane_unlock(lane);
+    return status;
 }
 
 static hr_status before_launch(void *lane, hr_stream *stream) {
@@ -190,14 +220,10 @@ static hr_status before_launch(void *lane, hr_stream *stream) {
     return status;
 }
 
-static hr_status after_launch(void *object, hr_stream *stream) {
-    hr_lane *lane = object;
-    hr_stream *user = NULL;
-
+static hr_status after_launch(void *lane, hr_stream *stream) {
     hr_lane_lock(lane);
     hr_status status = hr_lane_end_visit(lane, stream);
-    if (status == HR_OK) status = find_unseen_user(lane, stream, &user);
-    if (user) status = lane->device->driver->stream_wait(user->native, lane->last_use);
+    if (status == HR_OK) status = precede_unseen_uses(lane, stream);
     hr_lane_unlock(lane);
     return status;
 }

@@ -42,7 +42,8 @@ typedef struct hr_lane {
     size_t holds;
     bool is_lent;         /* the caller has had an address, for calls that we do not see */
     bool in_unseen_graph; /* the caller captured a use, with no hold */
-    hr_stream *lent_on;   /* the live stream through which it was last lent, unless that is a thread's default one */
+    hr_stream *lent_on;   /* a live handle of the stream, or `legacy`, once it is lent */
+    hr_stream legacy;     /* orders against every thread's default stream, which no other thread can name */
     bool is_retired;
     atomic_bool is_parted; /* unused since a wrapper of its stream ended, so the stream may be gone */
 } hr_lane;
@@ -107,6 +108,12 @@ hr_status hr_lane_begin_product(const hr_stream *stream, const hr_capture_state 
  * unlocks it. */
 hr_status hr_lane_begin_visit(hr_lane *lane, const hr_stream *stream);
 hr_status hr_lane_end_visit(hr_lane *lane, hr_stream *stream);
+
+/* Notes that the caller may make BLAS calls of its own on `stream`, the lane's. The lane is locked, as for the next. */
+void hr_lane_lend(hr_lane *lane, hr_stream *stream);
+
+/* For a lane that is lent, as its stream enters or leaves the capture. */
+hr_status hr_lane_attach_lent(hr_lane *lane, hr_stream *stream, hr_capture *capture);
 
 /* A sharer has a reference of its own. */
 void hr_lane_share(hr_lane *lane);

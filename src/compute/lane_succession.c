@@ -12,6 +12,7 @@ static void retire(hr_lane *lane) {
     lane->on_offer = lane->session && !lane->in_unseen_graph;
     hr_unlock(hr_state_lock());
     lane->is_retired = true;
+    lane->lent_on = NULL;
     lane->is_parted = false;
     hr_workspace_set_release_all(&lane->workspaces);
     hr_lane_collect(lane);

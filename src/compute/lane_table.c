@@ -186,13 +186,13 @@ static void before_stream_ends(const hr_stream *stream) {
 }
 
 /* The capture may hold the caller's own calls, with a workspace that was asked for before it began. */
-static hr_status in_capture(const hr_stream *stream, hr_capture *capture) {
+static hr_status in_capture(hr_stream *stream, hr_capture *capture) {
     hr_lane *lane = NULL;
 
     HR_TRY(hr_lane_find(stream, false, &lane));
     if (!lane) return HR_OK;
     hr_lane_lock(lane);
-    hr_status status = lane->is_lent ? hr_capture_attach(capture, &hr_lane_attachment, lane) : HR_OK;
+    hr_status status = lane->is_lent && !lane->is_retired ? hr_lane_attach_lent(lane, stream, capture) : HR_OK;
     hr_lane_unlock(lane);
     hr_lane_drop(lane);
     return status;
@@ -266,6 +266,7 @@ static hr_status add(hr_device *device, uintptr_t key, hr_lane **out) {
     hr_mutex_init(&lane->lock);
     hr_condition_init(&lane->left);
     lane->device = hr_device_retain(device);
+    lane->legacy = (hr_stream){.device = device, .references = 1};
     lane->references = 1;
     lane->generation = hr_fork_generation();
     lane->key = key;

@@ -23,8 +23,7 @@ static hr_status lend(hr_stream *stream, void *handle, hr_workspace_kind kind, b
     HR_TRY(hr_lane_begin(stream, &capture, &lane));
     hr_status status = hr_workspace_set_claim(&lane->workspaces, device, handle, kind, out);
     if (status == HR_OK && binding) status = hr_blas_of(device->info.kind)->bind(handle, stream->native, *out);
-    lane->is_lent |= status == HR_OK;
-    if (status == HR_OK && (uintptr_t)stream->native != HR_PER_THREAD_STREAM) lane->lent_on = stream;
+    if (status == HR_OK) hr_lane_lend(lane, stream);
     return hr_lane_end(lane, stream, &capture, status);
 }
 

@@ -95,7 +95,7 @@ hr_status hr_capture_state_of(const hr_stream *stream, hr_capture_state *out) {
     return out->ours == this_threads ? HR_OK : admit_other_thread(stream, out->id);
 }
 
-hr_status hr_capture_before_join(const hr_stream *stream, uint64_t id) {
+hr_status hr_capture_before_join(hr_stream *stream, uint64_t id) {
     const hr_stream_watcher *watcher = stream->device->watcher;
     hr_capture *capture = watcher ? find(stream->device->driver, id) : NULL;
 
@@ -150,6 +150,23 @@ static hr_capture forget(void) {
     return ended;
 }
 
+/* With no `graph`, what was recorded is dropped. The attachments hear of the end even if it fails. */
+static hr_status finish(const hr_capture *ended, void **graph) {
+    const hr_status made = end_in_driver(ended->device, ended->origin, graph);
+    hr_status status = made;
+    hr_message message;
+
+    hr_message_save(&message);
+    for (const hr_attachment *at = ended->attachments; at; at = at->next) {
+        hr_status after = at->kind->after_capture ? at->kind->after_capture(at->object) : HR_OK;
+
+        if (status == HR_OK) status = after;
+    }
+    if (made != HR_OK) hr_message_restore(&message);
+    if (made == HR_OK && status != HR_OK && graph) ended->device->driver->graph_destroy(*graph);
+    return status;
+}
+
 static void abandon(void *unused) {
     hr_message message;
     hr_entry entry;
@@ -159,7 +176,7 @@ static void abandon(void *unused) {
     hr_capture ended = forget();
     hr_message_save(&message);
     if (hr_device_enter_to_free(ended.device, &entry)) {
-        (void)end_in_driver(ended.device, ended.origin, NULL);
+        (void)finish(&ended, NULL);
         hr_device_leave(ended.device, &entry);
     }
     hr_attachments_release(ended.attachments);
@@ -196,6 +213,14 @@ static hr_status begin(const hr_stream *stream, uint64_t *id) {
     return status;
 }
 
+static hr_status tell_watcher(hr_stream *stream, hr_capture *capture) {
+    const hr_stream_watcher *watcher = stream->device->watcher;
+    hr_status status = HR_OK;
+
+    if (watcher) HR_ON_DEVICE(status, stream->device, watcher->in_capture(stream, capture));
+    return status;
+}
+
 static hr_status open_capture(hr_stream *stream, bool is_private) {
     hr_status status;
 
@@ -208,6 +233,7 @@ static hr_status open_capture(hr_stream *stream, bool is_private) {
     hr_capture *capture = abandon_at_thread_end() ? calloc(1, sizeof *capture) : NULL;
     if (!capture) return hr_fail_memory("a capture");
     status = hr_footprint_create(capture, &capture->footprint);
+    if (status == HR_OK) status = tell_watcher(stream, capture);
     if (status == HR_OK) HR_ON_DEVICE(status, stream->device, begin(stream, &capture->id));
     if (status != HR_OK) {
         hr_attachments_release(capture->attachments);
@@ -236,26 +262,6 @@ void hr_capture_abandon(hr_stream *stream) {
     if (stream && began_on(stream)) abandon(NULL);
 }
 
-static hr_status tell_watcher(const hr_stream *stream) {
-    const hr_stream_watcher *watcher = stream->device->watcher;
-    hr_status status = HR_OK;
-
-    if (watcher) HR_ON_DEVICE(status, stream->device, watcher->in_capture(stream, this_threads));
-    return status;
-}
-
-static hr_status finish(const hr_capture *ended, void **graph) {
-    HR_TRY(end_in_driver(ended->device, ended->origin, graph));
-    for (const hr_attachment *at = ended->attachments; at; at = at->next) {
-        hr_status status = at->kind->after_capture ? at->kind->after_capture(at->object) : HR_OK;
-
-        if (status == HR_OK) continue;
-        ended->device->driver->graph_destroy(*graph);
-        return status;
-    }
-    return HR_OK;
-}
-
 hr_status hr_capture_end(hr_stream *stream, hr_graph **out) {
     void *native = NULL;
     hr_entry entry;
@@ -267,7 +273,7 @@ hr_status hr_capture_end(hr_stream *stream, hr_graph **out) {
             HR_INVALID_ARGUMENT,
             "this thread began no capture on the stream; a capture ends on the thread and the stream where it began");
     }
-    hr_status status = out ? tell_watcher(stream) : hr_fail_null("out");
+    hr_status status = out ? tell_watcher(stream, this_threads) : hr_fail_null("out");
     if (status == HR_OK) status = hr_device_enter(this_threads->device, &entry);
     if (status != HR_OK) {
         abandon(NULL);

@@ -26,7 +26,7 @@ hr_status hr_capture_begin_private(hr_stream *stream);
 bool hr_capture_is_open(const hr_device *device, uint64_t id);
 
 /* Tells the watcher that `stream` is about to join the capture with this id, if it is ours. Between enter and leave. */
-hr_status hr_capture_before_join(const hr_stream *stream, uint64_t id);
+hr_status hr_capture_before_join(hr_stream *stream, uint64_t id);
 
 /* Refuses `what`, such as "a load", if the calling thread is between hr_capture_begin() and its end. */
 hr_status hr_capture_forbid(const char *what, const char *instead);
@@ -39,13 +39,13 @@ void hr_captures_resume(const hr_device *device);
 /* How a layer above follows a device's streams. Both run with no lock held, the second between enter and leave. */
 typedef struct hr_stream_watcher {
     void (*before_stream_ends)(const hr_stream *stream);
-    /* For a capture's first stream as the capture ends, and for each other as it joins. */
-    hr_status (*in_capture)(const hr_stream *stream, hr_capture *capture);
+    /* For a capture's first stream as the capture begins and ends, and for each other as it joins. */
+    hr_status (*in_capture)(hr_stream *stream, hr_capture *capture);
 } hr_stream_watcher;
 
 /* How a graph looks after something that its work uses. Any entry may be NULL. */
 typedef struct hr_attachment_kind {
-    /* Runs between enter and leave, once the capture has ended well and before its graph is handed out. */
+    /* Runs between enter and leave, once the capture has ended, well or not, and before its graph is handed out. */
     hr_status (*after_capture)(void *object);
 
     /* Both run between enter and leave, on a stream that is not capturing. Every `before_launch` that succeeded gets

@@ -125,7 +125,7 @@ static hr_status check_fork(const hr_stream *stream, const hr_event *event) {
     return hr_fail(HR_UNSUPPORTED, "the default stream cannot join a capture; use a stream from hr_stream_create()");
 }
 
-static hr_status wait(const hr_stream *stream, const hr_event *event) {
+static hr_status wait(hr_stream *stream, const hr_event *event) {
     hr_capture_state capture;
 
     if (event->recorded == NEVER) return HR_OK;

@@ -1,6 +1,11 @@
 hr_add_test_program(matmul SOURCES main.c allocator.c problem.c products.c refusals.c sharing.c workspaces.c
                     LIBRARIES hr_test_graph_rig)
 hr_add_test_program(matmul_simulated SOURCES simulated.c problem.c LIBRARIES hr_test_graph_rig headrace_sim)
+add_library(test_hipblas SHARED hipblas.c)
+target_include_directories(test_hipblas PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(test_hipblas PRIVATE headrace_sim_rocblas)
+target_compile_definitions(test_matmul_simulated PRIVATE HIPBLAS="$<TARGET_FILE:test_hipblas>")
+add_dependencies(test_matmul_simulated test_hipblas)
 hr_add_test_program(matmul_handle_in_capture SOURCES handle_in_capture.c LIBRARIES headrace_static)
 add_dependencies(test_matmul_handle_in_capture headrace_sim_hip)
 hr_add_test_program(matmul_faulted_device SOURCES faulted_device.c LIBRARIES headrace_static headrace_sim)

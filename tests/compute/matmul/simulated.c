@@ -198,17 +198,23 @@ TEST(a_workspace_in_the_callers_graph_stays_with_no_hold) {
 
 static struct { HR_BLAS_HOST_FUNCTIONS(HR_FUNCTION_MEMBER, create, destroy, sgemm) } classic;
 
-static void *new_bound_handle(void) {
-    const char *const names[2][3] = {{HR_CUBLAS_HOST_FUNCTIONS(HR_FUNCTION_NAME)},
-                                     {HR_ROCBLAS_HOST_FUNCTIONS(HR_FUNCTION_NAME)}};
+static void *new_handle_of(const char *file, const char *const names[3]) {
     void *library = NULL, *handle = NULL;
     hr_function found[3];
 
-    assert_ok(hr_library_open(EITHER(HR_CUBLAS_13, HR_ROCBLAS_NEWEST), &library));
-    for (size_t i = 0; i < COUNT(found); i++) found[i] = hr_library_function(library, names[on_hip()][i]);
+    assert_ok(hr_library_open(file, &library));
+    for (size_t i = 0; i < COUNT(found); i++) found[i] = hr_library_function(library, names[i]);
     memcpy(&classic, (const void *)found, sizeof classic);
     assert_int_equal(classic.create(&handle), 0);
-    assert_ok(hr_workspace_bind(stream, handle));
+    return handle;
+}
+
+static void *new_handle_on(hr_stream *on) {
+    const char *const names[2][3] = {{HR_CUBLAS_HOST_FUNCTIONS(HR_FUNCTION_NAME)},
+                                     {HR_ROCBLAS_HOST_FUNCTIONS(HR_FUNCTION_NAME)}};
+    void *handle = new_handle_of(EITHER(HR_CUBLAS_13, HR_ROCBLAS_NEWEST), names[on_hip()]);
+
+    assert_ok(hr_workspace_bind(on, handle));
     return handle;
 }
 
@@ -228,9 +234,8 @@ static void solve_by_caller(void *handle, const problem *task) {
     hr_device_leave(device, &entry);
 }
 
-TEST(a_bound_handle_works_on_its_stream_and_in_its_workspace) {
+static void assert_is_bound(void *handle) {
     const problem *task = new_classic_problem();
-    void *handle = new_bound_handle();
     hr_span workspace = word_of(workspace_of(stream, handle, HR_WORKSPACE_BLAS), 0);
 
     write_word(workspace, 0);
@@ -241,19 +246,78 @@ TEST(a_bound_handle_works_on_its_stream_and_in_its_workspace) {
     assert_int_not_equal(read_word(workspace), 0);
 }
 
-TEST(a_graph_on_another_stream_keeps_apart_from_the_callers_eager_calls) {
-    const problem *eager = new_classic_problem(), *captured = new_classic_problem();
-    void *handle = new_bound_handle();
+TEST(a_bound_handle_works_on_its_stream_and_in_its_workspace) { assert_is_bound(new_handle_on(stream)); }
+
+/* It runs first, so that only hipBLAS has brought rocBLAS into the process. */
+TEST(a_hipblas_handle_is_bound_as_a_rocblas_one_is) {
+    if (!on_hip()) skip_because("it is HIP's");
+    void *handle = new_handle_of(HIPBLAS, (const char *[]){"hipblasCreate", "hipblasDestroy", "hipblasSgemm"});
+
+    assert_ok(hr_workspace_bind(stream, handle));
+    assert_is_bound(handle);
+}
+
+static hr_graph *capture_by_caller(void *handle, const problem *task, hr_stream *on) {
     hr_graph *graph = NULL;
 
-    assert_ok(hr_capture_begin(stream));
-    solve_by_caller(handle, captured);
-    assert_ok(hr_capture_end(stream, &graph));
+    assert_ok(hr_capture_begin(on));
+    solve_by_caller(handle, task);
+    assert_ok(hr_capture_end(on, &graph));
+    return graph;
+}
+
+/* The simulator counts two uses of one workspace that nothing orders as a misuse. */
+static void assert_graph_keeps_apart(void *handle, hr_stream *home) {
+    const problem *eager = new_classic_problem(), *captured = new_classic_problem();
+    hr_graph *graph = capture_by_caller(handle, captured, home);
+
     solve_by_caller(handle, eager);
     assert_ok(hr_graph_launch(graph, other_stream));
     solve_by_caller(handle, eager);
     assert_int_equal(sim_take_misuses(), 0);
+    assert_ok(hr_stream_synchronize(home));
+    hr_graph_destroy(graph);
+    assert_int_equal(classic.destroy(handle), 0);
+    assert_true(is_solved(eager) && is_solved(captured));
+}
+
+TEST(a_graph_on_another_stream_keeps_apart_from_the_callers_eager_calls) {
+    assert_graph_keeps_apart(new_handle_on(stream), stream);
+}
+
+TEST(also_from_those_on_a_threads_default_stream) {
+    hr_stream *own = NULL;
+
+    assert_ok(hr_stream_wrap(device, (void *)HR_PER_THREAD_STREAM, &own)); /* NOLINT(*-no-int-to-ptr) */
+    assert_graph_keeps_apart(new_handle_on(own), own);
+    hr_stream_destroy(own);
+}
+
+TEST(also_if_the_handle_was_bound_through_a_wrapper_that_is_gone) {
+    hr_stream *brief = NULL;
+
+    assert_ok(hr_stream_wrap(device, hr_stream_native(stream), &brief));
+    void *handle = new_handle_on(brief);
+    hr_stream_destroy(brief);
+    assert_graph_keeps_apart(handle, stream);
+}
+
+TEST(also_while_their_stream_captures_the_next_graph) {
+    const problem *eager = new_classic_problem(), *captured = new_classic_problem();
+    void *handle = new_handle_on(stream);
+    hr_graph *graph = capture_by_caller(handle, captured, stream), *next = NULL;
+
+    for (size_t abandons = 0; abandons < 2; abandons++) {
+        solve_by_caller(handle, eager);
+        assert_ok(hr_capture_begin(stream));
+        assert_ok(hr_graph_launch(graph, other_stream));
+        if (abandons) hr_capture_abandon(stream);
+        if (!abandons) assert_ok(hr_capture_end(stream, &next));
+        solve_by_caller(handle, eager);
+        assert_int_equal(sim_take_misuses(), 0);
+    }
     finish();
+    hr_graph_destroy(next);
     hr_graph_destroy(graph);
     assert_int_equal(classic.destroy(handle), 0);
     assert_true(is_solved(eager) && is_solved(captured));
@@ -338,6 +402,7 @@ TEST(a_workspace_that_does_not_fit_names_its_setting) {
 
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
+        CASE(a_hipblas_handle_is_bound_as_a_rocblas_one_is),
         CASE(a_product_runs_only_when_it_is_waited_for),
         CASE(a_repeated_product_costs_one_blas_call_and_no_event),
         CASE(the_cache_of_algorithms_is_bounded_and_keeps_what_is_in_use),
@@ -350,6 +415,9 @@ int main(int argc, char **argv) {
         CASE(a_workspace_in_the_callers_graph_stays_with_no_hold),
         CASE(a_bound_handle_works_on_its_stream_and_in_its_workspace),
         CASE(a_graph_on_another_stream_keeps_apart_from_the_callers_eager_calls),
+        CASE(also_from_those_on_a_threads_default_stream),
+        CASE(also_if_the_handle_was_bound_through_a_wrapper_that_is_gone),
+        CASE(also_while_their_stream_captures_the_next_graph),
         CASE(an_absent_library_says_what_to_install),
         CASE(preparing_beside_our_capture_never_spoils_it),
         CASE(preparing_in_or_beside_the_callers_capture_never_ends_the_process),
