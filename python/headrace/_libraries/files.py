@@ -114,6 +114,7 @@ class Files:
     def order(self, wishes: Iterable[tuple[torch.Tensor, torch.device, torch.dtype | None]]) -> None:
         """Starts on the result of each `tensor.to(device, dtype)`, which that call then only collects."""
         rows = [(*stored, device) for tensor, device, dtype in wishes if (stored := stored_as(tensor, dtype))]
+        rows = [(supply, box, device) for supply, box, device in rows if not supply.has_ordered(box)]
         for (supply, device), group in itertools.groupby(rows, lambda row: (row[0], row[2])):
             if self._busy is not None and self._busy is not supply:
                 self._busy.rest()  # one file fills the link, and two would compete for threads and pinned memory

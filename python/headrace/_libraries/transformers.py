@@ -13,7 +13,7 @@ from typing import Any
 import torch
 
 from headrace._lazy.tensor import stored_as
-from headrace._libraries import files
+from headrace._libraries import files, head_start
 from headrace._libraries.hook import Hook, arguments, warn_of_version
 
 _EXPERT_NUMBER = re.compile(r"(?<=\.experts\.)\d+(?=\.)")
@@ -117,7 +117,7 @@ class _Load:
 
 def _on_load_model(hook: Hook, stock: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     given, load = arguments(stock, args, kwargs).arguments, None
-    with files.Files() as opened:
+    with head_start.files_for(given["model"]) as opened:
         try:
             config, paths = given["load_config"], given["checkpoint_files"]
             if (
@@ -157,4 +157,5 @@ def create() -> Hook:
     hook.wrap(modeling, "load_state_dict", within_load(_Load.read))
     hook.wrap(core, "spawn_materialize", within_load(_Load.spawn))
     files.wrap_moves(hook, modeling.PreTrainedModel)
+    head_start.wrap(hook, modeling)
     return hook

@@ -1,5 +1,6 @@
 """from_pretrained through headrace, against transformers' own loader, on the CPU."""
 
+import functools
 import json
 import os
 import shutil
@@ -9,6 +10,7 @@ from unittest import mock
 
 import pytest
 import torch
+import transformers
 from hook_support import assert_same, assert_swaps_are_flat, enabled, hooked, logits, save, stock
 from safetensors.torch import load_file, save_file
 from transformers import core_model_loading, modeling_utils
@@ -53,7 +55,13 @@ def edit(path, change):
 def seam():
     load_model = vars(modeling_utils.PreTrainedModel)["_load_pretrained_model"]
     moves = modeling_utils.PreTrainedModel.to, modeling_utils.PreTrainedModel.cuda
-    return load_model, modeling_utils.safe_open, core_model_loading.spawn_materialize, moves
+    return (
+        vars(modeling_utils.PreTrainedModel)["from_pretrained"],
+        load_model,
+        modeling_utils.safe_open,
+        core_model_loading.spawn_materialize,
+        moves,
+    )
 
 
 @pytest.mark.parametrize("threads", [True, False])
@@ -67,6 +75,41 @@ def test_headrace_moves_every_tensor_once_and_the_logits_are_equal(kind, dtype, 
     assert sorted(moved) == stored_names(folder)
     assert_same(model, expected)
     assert torch.equal(logits(model), logits(expected))
+
+
+@pytest.mark.parametrize(
+    ("options", "is_early"),
+    [
+        ({}, True),
+        ({"dtype": torch.float16}, True),
+        ({"key_mapping": {"a.b": "c"}}, False),
+        ({"disable_mmap": True}, False),
+    ],
+)
+def test_the_first_file_starts_before_the_conversions_are_known(llama, monkeypatch, options, is_early):
+    conversions, warm_up, early, warm_ups = (
+        modeling_utils.get_model_conversion_mapping,
+        modeling_utils.caching_allocator_warmup,
+        [],
+        [],
+    )
+    note = functools.wraps(conversions)(lambda *args: (early.extend(calls), conversions(*args))[1])
+    monkeypatch.setattr(modeling_utils, "get_model_conversion_mapping", note)
+    monkeypatch.setattr(
+        modeling_utils, "caching_allocator_warmup", functools.wraps(warm_up)(lambda *_: warm_ups.append(1))
+    )
+    with enabled() as calls:
+        model = stock(llama, device_map="cpu", **options)
+    assert [sorted(call) for call in early] == [sorted(load_file(min(llama.glob("*.safetensors"))))] * is_early
+    assert sorted(name for call in calls for name in call) == stored_names(llama) * ("disable_mmap" not in options)
+    assert warm_ups == [1]
+    assert_same(model, stock(llama, device_map="cpu", **options))
+
+
+def test_a_model_that_takes_only_part_of_the_checkpoint_gets_no_head_start(llama):
+    with enabled() as calls:
+        transformers.AutoModel.from_pretrained(llama, device_map="cpu")
+    assert sorted(["lm_head.weight", *(name for call in calls for name in call)]) == stored_names(llama)
 
 
 def test_tied_weights_stay_tied(tmp_path):
@@ -213,7 +256,7 @@ def test_a_later_move_goes_through_headrace_while_the_hook_is_on(tmp_path, monke
     carried, carry = [], moving._carry
     monkeypatch.setattr(moving, "_crosses", lambda *_: True)
     monkeypatch.setattr(files, "_is_worth_moving", lambda *_: True)
-    monkeypatch.setattr(moving, "_carry", lambda *arguments: (carried.append(None), carry(*arguments))[1])
+    monkeypatch.setattr(moving, "_carry", lambda sources, device: (carried.extend(sources), carry(sources, device))[1])
     model = stock(save(tmp_path, tie_word_embeddings=True))
     with enabled():
         assert model.to("cpu", **options) is model
