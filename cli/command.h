@@ -32,7 +32,7 @@ bool wants_json(void);
 void choose_json(void);
 
 /* Each prints one escaped line on stderr, and the error object under --json, and returns the exit code.
- * `code` is a status's name or one of the command's own; see docs/command.md. */
+ * `code` is a status's name or one of the command's own; see docs/reference/command.md. */
 int fail(const char *code, const char *format, ...) PRINTF(2, 3);
 int fail_status(hr_status status);
 int fail_memory(void);

@@ -1,4 +1,4 @@
-/* The most that a checkpoint may ask of us. docs/limits.md states the same figures. */
+/* The most that a checkpoint may ask of us. docs/reference/checkpoints.md states the same figures. */
 #ifndef HR_FORMAT_BOUNDS_H
 #define HR_FORMAT_BOUNDS_H
 

@@ -1,4 +1,5 @@
-/* The choice of a checkpoint among a folder's files, wherever that folder is. docs/checkpoints.md has the rules. */
+/* The choice of a checkpoint among a folder's files, wherever that folder is.
+ * docs/reference/checkpoints.md has the rules. */
 #ifndef HR_FORMAT_CHOICE_H
 #define HR_FORMAT_CHOICE_H
 

@@ -7,7 +7,7 @@ import pytest
 from cli_support import COMMAND, REPO, environment, run, run_json, write_model, write_shards
 
 SUBCOMMANDS = ["load", "inspect", "doctor", "bench", "run", "simulate"]
-MANUAL = (REPO / "docs/command.md").read_text()
+MANUAL = (REPO / "docs/reference/command.md").read_text()
 
 
 def test_the_version_is_that_of_the_headers():

@@ -14,7 +14,7 @@ def is_quoted_from(excerpt, source):
 
 
 def test_every_excerpt_is_verbatim_from_the_file_that_the_guide_last_linked():
-    parts = re.split(r"^```c\n(.*?)^```$", (REPO / "docs/engine.md").read_text(), flags=re.S | re.M)
+    parts = re.split(r"^```c\n(.*?)^```$", (REPO / "docs/writing-an-engine.md").read_text(), flags=re.S | re.M)
     assert len(parts) > 1
     name = None
     for prose, excerpt in zip(parts[::2], parts[1::2], strict=False):

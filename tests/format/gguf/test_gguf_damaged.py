@@ -1,5 +1,5 @@
 """Of all the files one changed byte or one cut away from a valid one, headrace reads those that the gguf package reads,
-with equal contents, but for the exceptions that docs/checkpoints.md lists."""
+with equal contents, but for the exceptions that docs/reference/checkpoints.md lists."""
 
 import itertools
 import math
