@@ -69,9 +69,9 @@ HR_API hr_status hr_ring_receive(hr_ring *ring, uint64_t timeout, hr_ring_slot *
 HR_API hr_status hr_ring_release(hr_ring_slot slot);
 
 /** Makes a step that runs as a graph. `work` is captured the first time that a set of slots is submitted with given
- *  sizes, and is not called for those again. So all else that differs between steps must be in the slots' memory or in
- *  device memory, and not in a `tag`. A set of slots gets graphs for 32 combinations of sizes; with any further one,
- *  `work` runs directly at every step. Thread-safe. Does not block. */
+ *  sizes and tags of its inputs, and is not called for those again. So all else that differs between steps must be in
+ *  the slots' memory or in device memory, and not in a result's `tag`. A set of slots gets graphs for 32 such
+ *  combinations; with any further one, `work` runs directly at every step. Thread-safe. Does not block. */
 HR_API hr_status hr_replay_create(hr_work work, void *user, hr_replay **out);
 
 /** Destroys the step's graphs once their launches have finished. Blocks. */

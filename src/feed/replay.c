@@ -7,7 +7,7 @@
 #include "feed/stand_in.h"
 #include "headrace/graph.h"
 
-/* For one set of slots. A step of yet other sizes runs with no graph, so that their memory is bounded. */
+/* For one set of slots. A step of yet another shape runs with no graph, so that their memory is bounded. */
 enum { MOST_SHAPES = 32 };
 
 /* All zero past the last slot. */
@@ -16,10 +16,16 @@ typedef struct slot_set {
     size_t indices[HR_MOST_SUBMITTED];
 } slot_set;
 
+/* What the work can see of a step. A result's tag is left out, as it names the step and so never repeats. */
+typedef struct shape {
+    size_t sizes[HR_MOST_SUBMITTED];
+    uint64_t input_tags[HR_MOST_SUBMITTED];
+} shape;
+
 typedef struct recording {
     struct recording *next;
     slot_set slots;
-    size_t sizes[HR_MOST_SUBMITTED];
+    shape shape;
     hr_graph *graph; /* owned */
 } recording;
 
@@ -88,11 +94,12 @@ static hr_status launch(void *user, hr_stream *stream, const hr_ring_slot *slots
     for (size_t i = 0; i < asked->count; i++) {
         wanted.slots.rings[i] = slots[i].ring->serial;
         wanted.slots.indices[i] = slots[i].index;
-        wanted.sizes[i] = slots[i].size;
+        wanted.shape.sizes[i] = slots[i].size;
+        if (slots[i].ring->direction == HR_UPLOAD) wanted.shape.input_tags[i] = slots[i].tag;
     }
     for (; found; found = found->next) {
         if (memcmp(&found->slots, &wanted.slots, sizeof wanted.slots) != 0) continue;
-        if (memcmp(found->sizes, wanted.sizes, sizeof wanted.sizes) == 0) break;
+        if (memcmp(&found->shape, &wanted.shape, sizeof wanted.shape) == 0) break;
         shapes++;
     }
     if (!found && shapes == MOST_SHAPES) return replay->work(replay->user, stream, slots);

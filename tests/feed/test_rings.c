@@ -347,6 +347,29 @@ static void a_replay_has_a_graph_for_each_size_up_to_a_limit(void **state) {
     close_rings();
 }
 
+static hr_status fill_with_tag(void *user, hr_stream *on, const hr_ring_slot *slots) {
+    (void)user;
+    return hr_fill_bytes(scratch, (uint8_t)slots[0].tag, WORD, on);
+}
+
+static void a_replay_has_a_graph_for_each_tag_of_an_input(void **state) {
+    hr_replay *replay = NULL;
+    hr_ring_slot slot;
+
+    (void)state;
+    open_rings(1, 1);
+    assert_ok(hr_replay_create(fill_with_tag, NULL, &replay));
+    for (uint64_t step = 0; step < 4; step++) {
+        assert_ok(hr_ring_acquire(inputs, HR_FOREVER, &slot));
+        slot.tag = step % 2 + 1;
+        assert_ok(hr_ring_replay(&slot, 1, stream, replay));
+        assert_ok(hr_stream_synchronize(stream));
+        assert_int_equal((uint8_t)read_word(word_of(scratch, 0)), slot.tag);
+    }
+    hr_replay_destroy(replay);
+    close_rings();
+}
+
 static hr_status intrude(void) { return hr_copy_on_device(word_of(scratch, 1), word_of(scratch, 0), WORD, stream); }
 
 static hr_status meet_an_intruder(void *intruders_status, hr_stream *on, const hr_ring_slot *slots) {
@@ -481,6 +504,7 @@ int main(int argc, char **argv) {
         RIG_TEST(every_step_gets_its_own_input_and_result),
         RIG_TEST(a_replay_captures_once_for_each_slot),
         RIG_TEST(a_replay_has_a_graph_for_each_size_up_to_a_limit),
+        RIG_TEST(a_replay_has_a_graph_for_each_tag_of_an_input),
         RIG_TEST(another_threads_work_is_not_taken_into_a_replay),
         RIG_TEST(the_callers_own_streams_serve),
         RIG_TEST(the_callers_own_graphs_serve),
