@@ -8,6 +8,7 @@ import pytest
 import safetensors.torch
 import torch
 from cli_support import COMMAND, MIB, run, run_json
+
 from torch_files import awkward, noise, saved, values
 
 

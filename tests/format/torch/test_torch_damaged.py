@@ -11,6 +11,7 @@ import zipfile
 import numpy as np
 import pytest
 import torch
+
 from python_support import BUILD
 from torch_files import repack, saved, with_pickle
 

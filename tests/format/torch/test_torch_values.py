@@ -10,15 +10,15 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from python_support import BUILD
-from ranks_support import on_ranks
-from torch_files import DTYPES, awkward, bases, noise, repack, saved, values, views
 
 import headrace
 from headrace import distributed
 from headrace._frameworks.torch import Torch
 from headrace._loading.catalogue import Catalogue
 from headrace._loading.parts import Part
+from python_support import BUILD
+from ranks_support import on_ranks
+from torch_files import DTYPES, awkward, bases, noise, repack, saved, values, views
 
 quick = settings(max_examples=150, deadline=None, derandomize=True, database=None)
 LEGACY = {"_use_new_zipfile_serialization": False}

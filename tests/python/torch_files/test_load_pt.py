@@ -10,10 +10,10 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from torch_files import assert_same_nest, awkward, bases, repack, saved, views, with_pickle
 
 import headrace
 from headrace.torch import load_pt
+from torch_files import assert_same_nest, awkward, bases, repack, saved, views, with_pickle
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(experimental|deprecated|beta|pickle protocol|parse.*invariant)")
 LEGACY = {"_use_new_zipfile_serialization": False}

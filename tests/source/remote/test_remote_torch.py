@@ -5,10 +5,10 @@ import os
 import pytest
 import torch
 from remote_support import command
-from torch_files import assert_same_nest, awkward, repack, saved, values
 
 import headrace
 from headrace.torch import load_pt
+from torch_files import assert_same_nest, awkward, repack, saved, values
 
 TENSORS = awkward() | {f"layer.{i}": torch.full((1000 + i,), i) for i in range(200)}
 
