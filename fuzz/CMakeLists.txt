@@ -16,7 +16,7 @@ add_compile_options(-O1 -g -Wall -Wextra -Wconversion -fsanitize=fuzzer-no-link,
 add_link_options(-fsanitize=fuzzer,address,undefined)
 
 file(GLOB sources CONFIGURE_DEPENDS ../src/base/*.c ../src/base/linux/*.c ../src/source/*.c ../src/format/*.c
-     ../src/format/*/*.c ../src/policy/policy.c)
+     ../src/source/*/*.c ../src/format/*/*.c ../src/policy/policy.c)
 add_library(format STATIC harness.c ${sources})
 target_include_directories(format PUBLIC ../src ../include)
 target_link_libraries(format PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
