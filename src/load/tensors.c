@@ -84,7 +84,6 @@ static hr_status make_item(hr_loader *loader, size_t number, const hr_view *view
 
     HR_TRY(hr_box_resolve(loader->checkpoint, &move, loader->options.float_dtype, &box));
     const hr_tensor_info *tensor = hr_checkpoint_tensor(loader->checkpoint, number);
-    *out = (hr_item){.source = tensor->file, .number = number};
     if (tensor->strides && box.size > 0) {
         hr_view *kept = allocate_array(loader, 1, sizeof *kept);
 
@@ -97,8 +96,9 @@ static hr_status make_item(hr_loader *loader, size_t number, const hr_view *view
     return hr_item_shape(out, &box, loader->device->policy.traits.host_addressable, &loader->arena);
 }
 
-hr_status hr_loader_choose(hr_loader *loader, const hr_checkpoint *checkpoint, hr_device *device,
-                           const hr_load_options *options, hr_item **items, size_t *count) {
+/* Unless the tensors are `certain` to be loaded, one that cannot be counts as empty, and fails only its own move. */
+static hr_status choose(hr_loader *loader, const hr_checkpoint *checkpoint, hr_device *device,
+                        const hr_load_options *options, bool certain, hr_item **items, size_t *count) {
     hr_view *views = NULL;
 
     HR_TRY(hr_loader_init(loader, device, options));
@@ -114,8 +114,18 @@ hr_status hr_loader_choose(hr_loader *loader, const hr_checkpoint *checkpoint, h
     HR_TRY(sort_views(loader, &views));
     *items = allocate_array(loader, *count, sizeof **items);
     if (!*items) return hr_fail_memory("the plan of a load");
-    for (size_t i = 0; i < *count; i++) HR_TRY(make_item(loader, numbers[i], views, &(*items)[i]));
+    for (size_t i = 0; i < *count; i++) {
+        const hr_tensor_info *tensor = hr_checkpoint_tensor(checkpoint, numbers[i]);
+
+        (*items)[i] = (hr_item){.source = tensor->file, .number = numbers[i]};
+        if (certain || !tensor->obstacle) HR_TRY(make_item(loader, numbers[i], views, &(*items)[i]));
+    }
     return HR_OK;
+}
+
+hr_status hr_loader_choose(hr_loader *loader, const hr_checkpoint *checkpoint, hr_device *device,
+                           const hr_load_options *options, hr_item **items, size_t *count) {
+    return choose(loader, checkpoint, device, options, false, items, count);
 }
 
 /* The driver's figure for free memory is never asked first: only a failed allocation refuses a model. */
@@ -199,7 +209,7 @@ hr_status hr_load(const hr_checkpoint *checkpoint, hr_device *device, const hr_l
 
     if (!out) return hr_fail_null("out");
     *out = NULL;
-    hr_status status = hr_loader_choose(&loader, checkpoint, device, options, &items, &count);
+    hr_status status = choose(&loader, checkpoint, device, options, true, &items, &count);
     if (status == HR_OK) status = create_weights(&loader, items, count, &weights);
     if (status == HR_OK) status = move_all(&loader, items, count);
     status = hr_loader_end(&loader, status);
@@ -232,7 +242,7 @@ hr_status hr_load_into(const hr_checkpoint *checkpoint, hr_device *device, const
     hr_item *items = NULL;
     size_t count = 0;
     hr_loader loader;
-    hr_status status = hr_loader_choose(&loader, checkpoint, device, options, &items, &count);
+    hr_status status = choose(&loader, checkpoint, device, options, true, &items, &count);
 
     if (status == HR_OK && !spans && count > 0) status = hr_fail_null("spans");
     for (size_t i = 0; i < count && status == HR_OK; i++) status = set_span(&loader, &items[i], spans[items[i].number]);
@@ -274,7 +284,7 @@ hr_status hr_load_placed(const hr_checkpoint *checkpoint, hr_device *device, hr_
     hr_loader loader;
 
     if (!place) return hr_fail_null("place");
-    hr_status status = hr_loader_choose(&loader, checkpoint, device, options, &items, &count);
+    hr_status status = choose(&loader, checkpoint, device, options, true, &items, &count);
     if (status == HR_OK) status = hr_loader_begin(&loader, items, count, true);
     if (status == HR_OK) status = place_all(&loader, items, count, place, user);
     return hr_loader_end(&loader, status);

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import torch
-from torch import _weights_only_unpickler, serialization
+from torch import _weights_only_unpickler
 
 from headrace import _native
 from headrace._frameworks.torch import Torch
@@ -18,6 +18,9 @@ from headrace._raw import Bytes
 from headrace._text import printable
 
 MapLocation: TypeAlias = "str | torch.device | dict[str, str] | Callable[[Any, str], Any] | None"
+
+serialization: Any = torch.serialization
+storage_types: Any = torch.storage
 
 # The catalogue's name for the pickle. Under it, the metadata says whether that makes anything but dicts and tensors.
 _PICKLE = ""
@@ -71,19 +74,19 @@ class _Storages:
         place = self._saved_on[key]
         target = self._targets[place]
         if target == "meta":
-            return torch.UntypedStorage(self._catalogue.tensors[key].size, device="meta")
+            return storage_types.UntypedStorage(self._catalogue.tensors[key].size, device="meta")
         storage = self._buffers.pop(key).untyped_storage()
         if storage.device.type == "cuda":
             return storage
         moved = self._map_location(storage, place) if callable(self._map_location) else None
         return serialization.default_restore_location(storage, target or place) if moved is None else moved
 
-    def find(self, reference: tuple[Any, ...]) -> torch.TypedStorage:
+    def find(self, reference: tuple[Any, ...]) -> Any:
         _, kind, key, *_ = reference
         if key not in self._storages:
             self._storages[key] = self._restore(key)
         dtype = torch.uint8 if kind is torch.UntypedStorage else kind.dtype
-        return torch.TypedStorage(wrap_storage=self._storages[key], dtype=dtype, _internal=True)
+        return storage_types.TypedStorage(wrap_storage=self._storages[key], dtype=dtype, _internal=True)
 
     def check_sizes(self) -> None:
         """PyTorch makes a storage grow for a tensor that reaches past it, and the new part is unset memory."""
@@ -100,7 +103,7 @@ class _Storages:
 def _unpickle(pickled: bytes | bytearray, storages: _Storages, map_location: MapLocation) -> Any:
     unpickler: Any = _weights_only_unpickler.Unpickler(io.BytesIO(pickled), encoding="utf-8")
     unpickler.persistent_load = storages.find
-    settings: Any = serialization._serialization_tls
+    settings = serialization._serialization_tls
     settings.map_location = map_location  # for tensors that have no storage of their own
     try:
         nest = unpickler.load()

@@ -31,7 +31,7 @@ static hr_status fetch_pickles(hr_torch_file *file, hr_text *bytes, size_t ends[
             ends[found++] = at + size;
         } else if (bytes->size < most) {
             hr_arena_free(&file->arena);
-            HR_TRY(hr_torch_fetch(file, 0, hr_clamp(8 * bytes->size, 2 * HR_WINDOW_SIZE, most), bytes));
+            HR_TRY(hr_torch_fetch(file, 0, hr_clamp(8 * bytes->size, (size_t)2 * HR_WINDOW_SIZE, most), bytes));
         } else if (most < file->header->size) {
             return hr_fail(HR_BAD_FILE, "%s: its pickle is over the limit of %d bytes", file->path, HR_MAX_PICKLE_SIZE);
         } else {

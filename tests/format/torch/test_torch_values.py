@@ -199,6 +199,11 @@ def test_a_tensor_whose_values_are_not_its_bytes_fails_alone(tmp_path, make, cau
     with pytest.raises(headrace.HeadraceError, match=f"'odd'.*{cause}"):
         load(path)
     assert_values(load(path, names=["fine"]), {"fine": torch.ones(2)})
+    with headrace.lazy(path) as lazy:
+        assert torch.zeros(2).copy_(lazy["fine"]).tolist() == [1, 1]
+        with pytest.raises(headrace.HeadraceError, match=cause):
+            lazy["odd"].clone().tolist()
+    assert cause in subprocess.run([BUILD / "headrace", "load", path], capture_output=True, text=True).stderr
 
 
 @quick
