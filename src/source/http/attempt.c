@@ -9,6 +9,7 @@
 
 enum { LONGEST_REFUSAL = 16 * 1024, RECEIVE_BUFFER = 128 * 1024 };
 
+static const hr_reply no_reply = {.size = HR_UNKNOWN_SIZE, .linked_size = HR_UNKNOWN_SIZE};
 static const char hash_of_nothing[] = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855";
 
 static bool differ(const hr_field *pinned, const hr_field *given) {
@@ -22,12 +23,15 @@ static hr_verdict verdict_on(const hr_attempt *attempt) {
 
     if (resource->known && (reply->status == 412 || reply->status == 416)) return HR_CHANGED;
     if (reply->status != 200 && reply->status != 206) return HR_REFUSED;
-    if (reply->encoded || (reply->status == 206) != reply->has_range) return HR_WRONG_RANGE;
+    if (reply->encoded || (reply->status == 206 ? !reply->has_range : reply->first > 0)) return HR_WRONG_RANGE;
     if (reply->first > attempt->flow->at) return HR_WRONG_RANGE;
     if (fetch && fetch->kind == HR_FETCH_WHOLE && reply->has_range) return HR_WRONG_RANGE;
     if (!resource->known) return HR_ACCEPTED;
     if (reply->size != HR_UNKNOWN_SIZE && reply->size != resource->size) return HR_CHANGED;
     if (differ(&resource->etag, &reply->etag) || differ(&resource->modified, &reply->modified)) return HR_CHANGED;
+    /* With neither its size nor its ETag, it could be a proxy's own page. */
+    if (!fetch && reply->size == HR_UNKNOWN_SIZE && !(resource->etag.text[0] && reply->etag.text[0]))
+        return HR_WRONG_RANGE;
     return HR_ACCEPTED;
 }
 
@@ -104,7 +108,10 @@ static size_t take_header(char *line, size_t one, size_t size, void *user) {
     hr_attempt *attempt = user;
 
     (void)one;
-    if (attempt->verdict == HR_UNJUDGED) hr_reply_take_header(&attempt->reply, line, size);
+    if (attempt->verdict != HR_UNJUDGED) return size;
+    /* Interim replies may come first. */
+    if (size > strlen("HTTP/") && memcmp(line, "HTTP/", strlen("HTTP/")) == 0) attempt->reply = no_reply;
+    hr_reply_take_header(&attempt->reply, line, size);
     return size;
 }
 
@@ -211,7 +218,7 @@ hr_status hr_attempt_start(hr_attempt *attempt, const char *redirect, bool new_c
                        .redirects = redirects,
                        .reused = attempt->reused,
                        .keep_url = attempt->keep_url,
-                       .reply = {.size = HR_UNKNOWN_SIZE, .linked_size = HR_UNKNOWN_SIZE},
+                       .reply = no_reply,
                        .started_ns = hr_now_ns()};
 
     hr_attempt_end(attempt); /* which frees `redirect` */

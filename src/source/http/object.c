@@ -153,7 +153,7 @@ static hr_status fetch_head(object *self, hr_stop stop, hr_reply *reply) {
         return hr_fail(HR_UNSUPPORTED, "%s: the server does not tell its true size; download the file first",
                        self->source.name);
     }
-    self->resource.ranged = reply->has_range || self->head.size == self->resource.size;
+    self->resource.ranged = reply->status == 206 || self->head.size == self->resource.size;
     self->resource.known = true;
     self->source.size = self->resource.size;
     self->source.traits = (hr_source_traits){.storage = HR_STORAGE_OTHER,

@@ -124,7 +124,8 @@ hr_status hr_attempt_explain(const hr_attempt *attempt, hr_curl_code result, uns
                        attempt->reply.status);
     case HR_WRONG_RANGE:
         return hr_fail(HR_IO_ERROR, "%s: the server answered HTTP %ld with %s; download the file first", name,
-                       attempt->reply.status, attempt->reply.encoded ? "compressed bytes" : "another range than ours");
+                       attempt->reply.status,
+                       attempt->reply.encoded ? "compressed bytes" : "other bytes than we asked for");
     case HR_TOO_LONG:
         return hr_fail(HR_BAD_FILE, "%s: the server's reply is over the limit of %zu bytes", name,
                        attempt->flow->fetch->limit);

@@ -104,7 +104,8 @@ class Handler(BaseHTTPRequestHandler):
         if reply.cut != -1:
             self.send_response(reply.status)
             for name, value in {"Content-Length": len(reply.body), **reply.headers}.items():
-                self.send_header(name, str(value))
+                if value is not None:
+                    self.send_header(name, str(value))
             self.end_headers()
         if reply.cut != -1 and self.command == "GET":
             request.sent = len(reply.body[: reply.cut])

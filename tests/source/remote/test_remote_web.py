@@ -9,6 +9,7 @@ import subprocess
 import threading
 import time
 from dataclasses import replace
+from pathlib import Path
 
 import gguf
 import numpy as np
@@ -128,7 +129,33 @@ def test_a_server_that_ignores_range_sends_the_file_once_more_than_its_start(web
     assert_same(load(url, names=["w0.5"]), {"w0.5": TENSORS["w0.5"]})
 
 
+def test_a_page_that_comes_in_place_of_the_bytes_is_not_taken_for_them(web, url):
+    page = b"%x\r\n%s\r\n0\r\n\r\n" % (len(FILE), bytes(len(FILE)))
+    web.spoil(lambda _: Reply(200, page, {"Content-Length": None, "Transfer-Encoding": "chunked"}))
+    with pytest.raises(OSError, match="HTTP 200 with other bytes than we asked for"):
+        load(url)
+
+
+def test_a_range_that_is_the_whole_file_may_come_as_a_200(web):
+    web.files["m"] = save(tensors := weights(1, 1024))
+    web.fault = lambda request, reply: replace(reply, status=200)
+    assert_same(load(f"{web.url}/m"), tensors)
+
+
+def test_a_c_program_loads_ranges_of_an_address(url, tmp_path):
+    source, root = Path(__file__).with_name("ranges.c"), Path(__file__).parents[3]
+    library = [f"-L{BUILD}", f"-Wl,-rpath,{BUILD}", "-lheadrace"]
+    subprocess.run(["cc", f"-I{root}/include", source, "-o", tmp_path / "ranges", *library], check=True)
+    output = subprocess.run([tmp_path / "ranges", url], check=True, capture_output=True).stdout
+    assert output == FILE[3000000:3001000] + FILE[65000:66000]
+
+
 def test_the_wait_that_a_server_asks_for_is_kept_if_it_fits_the_timeout(web, url):
+    times = []
+    web.spoil(lambda _: Reply(503, headers={"Retry-After": 1}), when=lambda _: True)
+    fault, web.fault = web.fault, lambda request, reply: times.append(time.monotonic()) or fault(request, reply)
+    headrace.inspect(url)
+    assert times[1] - times[0] >= 1
     web.spoil(lambda _: Reply(429, headers={"RateLimit": '"resolvers";r=0;t=240'}))
     with pytest.raises(OSError, match=r"HTTP 429, and asks for a wait of 240 s; wait and try again"):
         load(url)
@@ -145,7 +172,7 @@ def test_the_wait_that_a_server_asks_for_is_kept_if_it_fits_the_timeout(web, url
         (lambda reply: replace(reply, headers=reply.headers | {"Content-Encoding": "gzip"}), "compressed bytes"),
         (
             lambda r: replace(r, headers={"Content-Range": f"bytes {len(FILE) - 1}-{len(FILE) - 1}/{len(FILE)}"}),
-            "range",
+            "other bytes",
         ),
         (lambda _: Reply(302, headers={"Location": "/m.safetensors"}), "its redirect loops"),
         (lambda _: Reply(302, headers={"Location": "file:///dev/zero"}), "leads nowhere"),
