@@ -193,7 +193,7 @@ def test_the_default_endpoints_are_spelled_rightly(web, monkeypatch, address, re
         monkeypatch.delenv(name)
     with pytest.raises(OSError, match="no credentials could be had"):
         access = Access(lambda url, region: asked.append(url) or 1 / 0, region=region)
-        _native.open_address(address.encode(), False, False, None, access)
+        _native.open_address(address.encode(), False, False, False, None, access)
     assert asked == [expected]
 
 
