@@ -256,7 +256,8 @@ sim_result sim_copy(sim_transfer transfer, void *stream_handle) {
         }
     }
     if (work->loses_pages)
-        sim_misuse("the download into %s memory at %p leaves pages unwritten, as it may on this device",
+        sim_misuse("the download into %s memory at %p leaves pages unwritten, as it may on this device; download "
+                   "through headrace or into pinned memory, or start the program with `headrace run`",
                    sim_this_call.record.host_side == SIM_PAGEABLE ? "pageable" : "registered", (void *)transfer.to);
     memcpy((void *)work->operation.uses, (void *)uses, sizeof uses);
     sim_stream_note_copy(stream);
