@@ -207,10 +207,12 @@ def run_peers(options: argparse.Namespace, model: Model) -> None:
                 lambda name: s5cmd("cp", model.folder / name, "s3://bench/model/"), [index, *names]
             )
         )
+        ours = partial(headrace.load, f"s3://bench/model/{index}", device=device)
         candidates = [
-            {"headrace": partial(headrace.load, f"s3://bench/model/{index}", device=device)},
+            {"headrace": ours},
             {f"Run:ai, concurrency {n}": partial(with_streamer, paths, device, n) for n in (32, 8, 1)},
             {f"s5cmd, concurrency {n}, then a load": partial(with_s5cmd, index, device, n, folders) for n in (5, 16)},
+            {"headrace, 32 connections": patch.dict(os.environ, HEADRACE_CONNECTIONS="32")(lambda: ours())},
         ]
         for group in candidates[:2]:
             rate(next(iter(group.values())))  # imports, and the server's caches
