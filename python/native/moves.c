@@ -9,7 +9,9 @@ typedef struct mover {
     hr_loader *loader;     /**< NULL once it is finished. */
     shared_device *device; /**< Counted as used only within a call, so that an idle load does not hold up the exit. */
     PyObject *checkpoint;  /**< Owned. */
-    size_t calls;          /**< Under way. */
+    hr_stream *stream;     /**< Owned: the first that was given, kept since the load remembers what it has fenced. */
+    void *native_stream;
+    size_t calls; /**< Under way. */
 } mover;
 
 static hr_status finish(mover *self, bool cancels) {
@@ -20,6 +22,7 @@ static hr_status finish(mover *self, bool cancels) {
     PyThreadState *thread = PyEval_SaveThread();
     if (cancels) hr_loader_cancel(loader);
     hr_status status = hr_loader_finish(loader);
+    hr_stream_destroy(self->stream);
     PyEval_RestoreThread(thread);
     self->device->loads--;
     return status;
@@ -52,14 +55,25 @@ static PyObject *leave(mover *self, hr_status status) {
     return PyErr_Occurred() ? NULL : status == HR_OK ? Py_NewRef(Py_None) : raise_status(status);
 }
 
-static bool wrap_stream(const mover *self, PyObject *handle, hr_stream **out) {
+/* Call drop_stream() afterwards. */
+static bool wrap_stream(mover *self, PyObject *handle, hr_stream **out) {
     if (handle == Py_None) return true;
 
     void *native = PyLong_AsVoidPtr(handle);
     if (PyErr_Occurred()) return false;
+    if (self->stream && native == self->native_stream) {
+        *out = self->stream;
+        return true;
+    }
     hr_status status = hr_stream_wrap(self->device->handle, native, out);
-    if (status != HR_OK) raise_status(status);
-    return status == HR_OK;
+    if (status != HR_OK) return raise_status(status) != NULL;
+    if (!self->stream) self->native_stream = native;
+    if (!self->stream) self->stream = *out;
+    return true;
+}
+
+static void drop_stream(const mover *self, hr_stream *stream) {
+    if (stream != self->stream) hr_stream_destroy(stream);
 }
 
 PyObject *native_start_moves(PyObject *Py_UNUSED(module), PyObject *args) {
@@ -150,7 +164,7 @@ PyObject *native_add_moves(PyObject *Py_UNUSED(module), PyObject *args) {
     }
     for (size_t i = 0; moves && i < count; i++) PyMem_Free((void *)moves[i].dimensions);
     PyMem_Free(moves);
-    hr_stream_destroy(stream);
+    drop_stream(self, stream);
     return leave(self, status);
 }
 
@@ -172,7 +186,7 @@ PyObject *native_await_moves(PyObject *Py_UNUSED(module), PyObject *args) {
         PyEval_RestoreThread(thread);
         waits = status == HR_TIMED_OUT && !is_left_behind() && PyErr_CheckSignals() == 0;
     }
-    hr_stream_destroy(stream);
+    drop_stream(self, stream);
     return leave(self, status);
 }
 

@@ -28,6 +28,10 @@ def span(shape: Sequence[int], strides: Sequence[int]) -> int:
     return 1 + sum((length - 1) * stride for length, stride in zip(shape, strides, strict=True))
 
 
+def dense_strides(shape: Shape) -> Shape:
+    return tuple(math.prod(shape[dimension + 1 :]) for dimension in range(len(shape)))
+
+
 def is_nested(shape: Sequence[int], strides: Sequence[int]) -> bool:
     """Whether each dimension steps over all of the smaller ones, so that no two elements have the same place."""
     reach = 1
@@ -52,9 +56,11 @@ class Box(NamedTuple):
 
     @property
     def stored_size(self) -> int:
-        lengths = (
-            length if stride else min(length, 1) for length, stride in zip(self.shape, self.strides, strict=True)
-        )
+        lengths = self.shape
+        if 0 in self.strides:
+            lengths = tuple(
+                length if stride else min(length, 1) for length, stride in zip(lengths, self.strides, strict=True)
+            )
         return math.prod(lengths) * self.read_as.itemsize
 
     def is_same(self, other: "Box") -> bool:
@@ -75,9 +81,11 @@ class Box(NamedTuple):
 
     def move_to(self, target: torch.Tensor) -> Move:
         """`target` has the box's shape and type, and nested strides."""
-        width, strides = self.dtype.itemsize, target.stride()
-        axes = tuple(zip(self.shape, self.strides, strides, strict=True))
-        address, size = target.data_ptr(), span(self.shape, strides) * width
+        return self.move(target.data_ptr(), target.stride())
+
+    def move(self, address: int, strides: Sequence[int]) -> Move:
+        width = self.dtype.itemsize
+        axes, size = tuple(zip(self.shape, self.strides, strides, strict=True)), span(self.shape, strides) * width
         if not self.as_bytes:
             return self.number, _NUMBERS[self.dtype], False, address, size, self.first, (*axes, (1, 1, 1))
         axes = tuple((length, source * width, stride * width) for length, source, stride in axes)

@@ -8,7 +8,7 @@ import torch
 from headrace import _native
 from headrace._frameworks.torch import Torch
 from headrace._lazy.ahead import ReadAhead
-from headrace._lazy.boxes import Box
+from headrace._lazy.boxes import Box, Move
 from headrace._loading.catalogue import Catalogue
 from headrace._loading.parts import Entry
 from headrace._native import HeadraceError
@@ -27,24 +27,28 @@ class Link:
         self.device = device
         self.users = 0  # counted by its owner, who finishes it when there are none
         self.has_failed = False
-        self._framework = Torch(device)
+        self._gpu = None if device.type == "cpu" else device.index
         self._held: dict[int, torch.Tensor] = {}
-        self._ahead = ReadAhead.create(entries, device, self._framework.stream()) if reads_ahead else None
+        self._ahead = ReadAhead.create(entries, device, self._stream()) if reads_ahead else None
         self._guessing = threading.Lock()
-        self._moves = _native.start_moves(catalogue.handle, self._framework.device, tuple(entries))
+        self._moves = _native.start_moves(catalogue.handle, Torch(device).device, tuple(entries))
 
     def __del__(self) -> None:
         self.cancel()  # before the memory that it writes to is freed
 
-    def send(self, moves: list[tuple[Box, torch.Tensor]], stream: int | None) -> None:
-        _native.add_moves(self._moves, tuple(box.move_to(target) for box, target in moves), stream)
+    def _stream(self) -> int | None:
+        """The current one. The public way to it takes a tenth of the time that a whole copy may."""
+        return None if self._gpu is None else torch._C._cuda_getCurrentRawStream(self._gpu)
+
+    def send(self, moves: tuple[Move, ...], stream: int | None) -> None:
+        _native.add_moves(self._moves, moves, stream)
 
     def settle(self, number: int, stream: int | None) -> None:
         """Waits until the tensor's copies are queued, and makes the stream wait for them."""
         _native.await_moves(self._moves, number, stream)
 
     def deliver(self, box: Box, target: torch.Tensor) -> None:
-        stream, ahead = self._framework.stream(), self._ahead
+        stream, ahead = self._stream(), self._ahead
         try:
             # Several threads keep the link busy without reading ahead.
             if ahead is not None and ahead.stream == stream and self._guessing.acquire(blocking=False):
@@ -53,7 +57,7 @@ class Link:
                 finally:
                     self._guessing.release()
             else:
-                self.send([(box, target)], stream)
+                self.send((box.move_to(target),), stream)
                 self.settle(box.number, stream)
         except BaseException:
             self.cancel()
@@ -66,7 +70,7 @@ class Link:
                 self.release(box.number)
         self._held.update((box.number, target) for box, target in moves)
         try:
-            self.send(moves, self._framework.stream())
+            self.send(tuple(box.move_to(target) for box, target in moves), self._stream())
         except BaseException:
             self.cancel()
             raise
@@ -76,7 +80,7 @@ class Link:
             raise HeadraceError("the load was stopped by an earlier failure")
         try:
             if self._moves is not None:
-                self.settle(number, self._framework.stream())
+                self.settle(number, self._stream())
         except BaseException:
             self.cancel()
             raise

@@ -39,7 +39,7 @@ def enabled(library=headrace.transformers):
 
     def sending(link, moves, stream):
         send(link, moves, stream)
-        calls.append([link.names[box.number] for box, _ in moves])
+        calls.append([link.names[move[0]] for move in moves])
 
     assert library.enable()
     try:
