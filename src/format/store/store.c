@@ -15,6 +15,7 @@ enum {
     DEFAULT_TIMEOUT = 60,
     LONGEST_TIMEOUT = 86400,
     MOST_CONNECTIONS = 1024,
+    BUNDLE_CONNECTIONS = 96,
     DESCRIPTORS_A_CONNECTION = 6, /* libcurl takes three, and the host program keeps half of all */
     QUESTION_NS = 50000000,
 };
@@ -97,6 +98,7 @@ static hr_status settle_transport(hr_store *store) {
     client->timeout_ns = (options->timeout ? options->timeout : DEFAULT_TIMEOUT) * HR_SECOND_NS;
     client->connections = hr_clamp(hr_descriptor_limit() / DESCRIPTORS_A_CONNECTION, 1,
                                    options->connections ? options->connections : store->kind->connections);
+    client->connections_with_bundle = hr_min(client->connections, options->connections ? SIZE_MAX : BUNDLE_CONNECTIONS);
     client->tries_folder = !client->ca_bundle || client->ca_folder;
     client->reading = (hr_stop){options->keep_waiting, options->user};
     client->opening = (hr_stop){keep_opening, store};

@@ -46,6 +46,7 @@ void hr_attempt_judge(hr_attempt *attempt) {
 
     uint64_t waited = hr_now_ns() - attempt->started_ns;
     client->first_byte_ns = client->first_byte_ns ? (client->first_byte_ns * 7 + waited) / 8 : waited;
+    if (!attempt->lacks_bundle && hr_url_has_scheme(attempt->url, "https://")) client->uses_bundle = true;
     if (attempt->keep_url) hr_resource_set_location(attempt->flow->resource, attempt->url);
 }
 

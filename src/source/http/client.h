@@ -67,6 +67,8 @@ struct hr_client {
     const char *ca_folder;
     atomic_bool tries_folder; /* see set_trust() */
     size_t connections;
+    size_t connections_with_bundle; /* each of which holds a copy of it */
+    atomic_bool uses_bundle;
     hr_stop opening; /* for the thread that opens a checkpoint, and only until it has */
     hr_stop reading; /* for a reader that is given no other */
 

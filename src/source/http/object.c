@@ -156,10 +156,13 @@ static hr_status fetch_head(object *self, hr_stop stop, hr_reply *reply) {
     self->resource.ranged = reply->status == 206 || self->head.size == self->resource.size;
     self->resource.known = true;
     self->source.size = self->resource.size;
+
+    const hr_client *client = self->client;
+    size_t connections = client->uses_bundle ? client->connections_with_bundle : client->connections;
     self->source.traits = (hr_source_traits){.storage = HR_STORAGE_OTHER,
                                              .longest_request = LONGEST_REQUEST,
                                              .best_read = BEST_READ,
-                                             .depth = self->resource.ranged ? self->client->connections : 1,
+                                             .depth = self->resource.ranged ? connections : 1,
                                              .skip_gap = HR_NETWORK_GAP};
     return HR_OK;
 }
