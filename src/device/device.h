@@ -22,8 +22,10 @@ struct hr_device {
     char name[24];
     hr_setting_info settings[HR_SETTING_COUNT];
     unsigned generation;
+    bool borrowed;
     atomic_bool closed;
     atomic_bool abandoned;
+    atomic_size_t staged_uploads; /* under way */
     /* The caller's handle and each live object made from it, so that they can be destroyed in any order. */
     atomic_size_t references;
     _Atomic(struct hr_pool *) pool;              /* transfer/'s, made on first need */
@@ -39,7 +41,8 @@ struct hr_device {
 };
 
 /* hr_device_open() with the environment's settings, on a CUDA context of the host program's, which must outlive the
- * device. With NULL the device can only be described and closed. Other drivers ignore the context. */
+ * device. With NULL the device can only be described and closed. Other drivers ignore the context. The pools of
+ * all borrowed devices share one pinned limit. */
 hr_status hr_device_borrow(hr_device_kind kind, int index, void *native_context, hr_device **out);
 
 /* For a borrowed context that has ended: nothing more is asked of the driver, not even on closing. */

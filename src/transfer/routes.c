@@ -4,10 +4,15 @@
 #include "base/error.h"
 #include "device/await.h"
 #include "transfer/pipeline.h"
+#include "transfer/relay.h"
 
 /* Below this, a piece costs more in driver calls than overlap or another thread wins. */
 static const size_t smallest_piece = 256 * HR_KIB;
 static const size_t bytes_worth_a_thread = HR_MIB;
+
+/* Measured on an H200: between these the relay wins, as it starts sooner. The pipeline then runs faster. */
+static const size_t smallest_relayed = 6 * HR_MIB;
+static const size_t largest_relayed_alone = 128 * HR_MIB;
 
 static hr_status queue_windows(const hr_copy *copy, size_t window, void *stream) {
     hr_tiling windows = hr_tiling_make(&copy->whole, window, copy->whole.shape.host_pitch);
@@ -127,8 +132,8 @@ static hr_status finish_download(void *context, size_t chunk, const char *slot) 
     return HR_OK;
 }
 
-hr_status hr_copy_by_staging(hr_device *device, hr_direction direction, hr_staged_tile *tiles, size_t count,
-                             size_t size, bool *moved) {
+static hr_status run_pipeline(hr_device *device, hr_direction direction, hr_staged_tile *tiles, size_t count,
+                              size_t size, bool *moved) {
     size_t threads = hr_clamp(size / bytes_worth_a_thread, 1, device->policy.threads);
     size_t piece = piece_size(size, threads * 4, device->policy.chunk_size);
     bool up = direction == HR_UPLOAD;
@@ -147,5 +152,20 @@ hr_status hr_copy_by_staging(hr_device *device, hr_direction direction, hr_stage
     }
     hr_status status = hr_pipeline_run(&job, &outcome);
     *moved = outcome.threads > 0;
+    return status;
+}
+
+hr_status hr_copy_by_staging(hr_device *device, hr_direction direction, hr_staged_tile *tiles, size_t count,
+                             size_t size, bool *moved) {
+    const hr_policy *policy = &device->policy;
+
+    if (direction != HR_UPLOAD || count > 1 || tiles->whole.shape.rows > 1 || size < smallest_relayed)
+        return run_pipeline(device, direction, tiles, count, size, moved);
+    /* Uploads that run at once share the link, so they share the threads too. */
+    size_t uploads = ++device->staged_uploads;
+    hr_status status = uploads == 1 && size > largest_relayed_alone
+                           ? run_pipeline(device, direction, tiles, count, size, moved)
+                           : hr_relay_upload(device, &tiles->whole, hr_divide_up(policy->threads, uploads), moved);
+    device->staged_uploads--;
     return status;
 }
