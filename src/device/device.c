@@ -106,6 +106,7 @@ static hr_status create(const char *name, const hr_settings *settings, void *con
     hr_device *device = calloc(1, sizeof *device);
     if (!device) return hr_fail_memory("a device");
     device->references = 1;
+    device->borrowed = lent != NULL;
     device->generation = hr_fork_generation();
 
     hr_status status = open_into(device, name, settings, lent);

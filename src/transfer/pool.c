@@ -16,8 +16,8 @@ struct hr_pool {
     size_t dying;           /* those being freed */
     uint64_t trims;         /* how many have begun */
     size_t staging;         /* staging slots leased or being made */
-    size_t visitors;        /* ending threads that are hiring a worker */
-    hr_crew freers;         /* of ended threads' bounces */
+    size_t visitors;        /* threads that are hiring a freer */
+    hr_crew freers;         /* of ended threads' bounces, and of slots that another pool needs */
     bool freeing;           /* one is hired, and has yet to take its last look */
     hr_condition changed;
     unsigned generation;
@@ -199,6 +199,18 @@ static void free_abandoned(void *argument) {
     hr_unlock(hr_state_lock());
 }
 
+/* Called with the lock, which it lets go of meanwhile. */
+static void hire_freer(hr_pool *pool) {
+    pool->freeing = true;
+    pool->visitors++;
+    hr_unlock(hr_state_lock());
+    bool hired = hr_crew_hire(&pool->freers);
+    hr_lock(hr_state_lock());
+    if (!hired) pool->freeing = false;
+    pool->visitors--;
+    hr_wake_all(&pool->changed);
+}
+
 /* A worker frees the bounce, as that can wait for the whole device, and the driver's own state for the ending thread
  * may be gone already. With no worker to be had, it stays until it is taken over or trimmed. */
 static void at_thread_end(void *thread) {
@@ -212,14 +224,7 @@ static void at_thread_end(void *thread) {
             pool = pool->next;
             continue;
         }
-        pool->freeing = true;
-        pool->visitors++;
-        hr_unlock(hr_state_lock());
-        bool hired = hr_crew_hire(&pool->freers);
-        hr_lock(hr_state_lock());
-        if (!hired) pool->freeing = false;
-        pool->visitors--;
-        hr_wake_all(&pool->changed);
+        hire_freer(pool);
         pool = pools;
     }
     hr_unlock(hr_state_lock());
@@ -296,13 +301,48 @@ static hr_status grow(hr_pool *pool, hr_slot **out) {
     return status;
 }
 
+static size_t bytes_of(const hr_pool *pool) { return pool->count * pool->device->policy.chunk_size; }
+
+/* Of the limit that borrowed devices share, an eighth is kept for those that have no slot yet. */
+static bool has_room(const hr_pool *pool) {
+    const hr_policy *policy = &pool->device->policy;
+    size_t used = bytes_of(pool);
+
+    for (const hr_pool *other = pools; other && pool->device->borrowed; other = other->next)
+        if (other != pool && other->device->borrowed) used += bytes_of(other);
+    size_t kept = pool->device->borrowed && pool->count > 0 ? policy->most_slots / 8 : 0;
+    return used + (1 + kept) * policy->chunk_size <= policy->most_slots * policy->chunk_size;
+}
+
+/* Has the largest of the pools that share a limit free half of its lead, for later copies. A free can wait for that
+ * device's work, so nothing waits for it. Called with the lock, which it lets go of meanwhile. */
+static void even_out(const hr_pool *poor) {
+    hr_pool *rich = NULL;
+
+    for (hr_pool *other = pools; other; other = other->next)
+        if (other->device->borrowed && other->count > (rich ? rich->count : poor->count + 1)) rich = other;
+    if (!rich || rich->freeing) return;
+    size_t surplus = (rich->count - poor->count) / 2;
+    for (hr_slot *slot = rich->pinned; slot && surplus > 0; slot = slot->next) {
+        if (slot->busy) continue;
+        slot->thread = &ended_thread;
+        surplus--;
+    }
+    if (find_idle(rich, &ended_thread)) hire_freer(rich);
+}
+
 /* Takes an idle staging slot, else a new one, else another thread's idle bounce. `*out` is NULL if there is none,
  * and the status then tells a failure to pin from a pool at its cap. Called with the lock. */
 static hr_status take(hr_pool *pool, const void *thread, hr_slot **out) {
     hr_status status = HR_OK;
     hr_slot *slot = find_idle(pool, NULL);
 
-    if (!slot && pool->count < pool->device->policy.most_slots) status = grow(pool, &slot);
+    if (!slot && has_room(pool)) {
+        status = grow(pool, &slot);
+    } else if (!slot && pool->device->borrowed) {
+        even_out(pool);
+        if (pool->count == 0) status = hr_fail(HR_OUT_OF_MEMORY, "other contexts hold all of HEADRACE_PINNED_LIMIT");
+    }
     if (!slot) {
         for (slot = pool->pinned; slot && slot->busy;) slot = slot->next;
     }

@@ -136,13 +136,33 @@ TEST(a_synchronous_copy_in_a_capture_fails_as_the_vendors_does) {
 
 static int copy_on(void *index) { return use_device(*(int *)index) != 0 || !goes_there_and_back(); }
 
-TEST(threads_share_one_pool_on_each_device) {
+TEST(threads_and_devices_share_one_pinned_limit) {
     int indexes[] = {0, 0, 0, 0, 1, 1};
     task *tasks[COUNT(indexes)];
 
     for (size_t i = 0; i < COUNT(tasks); i++) tasks[i] = start_task(copy_on, &indexes[i]);
     for (size_t i = 0; i < COUNT(tasks); i++) OK(finish_task(tasks[i]));
-    assert_in_range(sim_summarize().peak_pinned_bytes, SIZE + 1, SIZE + 2 * (16 * MIB));
+    assert_in_range(sim_summarize().peak_pinned_bytes, SIZE + 1, SIZE + 16 * MIB);
+}
+
+/* The first upload leaves room for one slot more. */
+TEST(a_context_that_comes_later_gets_a_share_of_the_limit) {
+    const size_t size = 4 * LARGE;
+    char *zeros = calloc(size, 1);
+    char *there[2] = {NULL, NULL};
+
+    OK(allocate(&there[0], size));
+    OK(upload_now(there[0], zeros, size));
+    OK(use_device(1));
+    OK(allocate(&there[1], size));
+    uint64_t pins = sim_count(SIM_PIN);
+    for (int i = 0; i < 100 && sim_count(SIM_PIN) < pins + 3; i++) OK(upload_now(there[1], zeros, size));
+    assert_true(sim_count(SIM_PIN) >= pins + 3);
+    assert_routed();
+    assert_in_range(sim_summarize().peak_pinned_bytes, SIZE + 14 * MIB, SIZE + 16 * MIB);
+    OK(release(there[1]));
+    OK(release(there[0]));
+    free(zeros);
 }
 
 TEST(a_stream_of_another_device_is_routed_there) {
@@ -246,7 +266,8 @@ int run_guest_tests(void) {
         RUN_CASE(a_captured_copy_becomes_a_node),
         RUN_CASE(the_first_routed_copy_spoils_no_capture),
         RUN_CASE(a_synchronous_copy_in_a_capture_fails_as_the_vendors_does),
-        RUN_CASE(threads_share_one_pool_on_each_device),
+        RUN_CASE(threads_and_devices_share_one_pinned_limit),
+        RUN_CASE(a_context_that_comes_later_gets_a_share_of_the_limit),
         RUN_CASE(a_stream_of_another_device_is_routed_there),
         RUN_CASE(a_created_context_is_used_and_then_left),
         RUN_CASE(a_release_that_is_not_the_last_keeps_the_pool),
