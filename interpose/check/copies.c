@@ -1,6 +1,4 @@
 /* What a program's copies show: hazards 1, 2 and 5, and the time that goes into pageable memory. */
-#include <string.h>
-
 #include "base/os_thread.h"
 #include "check/graphs.h"
 #include "check/journal.h"
@@ -35,8 +33,7 @@ static void examine(hr_copy_call *call, const hr_queue *queue, const hr_host_cop
     if (up && !pinned && copy->host_extent > HR_WINDOW) expose(HR_CAUSE_LARGE_UPLOAD, copy->host_extent);
     if (!up && !pinned) expose(HR_CAUSE_PAGEABLE_DOWNLOAD, copy->size);
     if (!up && registered) expose(HR_CAUSE_REGISTERED_DOWNLOAD, copy->size);
-    /* A batch is queued by now. */
-    if (call->in_graph || strstr(call->name, "Batch")) return;
+    if (call->in_graph || call->in_batch) return;
 
     if (!pinned && !call->synchronous) {
         call->kept[WAITS] = true;
@@ -54,7 +51,7 @@ bool hr_before_copy(hr_copy_call *call) {
     hr_host_copy copy;
 
     hr_totals()->calls++;
-    hr_totals()->copies++;
+    hr_totals()->copies += !call->in_graph || call->width > 0; /* a node may be of another kind */
     if (call->in_graph) hr_graph_edited(call->executable);
     call->kept[WAITS] = call->synchronous;
     if (call->synchronous) hr_begin_wait(NULL);

@@ -112,7 +112,10 @@ uint64_t hr_before_reads(const hr_queue *queue, uint64_t capture, const hr_read 
 void hr_before_gate(const hr_queue *queue) {
     uint64_t capture = queue->driver ? hr_queue_capture(queue) : HR_NO_WORK;
 
-    if (capture == 0) hr_close_hold(queue);
+    if (capture == 0) {
+        hr_note_writer(queue); /* as a host function or a kernel may be */
+        hr_close_hold(queue);
+    }
     if (capture == 0 || capture == HR_NO_WORK) return;
     hr_check_lock();
     recording_of(queue->library, capture)->gated = true;
@@ -122,6 +125,7 @@ void hr_before_gate(const hr_queue *queue) {
 void hr_before_pinned_download(const hr_queue *queue) {
     uint64_t capture = hr_queue_capture(queue);
 
+    if (capture == 0) hr_note_writer(queue);
     if (capture == 0 || capture == HR_NO_WORK) return;
     hr_check_lock();
     recording_of(queue->library, capture)->downloads = true;
@@ -191,6 +195,7 @@ uint64_t hr_before_graph_launch(const hr_queue *queue, const void *executable) {
     for (size_t i = 0; i < known.count; i++)
         if (hr_is_pinned(queue->driver, &known.reads[i])) known.reads[count++] = known.reads[i];
     uint64_t ticket = count > 0 ? hr_before_reads(queue, hr_queue_capture(queue), known.reads, count) : 0;
+    if (known.downloads) hr_before_pinned_download(queue);
     if (known.gated) hr_before_gate(queue);
     return ticket;
 }

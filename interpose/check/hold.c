@@ -33,7 +33,8 @@ typedef struct hold {
     uint64_t started, deadline;
     uint64_t waited_for; /* when a wait of the program's will have lasted long enough to end it, or 0 */
     bool ended;
-    bool queued, gated;  /* reads may join it after the first and until the second */
+    bool queued, gated; /* reads may join it after the first and until the second */
+    bool is_blocking;
     bool can_find_fault; /* it has a read whose range is known */
     hr_condition changed;
     size_t count;
@@ -43,6 +44,10 @@ typedef struct hold {
 
 static hold *_Atomic holds; /* those that have not ended */
 static uint64_t tickets;
+
+/* The first stream that may have written pinned memory, and whether there was another. */
+static hr_queue first_writer;
+static atomic_bool several_writers;
 
 /* ---- Comparing ---- */
 
@@ -165,6 +170,13 @@ static uint64_t join(hold *held, const request *asked) {
     return ticket;
 }
 
+/* A blocking stream may have come to follow another's write, by way of the legacy stream, since the hold began. */
+static bool is_open(const hold *held) {
+    bool others_write = several_writers || (first_writer.library && !hr_same_queue(&first_writer, &held->queue));
+
+    return held->queued && !held->gated && held->count < MOST_WATCHES && !(held->is_blocking && others_write);
+}
+
 /* A read that cannot join a hold has its own only if that one ends first, which cuts short its watches. */
 static bool takes_over(const hold *held, const request *asked) {
     if (held->can_find_fault != can_find_fault(asked)) return !held->can_find_fault;
@@ -182,12 +194,14 @@ static uint64_t start_hold(const request *asked, uint64_t patience) {
     bool drained = hr_queue_drain(asked->queue, patience);
     uint64_t now = hr_now_ns();
     hold *held = drained ? hr_check_allocate(sizeof *held) : NULL;
+    bool is_blocking = drained && hr_queue_is_blocking(asked->queue);
     uint64_t ticket = 0;
 
     hr_check_lock();
     hr_budget_charge(&asked->site->budget, now - start);
     if (held) {
-        *held = (hold){.queue = *asked->queue, .site = asked->site, .started = now, .next = holds};
+        *held = (hold){
+            .queue = *asked->queue, .site = asked->site, .started = now, .is_blocking = is_blocking, .next = holds};
         hr_condition_init(&held->changed);
         ticket = join(held, asked);
         holds = held;
@@ -212,7 +226,7 @@ uint64_t hr_watch(const hr_queue *queue, const hr_read *reads, size_t count) {
     hr_check_lock();
     asked.duration = hr_budget_grant(&asked.site->budget);
     hold *held = hold_on(queue);
-    bool joins = asked.duration && held && held->queued && !held->gated && held->count < MOST_WATCHES;
+    bool joins = asked.duration && held && is_open(held);
     bool starts = asked.duration && !joins && (!held || takes_over(held, &asked));
     if (joins) ticket = join(held, &asked);
     if (starts && held) end(held);
@@ -234,6 +248,14 @@ void hr_unwatch(uint64_t ticket) {
 }
 
 /* ---- What the program does meanwhile ---- */
+
+void hr_note_writer(const hr_queue *queue) {
+    if (several_writers) return;
+    hr_check_lock();
+    if (!first_writer.library) first_writer = *queue;
+    if (!hr_same_queue(&first_writer, queue)) several_writers = true;
+    hr_check_unlock();
+}
 
 void hr_close_hold(const hr_queue *queue) {
     if (!holds) return;

@@ -30,6 +30,9 @@ uint64_t hr_watch(const hr_queue *queue, const hr_read *reads, size_t count);
 /* The driver refused the work, so nothing will read the bytes. */
 void hr_unwatch(uint64_t ticket);
 
+/* Just before work is queued that may write pinned memory. */
+void hr_note_writer(const hr_queue *queue);
+
 /* Just before a gate is queued, or the stream is destroyed. */
 void hr_close_hold(const hr_queue *queue);
 

@@ -37,6 +37,15 @@ static hr_seen_launch by_stub(const void *function, hr_hip_dimensions grid, hr_h
         &hr_hip_library, function, true, {grid.x, grid.y, grid.z}, {block.x, block.y, block.z}, .arguments = arguments};
 }
 
+void hr_before_kernel_node(const hr_vendor_library *library, const void *vendors_parameters) {
+    const hr_hip_kernel_node *hip = vendors_parameters;
+
+    if (!vendors_parameters) return;
+    hr_seen_launch launch = library->kind == HR_DEVICE_CUDA ? of_node(vendors_parameters)
+                                                            : by_stub(hip->function, hip->grid, hip->block, NULL);
+    hr_check_launch_size(&launch);
+}
+
 /* Each takes the vendor's library, what a NULL stream means, and the call of the vendor's function. */
 /* clang-format off */
 #define COUNTED(library, variant, call)                                                                                \
@@ -93,13 +102,9 @@ static hr_seen_launch by_stub(const void *function, hr_hip_dimensions grid, hr_h
     if (!launch) return call;                                                                                          \
     LAUNCHES(configured(launch, function, arguments, extra), launch->stream, variant, call)
 
-#define ADDS_LAUNCH(seen, call)                                                                                        \
-    if (!launch) return call;                                                                                          \
-    hr_seen_launch added = seen;                                                                                       \
-    hr_check_launch_size(&added);                                                                                      \
+#define KERNEL_NODE(library, variant, call)                                                                            \
+    hr_before_kernel_node(library, launch);                                                                            \
     return call;
-#define KERNEL_NODE(library, variant, call) ADDS_LAUNCH(of_node(launch), call)
-#define STUB_NODE(library, variant, call) ADDS_LAUNCH(by_stub(launch->function, launch->grid, launch->block, NULL), call)
 
 #define ENDS_CAPTURE(library, variant, call)                                                                           \
     hr_queue queue = hr_queue_of(library, stream, variant);                                                            \
@@ -131,6 +136,9 @@ static hr_seen_launch by_stub(const void *function, hr_hip_dimensions grid, hr_h
 #define EDITS_GRAPH(library, variant, call)                                                                            \
     hr_graph_edited(NULL);                                                                                             \
     return call;
+
+#define EDITS_EXECUTABLES_LAUNCH(...) hr_graph_edited(executable); KERNEL_NODE(__VA_ARGS__)
+#define EDITS_GRAPHS_LAUNCH(...) hr_graph_edited(NULL); KERNEL_NODE(__VA_ARGS__)
 
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
 #define FORM(hook, library, variant, does, name, parameters, arguments)                                                \

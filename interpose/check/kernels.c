@@ -27,8 +27,6 @@ HR_IMPORT(hr_cuda_library, cuKernelGetParamInfo, (const void *kernel, size_t ind
 /* ---- Names ---- */
 
 static const char *name_from_driver(const hr_seen_launch *launch) {
-    static hr_hook of_handle = {&hr_hip_library, .name = "hipKernelNameRef"};
-    static hr_hook of_address = {&hr_hip_library, .name = "hipKernelNameRefByPtr"};
     const char *name = NULL;
 
     if (!launch->function) return NULL;
@@ -37,9 +35,12 @@ static const char *name_from_driver(const hr_seen_launch *launch) {
             real_cuFuncGetName(&name, launch->function) == 0 || real_cuKernelGetName(&name, launch->function) == 0;
         return known ? name : NULL;
     }
-    if (launch->by_host_address)
-        return ((const char *(*)(const void *, void *))hr_hook_real(&of_address))(launch->function, NULL);
-    return ((const char *(*)(const void *))hr_hook_real(&of_handle))(launch->function);
+    static hr_hook of_handle = {&hr_hip_library, .name = "hipKernelNameRef"};
+    static hr_hook of_address = {&hr_hip_library, .name = "hipKernelNameRefByPtr"};
+    hr_function ask = hr_hook_real(launch->by_host_address ? &of_address : &of_handle);
+    if (ask == (hr_function)hr_not_supported) return NULL;
+    return launch->by_host_address ? ((const char *(*)(const void *, void *))ask)(launch->function, NULL)
+                                   : ((const char *(*)(const void *))ask)(launch->function);
 }
 
 static int compare(const void *left, const void *right) { return strcmp(left, right); }

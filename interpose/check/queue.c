@@ -14,6 +14,8 @@ typedef void host_function(void *);
 HR_IMPORT(hr_cuda_library, cuCtxGetCurrent, (hr_cu_context *context), (context))
 HR_IMPORT(hr_cuda_library, cuThreadExchangeStreamCaptureMode, (int *mode), (mode))
 HR_IMPORT(hr_cuda_library, cuLaunchHostFunc, (void *stream, host_function *call, void *user), (stream, call, user))
+HR_IMPORT(hr_cuda_library, cuStreamGetFlags, (void *stream, unsigned *flags), (stream, flags))
+HR_IMPORT(hr_hip_library, hipStreamGetFlags, (void *stream, unsigned *flags), (stream, flags))
 HR_IMPORT(hr_hip_library, hipGetDevice, (int *device), (device))
 HR_IMPORT(hr_hip_library, hipThreadExchangeStreamCaptureMode, (int *mode), (mode))
 HR_IMPORT(hr_hip_library, hipLaunchHostFunc, (void *stream, host_function *call, void *user), (stream, call, user))
@@ -49,6 +51,14 @@ uint64_t hr_queue_capture(const hr_queue *queue) {
     if (!capturing) return 0;
     return queue->stream && queue->driver->capture_identify(queue->stream, &id, &graph) == HR_OK && id ? id
                                                                                                        : HR_NO_WORK;
+}
+
+bool hr_queue_is_blocking(const hr_queue *queue) {
+    unsigned flags = 0;
+
+    if ((uintptr_t)queue->stream <= HR_PER_THREAD_STREAM) return queue->stream != NULL;
+    (void)(is_cuda(queue) ? real_cuStreamGetFlags : real_hipStreamGetFlags)(queue->stream, &flags);
+    return !(flags & HR_CU_STREAM_NON_BLOCKING);
 }
 
 static int swap_capture_mode(const hr_queue *queue, int mode) {

@@ -25,6 +25,9 @@ uint64_t hr_queue_capture(const hr_queue *queue);
 /* Whether the work queued so far ended within `patience_ns`. It spoils no capture on another stream. */
 bool hr_queue_drain(const hr_queue *queue, uint64_t patience_ns);
 
+/* Whether work on the legacy stream, of which most has no hook, can put this stream behind a third. */
+bool hr_queue_is_blocking(const hr_queue *queue);
+
 bool hr_queue_call_host(const hr_queue *queue, void (*function)(void *), void *user);
 
 #endif

@@ -32,6 +32,7 @@ typedef struct hr_copy_call {
     /* Only the driver can make this copy, and the rows only bound its host memory: it has an array or a symbol at one
      * end or gaps between its planes, or is one of a batch or a graph's node. */
     bool opaque;
+    bool in_batch;    /* the driver has it already */
     bool in_graph;    /* it is added to a graph, and has no stream */
     void *executable; /* the one whose node it changes, if any */
     int code;         /* the vendor's */
@@ -42,6 +43,9 @@ typedef struct hr_copy_call {
  * not for an opaque one. Otherwise the second follows the driver's call. For a copy of a batch both follow it. */
 bool hr_before_copy(hr_copy_call *call);
 void hr_after_copy(hr_copy_call *call);
+
+/* Each mode defines this too, as a call that takes any kind of node may bring a launch in place of a copy. */
+void hr_before_kernel_node(const hr_vendor_library *library, const void *vendors_parameters);
 
 /* A call that moves bytes between the host and a device. */
 typedef struct hr_host_copy {

@@ -1,6 +1,5 @@
 /* The hooks of CUDA's copies. */
-#include "core/box.h"
-#include "driver/vendor/copy_3d.h"
+#include "core/described.h"
 
 static void *pointer(hr_cu_address address) { return (void *)(uintptr_t)address; } /* NOLINT(*-int-to-ptr) */
 
@@ -30,19 +29,25 @@ static hr_box_side side_of(const hr_cu_copy_3d_side *side) {
                          .height = side->height};
 }
 
-static hr_copy_call box(const hr_cu_copy_3d *copy) {
+hr_copy_call hr_cuda_box(const hr_cu_copy_3d *copy) {
     if (!copy) return hr_no_copy(&hr_cuda_library);
     return hr_box(&hr_cuda_library, side_of(&copy->to), side_of(&copy->from), copy->width, copy->height, copy->depth);
 }
 
-#define LIST(...) __VA_ARGS__
+/* CUDA_MEMCPY3D_PEER has each side's context where CUDA_MEMCPY3D has nothing. */
+static hr_copy_call peer_box(const hr_cu_copy_3d *copy) {
+    hr_cu_copy_3d plain = copy ? *copy : (hr_cu_copy_3d){0};
+
+    plain.to.reserved = plain.from.reserved = NULL;
+    return hr_opaque(hr_cuda_box(&plain));
+}
 
 #define SYNCHRONOUS_VARIANT(name, variant, parameters, arguments, copy)                                                \
     HR_HOOK(hr_cuda_library, name, parameters) { HR_FORWARD_COPY(hr_synchronous(variant, copy), name, arguments); }
 
 #define QUEUED_VARIANT(name, variant, parameters, arguments, copy)                                                     \
-    HR_HOOK(hr_cuda_library, name, (LIST parameters, hr_cu_stream stream)) {                                           \
-        HR_FORWARD_COPY(hr_queued_on(stream, variant, copy), name, (LIST arguments, stream));                          \
+    HR_HOOK(hr_cuda_library, name, (HR_LIST parameters, hr_cu_stream stream)) {                                        \
+        HR_FORWARD_COPY(hr_queued_on(stream, variant, copy), name, (HR_LIST arguments, stream));                       \
     }
 
 #define SYNCHRONOUS(name, ...)                                                                                         \
@@ -65,58 +70,10 @@ BOTH_FORMS(cuMemcpy, cuMemcpyAsync, (hr_cu_address to, hr_cu_address from, size_
 BOTH_FORMS(cuMemcpy2D_v2, cuMemcpy2DAsync_v2, (const hr_cu_copy_2d *copy), (copy),
            hr_rectangle(&hr_cuda_library, copy, kind_of))
 SYNCHRONOUS(cuMemcpy2DUnaligned_v2, (const hr_cu_copy_2d *copy), (copy), hr_rectangle(&hr_cuda_library, copy, kind_of))
-BOTH_FORMS(cuMemcpy3D_v2, cuMemcpy3DAsync_v2, (const hr_cu_copy_3d *copy), (copy), box(copy))
+BOTH_FORMS(cuMemcpy3D_v2, cuMemcpy3DAsync_v2, (const hr_cu_copy_3d *copy), (copy), hr_cuda_box(copy))
+BOTH_FORMS(cuMemcpy3DPeer, cuMemcpy3DPeerAsync, (const hr_cu_copy_3d *copy), (copy), peer_box(copy))
 BOTH_FORMS(cuMemcpyHtoA_v2, cuMemcpyHtoAAsync_v2, (hr_cu_array to, size_t offset, const void *from, size_t size),
            (to, offset, from, size), hr_opaque(bytes(HR_STATED_UPLOAD, NULL, from, size)))
 BOTH_FORMS(cuMemcpyAtoH_v2, cuMemcpyAtoHAsync_v2, (void *to, hr_cu_array from, size_t offset, size_t size),
            (to, from, offset, size), hr_opaque(bytes(HR_STATED_DOWNLOAD, to, NULL, size)))
-/* clang-format on */
-
-HR_HOOK(hr_cuda_library, cuGraphAddMemcpyNode,
-        (hr_cu_graph_node * node, hr_cu_graph graph, const hr_cu_graph_node *after, size_t count,
-         const hr_cu_copy_3d *copy, hr_cu_context context)) {
-    HR_FORWARD_COPY(hr_in_graph(box(copy)), cuGraphAddMemcpyNode, (node, graph, after, count, copy, context));
-}
-
-HR_HOOK(hr_cuda_library, cuGraphMemcpyNodeSetParams, (hr_cu_graph_node node, const hr_cu_copy_3d *copy)) {
-    HR_FORWARD_COPY(hr_in_graph(box(copy)), cuGraphMemcpyNodeSetParams, (node, copy));
-}
-
-HR_HOOK(hr_cuda_library, cuGraphExecMemcpyNodeSetParams,
-        (hr_cu_executable executable, hr_cu_graph_node node, const hr_cu_copy_3d *copy, hr_cu_context context)) {
-    hr_copy_call changed = hr_in_graph(box(copy));
-
-    changed.executable = executable;
-    HR_FORWARD_COPY(changed, cuGraphExecMemcpyNodeSetParams, (executable, node, copy, context));
-}
-
-static void show_batch(hr_copy_call batch, const hr_cu_address *to, const hr_cu_address *from, const size_t *sizes,
-                       size_t count) {
-    for (size_t i = 0; i < count; i++) {
-        hr_copy_call call = hr_opaque(bytes(HR_STATED_INFERRED, pointer(to[i]), pointer(from[i]), sizes[i]));
-
-        call = hr_queued_on(batch.stream, HR_LEGACY_DEFAULT, call);
-        call.name = batch.name;
-        (void)hr_before_copy(&call);
-        hr_after_copy(&call);
-    }
-}
-
-#define BATCH(function, variant, last_parameters, last_arguments)                                                      \
-    HR_RECENT_HOOK(hr_cuda_library, function,                                                                          \
-                   (hr_cu_address * to, hr_cu_address * from, size_t * sizes, size_t count,                            \
-                    hr_cu_copy_attributes * attributes, size_t * first_copies, size_t attribute_count,                 \
-                    LIST last_parameters)) {                                                                           \
-        int code =                                                                                                     \
-            HR_REAL(function)(to, from, sizes, count, attributes, first_copies, attribute_count, LIST last_arguments); \
-        if (code == 0)                                                                                                 \
-            show_batch(hr_queued_on(stream, variant, (hr_copy_call){.name = #function}), to, from, sizes, count);      \
-        return code;                                                                                                   \
-    }
-
-/* clang-format off */
-BATCH(cuMemcpyBatchAsync, HR_LEGACY_DEFAULT, (size_t *failed, hr_cu_stream stream), (failed, stream))
-BATCH(cuMemcpyBatchAsync_ptsz, HR_PER_THREAD_DEFAULT, (size_t *failed, hr_cu_stream stream), (failed, stream))
-BATCH(cuMemcpyBatchAsync_v2, HR_LEGACY_DEFAULT, (hr_cu_stream stream), (stream))
-BATCH(cuMemcpyBatchAsync_v2_ptsz, HR_PER_THREAD_DEFAULT, (hr_cu_stream stream), (stream))
 /* clang-format on */

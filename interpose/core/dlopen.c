@@ -1,8 +1,9 @@
-/* The program's dlopen(). The loader searches by the run path of whoever it returns to, so for every library but the
- * vendors' this one ends in a jump, and leaves no frame. */
+/* The program's dlopen(). The loader searches by the run path of whoever it returns to, so for a library that
+ * needs a search this one ends in a jump, and leaves no frame. */
 #include <dlfcn.h>
-#include <stddef.h>
+#include <string.h>
 
+#include "core/bindings.h"
 #include "core/stand_in.h"
 
 typedef void *opener(const char *path, int flags);
@@ -18,8 +19,14 @@ __attribute__((visibility("default"))) void *dlopen(const char *file, int mode) 
     const hr_vendor_library *library = file ? hr_hooked_library(file) : NULL;
     const void *caller = __builtin_return_address(0);
 
-    if (library && hr_gets_stand_in(file, caller)) return hr_open_stand_in(library, file, mode, caller);
-    return next_dlopen()(file, mode);
+    if (library && !hr_is_our_code(caller)) {
+        hr_correct_bindings(); /* the caller is about to fill its variables */
+        if (hr_gets_stand_in(file)) return hr_open_stand_in(library, file, mode, caller);
+    }
+    if (!file || !strchr(file, '/') || strchr(file, '$') || (mode & RTLD_NOLOAD)) return next_dlopen()(file, mode);
+    void *handle = next_dlopen()(file, mode);
+    if (handle) hr_correct_bindings();
+    return handle;
 }
 
 /* AddressSanitizer ends a program that has a library preloaded before its own, for fear of a second malloc(). */

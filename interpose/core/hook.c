@@ -15,7 +15,7 @@ extern hr_hook *const first_hook[] __asm__("__start_hr_hooks") __attribute__((vi
 extern hr_hook *const end_of_hooks[] __asm__("__stop_hr_hooks") __attribute__((visibility("hidden")));
 
 /* Both vendors have this number. */
-static int not_supported(void) { return HR_CUDA_ERROR_NOT_SUPPORTED; }
+int hr_not_supported(void) { return HR_CUDA_ERROR_NOT_SUPPORTED; }
 
 hr_function hr_real_function(const hr_vendor_library *library, const char *name) {
     void *handle = hr_library_find_loaded(library->prefix);
@@ -32,10 +32,9 @@ hr_function hr_real_function(const hr_vendor_library *library, const char *name)
 hr_function hr_hook_resolve(hr_hook *hook) {
     hr_function real = hr_real_function(hook->library, hook->name);
 
-    /* The program may yet load the library from a folder of its own. */
-    if (!real && !hr_library_find_loaded(hook->library->prefix)) return (hr_function)not_supported;
-    if (!real) real = (hr_function)not_supported;
-    atomic_store_explicit(&hook->real, real, memory_order_release);
+    if (!real) real = (hr_function)hr_not_supported;
+    /* The program may yet load the library, and what was found may be a stub that then calls the hook again. */
+    if (hr_library_find_loaded(hook->library->prefix)) atomic_store_explicit(&hook->real, real, memory_order_release);
     return real;
 }
 
@@ -44,6 +43,13 @@ hr_function hr_hook_for(const hr_vendor_library *library, hr_function real) {
         if ((*hook)->library == library && hr_hook_real(*hook) == real) return (*hook)->ours;
     }
     return real;
+}
+
+const hr_hook *hr_hook_named(const char *name) {
+    if (strncmp(name, "cu", 2) != 0 && strncmp(name, "hip", 3) != 0) return NULL;
+    for (hr_hook *const *hook = first_hook; hook != end_of_hooks; hook++)
+        if (strcmp((*hook)->name, name) == 0) return *hook;
+    return NULL;
 }
 
 const hr_vendor_library *hr_hooked_library(const char *path) {

@@ -26,19 +26,20 @@ typedef struct hr_hook {
     const char *name;
     hr_function ours;
     _Atomic(hr_function) real; /* found on first need */
+    bool is_exported;
 } hr_hook;
 
 /* Starts the definition of a hook, which returns the vendor's code. Each exported variant of a function is a hook of
  * its own. The linker gathers them all into one table. */
-#define HR_HOOK(library, name, parameters) HR_HOOK_WITH("default", library, name, parameters)
+#define HR_HOOK(library, name, parameters) HR_HOOK_WITH("default", true, library, name, parameters)
 
-/* The same for a function that older drivers lack. It is not exported, as programs take a name for the feature, so only
- * the vendor's look-up leads to it. */
-#define HR_RECENT_HOOK(library, name, parameters) HR_HOOK_WITH("hidden", library, name, parameters)
+/* The same for a function that older drivers lack. It is not exported, as programs take a name for the feature, so
+ * dlsym() does not lead to it. */
+#define HR_RECENT_HOOK(library, name, parameters) HR_HOOK_WITH("hidden", false, library, name, parameters)
 
-#define HR_HOOK_WITH(reach, library, name, parameters)                                                                 \
+#define HR_HOOK_WITH(reach, exported, library, name, parameters)                                                       \
     __attribute__((visibility(reach))) int name parameters;                                                            \
-    static hr_hook hook_##name = {&(library), #name, (hr_function)(name), (hr_function)0};                             \
+    static hr_hook hook_##name = {&(library), #name, (hr_function)(name), (hr_function)0, exported};                   \
     __attribute__((used, section("hr_hooks"))) static hr_hook *const listed_##name = &hook_##name;                     \
     int name parameters
 
@@ -48,10 +49,11 @@ typedef struct hr_hook {
 /* Defines real_NAME(), which calls the vendor's function likewise and needs no hook. */
 #define HR_IMPORT(library, name, parameters, arguments)                                                                \
     static int real_##name parameters {                                                                                \
-        static hr_hook unlisted = {&(library), #name, NULL, (hr_function)0};                                           \
+        static hr_hook unlisted = {&(library), #name, NULL, (hr_function)0, false};                                    \
         return ((__typeof__(&real_##name))hr_hook_real(&unlisted))arguments; /* NOLINT(*-macro-parentheses) */         \
     }
 
+int hr_not_supported(void);
 hr_function hr_hook_resolve(hr_hook *hook);
 
 static inline hr_function hr_hook_real(hr_hook *hook) {
@@ -65,6 +67,9 @@ hr_function hr_real_function(const hr_vendor_library *library, const char *name)
 
 /* The hook that takes the place of `real`, or else `real`. */
 hr_function hr_hook_for(const hr_vendor_library *library, hr_function real);
+
+/* NULL if there is none. */
+const hr_hook *hr_hook_named(const char *name);
 
 /* The library that has hooks and that `path` names, or NULL. */
 const hr_vendor_library *hr_hooked_library(const char *path);

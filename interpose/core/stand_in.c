@@ -19,8 +19,20 @@ static void *object_at(const void *address) {
     return dladdr1(address, &info, &map, RTLD_DL_LINKMAP) ? map : NULL;
 }
 
-bool hr_gets_stand_in(const char *path, const void *caller) {
-    return object_at(caller) != object_at(hr_mode_name) && !strstr(path, "$ORIGIN") && !strstr(path, "${ORIGIN}");
+bool hr_is_our_code(const void *address) { return object_at(address) == object_at(hr_mode_name); }
+
+static void tell_unseen(const char *path, const char *reason) {
+    static atomic_bool told;
+
+    if (!atomic_exchange(&told, true))
+        hr_log("warning: `headrace %s` does not see the calls to %s: %s", hr_mode_name, path, reason);
+}
+
+bool hr_gets_stand_in(const char *path) {
+    bool is_plain = !strstr(path, "$ORIGIN") && !strstr(path, "${ORIGIN}");
+
+    if (!is_plain) tell_unseen(path, "its path depends on the caller's folder");
+    return is_plain;
 }
 
 /* The folders in which the loader looks for `object`, or NULL. Free it. */
@@ -91,7 +103,6 @@ static const char *soname_of(const hr_vendor_library *library, void *real) {
 }
 
 void *hr_open_stand_in(const hr_vendor_library *library, const char *path, int flags, const void *caller) {
-    static atomic_bool told;
     char folder[PATH_MAX];
     char name[NAME_MAX];
     void *stand_in = NULL;
@@ -105,9 +116,7 @@ void *hr_open_stand_in(const hr_vendor_library *library, const char *path, int f
     }
     if (stand_in) return stand_in;
 
-    const char *reason = soname ? dlerror() : "it is a second copy, or a release with an unknown name";
-    if (!atomic_exchange(&told, true))
-        hr_log("warning: `headrace %s` does not see the calls to %s: %s", hr_mode_name, path, reason);
+    tell_unseen(path, soname ? dlerror() : "it is a second copy, or a release with an unknown name");
     (void)dlerror();
     return real;
 }

@@ -134,6 +134,10 @@ bool hr_before_copy(hr_copy_call *call) {
     return taken;
 }
 
+void hr_before_kernel_node(const hr_vendor_library *library, const void *vendors_parameters) {
+    (void)library, (void)vendors_parameters;
+}
+
 void hr_after_copy(hr_copy_call *call) {
     static const char *const dangers[] = {
         [TOO_LARGE_TO_PIN] = "a driver can fail to pin so large an upload",

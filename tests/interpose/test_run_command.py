@@ -153,6 +153,78 @@ def test_a_bundled_hip_is_stood_in_for_or_else_named(soname, tmp_path):
     assert ("does not see the calls" if "-" in soname else "lacks the function") in warning
 
 
+LOADERS = {
+    "variables": """
+        int (*cuInit)(), (*cuMemcpyDtoH_v2)();
+        static void load(void) {
+            void *driver = dlopen("libcuda.so.1", RTLD_NOW);
+            cuInit = dlsym(driver, "cuInit"), cuMemcpyDtoH_v2 = dlsym(driver, "cuMemcpyDtoH_v2");
+        }
+        void prepare(void) { if (!cuMemcpyDtoH_v2) load(); }
+    """,
+    "variables in a constructor": """
+        int (*cuInit)(), (*cuMemcpyDtoH_v2)();
+        __attribute__((constructor)) static void load(void) {
+            void *driver = dlopen("libcuda.so.1", RTLD_NOW);
+            cuInit = dlsym(driver, "cuInit"), cuMemcpyDtoH_v2 = dlsym(driver, "cuMemcpyDtoH_v2");
+        }
+        void prepare(void) {}
+    """,
+    "functions": """
+        int cuInit(int flags) { return puts("own"), CALL(cuInit, flags); }
+        int cuMemcpyDtoH_v2(void *to, void *from, long n) { return puts("own"), CALL(cuMemcpyDtoH_v2, to, from, n); }
+        void prepare(void) {}
+    """,
+}
+LOADERS_USER = """
+int work(void) {
+    void *context, *device;
+    char word[8] = "spoiled";
+    prepare(), cuInit(0), CALL(cuCtxCreate_v2, &context, 0, 0), CALL(cuMemAlloc_v2, &device, 8l);
+    CALL(cuMemcpyHtoD_v2, device, "same", 5l), cuMemcpyDtoH_v2(word, device, 5l);
+    return puts(word), fflush(stdout);
+}
+"""
+LOADERS_START = C_PROGRAM.split("#ifdef")[0] + '#define FIND(name) dlsym(dlopen("libcuda.so.1", RTLD_NOW), #name)\n'
+
+
+@pytest.mark.parametrize("loader", LOADERS)
+@pytest.mark.parametrize("way", ["linked", "linked lazily", "opened"])
+def test_a_library_keeps_its_own_names_for_the_drivers_functions(loader, way, tmp_path):
+    source = LOADERS_START + LOADERS[loader] + LOADERS_USER
+    binding = "-Wl,-z,lazy" if way == "linked lazily" else "-Wl,-z,now,-z,relro"
+    library = compile_c(tmp_path / "libloader.so", source, "-shared", "-fPIC", binding, "-ldl")
+    program = python(f"import ctypes; ctypes.CDLL('{library}').work()")
+    if way != "opened":
+        program = [compile_c(tmp_path / "program", "int work(); int main() { work(); }", library)]
+    own = "own\n" * 2 * (loader == "functions")
+    assert_clean(simulate("gb10", *RUN, *program), own + "same\n")
+    checked = simulate("h100", COMMAND, "check", "--", *program)
+    assert_clean(checked, own + "same\n")
+    assert "1 exposure. Copies: 2." in checked.stderr
+
+
+def test_a_program_reaches_the_variables_and_the_stubs_of_its_library(tmp_path):
+    for loader, names in (
+        ("variables", "extern int (*cuInit)(), (*cuMemcpyDtoH_v2)();"),
+        ("functions", "int cuInit(), cuMemcpyDtoH_v2();"),
+    ):
+        library = compile_c(tmp_path / f"lib{loader}.so", LOADERS_START + LOADERS[loader], "-shared", "-fPIC", "-ldl")
+        source = f"{LOADERS_START}{names} void prepare(); {LOADERS_USER} int main() {{ work(); }}"
+        program = compile_c(tmp_path / "program", source, library, "-ldl")
+        for mode, profile in (("run", "gb10"), ("check", "h100")):
+            result = simulate(profile, COMMAND, mode, "--", program)
+            assert (result.returncode, result.stdout.split()[-1:]) == (0, ["same"]), result.stderr
+
+
+def test_a_driver_that_is_opened_by_origin_is_named(tmp_path):
+    (tmp_path / "lib").symlink_to(BUILD / "sim/lib")
+    program = compile_c(tmp_path / "program", C_PROGRAM, '-DOPEN="$ORIGIN/lib/libcuda.so.1"', "-ldl")
+    result = simulate("h100", *RUN, program)
+    (warning,) = warnings(result)
+    assert (result.stdout, "does not see the calls to $ORIGIN" in warning) == ("same\n" * 2, True)
+
+
 def test_an_absent_driver_gives_the_loaders_own_error():
     program = python("import ctypes; ctypes.CDLL('libamdhip64.so.99')")
     alone = run(*program).stderr

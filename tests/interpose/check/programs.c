@@ -250,6 +250,22 @@ PROGRAM(filled_by_earlier_work) {
     expect_on_device(device, 24);
 }
 
+/* Work on the legacy stream follows the download, and the second upload follows that work. */
+PROGRAM(filled_by_way_of_the_legacy_stream) {
+    char *result = new_device(SIZE);
+    void *blocking[2];
+
+    for (int i = 0; i < 2; i++) MUST(EITHER(cuStreamCreate, hipStreamCreateWithFlags)(&blocking[i], 0));
+    UPLOAD(result, pinned, 1, blocking[0]);
+    FILL(device, 7, 1, blocking[1]);
+    DOWNLOAD(pinned + 1, device, 1, blocking[1]);
+    FILL(device, 8, 1, NULL);
+    UPLOAD(result, pinned + 1, 1, blocking[0]);
+    SYNCHRONIZE(blocking[1]);
+    SYNCHRONIZE(blocking[0]);
+    expect_on_device(result, 7);
+}
+
 static atomic_bool written;
 
 static void await_the_host(void *unused) {
@@ -340,7 +356,8 @@ PROGRAM(many_polled_uploads) {
     X(ring_that_waits) X(wait_for_the_wrong_stream) X(refill_under_a_graph) X(refill_after_a_graph)                    \
     X(refill_under_a_kernel) X(refill_after_a_kernel) X(refill_after_polling) X(filled_by_earlier_work)                \
     X(filled_behind_a_gate) X(filled_behind_a_graphs_gate) X(refill_after_a_refusal) X(refill_a_pageable_source)       \
-    X(upload_beside_a_capture) X(many_polled_uploads) X(one_graph_on_two_streams) X(filled_by_a_download)
+    X(upload_beside_a_capture) X(many_polled_uploads) X(one_graph_on_two_streams) X(filled_by_a_download)        \
+    X(filled_by_way_of_the_legacy_stream)
 #define ENTRY(name) {#name, name},
 /* clang-format on */
 

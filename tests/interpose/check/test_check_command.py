@@ -44,6 +44,7 @@ CORRECT = [
     "refill_after_polling",
     "filled_by_a_download",
     "filled_by_earlier_work",
+    "filled_by_way_of_the_legacy_stream",
     "filled_behind_a_gate",
     "filled_behind_a_graphs_gate",
     "refill_after_a_refusal",
