@@ -14,7 +14,8 @@
 static const char help[] = "usage: headrace load PATH [--device D] [--verify] [--unlisted] [--only NAME]... [--json]\n"
                            "\n"
                            "Loads a safetensors, GGUF or PyTorch file, a shard index or a model folder onto a device.\n"
-                           "The time covers parsing, allocation and the load, but not opening the device.\n"
+                           "The time covers parsing, allocation and the load. It covers opening the device only if\n"
+                           "reading from a disk began meanwhile.\n"
                            "\n"
                            "  --device D      " DEVICE_CHOICES "; auto is the first GPU, else the CPU\n"
                            "  --verify        read every tensor back and compare it with the files\n"
@@ -39,7 +40,8 @@ typedef struct load_run {
     hr_weights *weights;
     hr_load_report report;
     hr_memory_usage usage;
-    double seconds; /* NAN on a simulated device. */
+    uint64_t bytes_early; /* Read while the device opened. */
+    double seconds;       /* NAN on a simulated device. */
 } load_run;
 
 static hr_status choose(const load_request *request, load_run *run) {
@@ -80,6 +82,17 @@ static int open_checkpoint(const load_request *request, load_run *run) {
     return EXIT_SUCCESS;
 }
 
+/* A time that left out some of the reading would flatter the rate, so then it covers the opening too. */
+static hr_status open_device(const load_request *request, load_run *run) {
+    hr_load_options options = {
+        .struct_size = sizeof options, .tensors = run->chosen.tensors, .tensor_count = run->chosen.count};
+    double started = now();
+    hr_status status =
+        hr_load_open_device(run->checkpoint, &options, request->device, NULL, &run->bytes_early, &run->device);
+    if (run->bytes_early) run->seconds += now() - started;
+    return status;
+}
+
 static hr_status load_weights(load_run *run) {
     bool simulated = is_simulated(run->device);
     progress_bar bar = progress_begin(simulated ? "loading (simulated)" : "loading", !simulated);
@@ -112,7 +125,8 @@ static void print_summary(const load_run *run) {
     if (isnan(run->seconds)) {
         puts("\ntime      not shown, since the device is simulated");
     } else {
-        printf("\ntime      %.3f s, %s/s\n", run->seconds, format_bytes((double)report->bytes / run->seconds).text);
+        printf("\ntime      %.3f s, %s/s%s\n", run->seconds, format_bytes((double)report->bytes / run->seconds).text,
+               run->bytes_early ? ", with the opening of the device, during which reading began" : "");
     }
     printf("route     %s, %" PRIu64 " reader%s", hr_route_name(report->route), report->readers,
            plural(report->readers));
@@ -135,6 +149,7 @@ static void json_summary(const load_request *request, const load_run *run) {
     json_integer("unlisted_skipped", run->skipped);
     json_integer("bytes", run->report.bytes);
     json_integer("bytes_past_cache", run->report.bytes_past_cache);
+    json_integer("bytes_read_while_opening", run->bytes_early);
     json_number("seconds", run->seconds);
     json_number("bytes_per_second", (double)run->report.bytes / run->seconds);
     json_string("route", hr_route_name(run->report.route));
@@ -178,7 +193,7 @@ static int load(const load_request *request) {
     int exit_code = open_checkpoint(request, &run);
     if (exit_code == EXIT_SUCCESS) {
         if (!wants_json()) print_warnings(&run);
-        hr_status status = hr_device_open(request->device, NULL, &run.device);
+        hr_status status = open_device(request, &run);
         if (status == HR_OK) status = load_weights(&run);
         exit_code = status == HR_OK ? conclude(request, &run) : fail_status(status);
     }

@@ -23,6 +23,9 @@ static sim_result device_attribute(int *value, int attribute, int device) {
     case HR_CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X: return sim_give(value, INT32_MAX);
     case HR_CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y:
     case HR_CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z: return sim_give(value, 65535);
+    case HR_CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID: return sim_give(value, 0xfffe); /* where no real device is */
+    case HR_CU_DEVICE_ATTRIBUTE_PCI_BUS_ID: return sim_give(value, device);
+    case HR_CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID: return sim_give(value, 0);
     case HR_CU_DEVICE_ATTRIBUTE_WARP_SIZE: return sim_give(value, profile->warp);
     case HR_CU_DEVICE_ATTRIBUTE_MAX_PITCH: return sim_give(value, SIM_MAX_PITCH);
     case HR_CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return sim_give(value, profile->processors);

@@ -49,6 +49,9 @@ static sim_result device_attribute(int *value, int attribute, int device) {
     case HR_hipDeviceAttributeMultiprocessorCount: return sim_give(value, profile->processors);
     case HR_hipDeviceAttributePageableMemoryAccessUsesHostPageTables:
         return sim_give(value, profile->uses_host_page_tables);
+    case HR_hipDeviceAttributePciDomainID: return sim_give(value, 0xffff); /* where no real device is */
+    case HR_hipDeviceAttributePciBusId: return sim_give(value, device);
+    case HR_hipDeviceAttributePciDeviceId: return sim_give(value, 0);
     case HR_hipDeviceAttributeWarpSize: return sim_give(value, profile->warp);
     default: return SIM_INVALID_VALUE;
     }

@@ -80,6 +80,12 @@ typedef struct hr_load_options {
 HR_API hr_status hr_load_choose(const hr_checkpoint *checkpoint, const hr_load_options *options, size_t *tensors,
                                 size_t *count);
 
+/** hr_device_open() for a program that is about to load. A GPU's driver takes a good part of a second to start, so if
+ *  the tensors that `options` choose are on a local disk and not cached, the first of them are read into the page cache
+ *  meanwhile. `*bytes_read` says how much was. Thread-safe. Blocks. */
+HR_API hr_status hr_load_open_device(const hr_checkpoint *checkpoint, const hr_load_options *options, const char *name,
+                                     const hr_settings *settings, uint64_t *bytes_read, hr_device **out);
+
 /** Loads tensors into one new allocation, each at a multiple of HR_ALIGNMENT.
  *  Ownership: free `*out` with hr_weights_destroy(); it may outlive the checkpoint.
  *  Failure: nothing stays allocated. */

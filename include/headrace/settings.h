@@ -43,6 +43,7 @@ typedef struct hr_settings {
     const char *cache_dir;       /**< Where compiled kernels are kept. It is copied, and "" counts as not set. */
     hr_switch no_batches;        /**< A load gives the driver its copies one by one. */
     hr_switch misses_pages;      /**< Overrides that trait. */
+    hr_switch no_page_cache;     /**< A load leaves nothing in the page cache that was not there. */
 } hr_settings;
 
 typedef enum hr_setting_source {

@@ -11,6 +11,9 @@ size_t hr_page_size(void);
 /* Untouched pages, huge ones where the system has them. NULL on failure, with no message. */
 void *hr_pages_allocate(size_t size);
 
+/* A hint for anyone's memory that is about to be written whole. It covers only the huge pages that lie within. */
+void hr_pages_prefer_huge(void *memory, size_t size);
+
 /* Faults the pages in and keeps them out of forked children, whose copy-on-write would undo pinning. */
 void hr_pages_prepare_for_pinning(void *pages, size_t size);
 

@@ -53,6 +53,7 @@ static const setting table[] = {
     NUMBER(CACHE_DIR, cache_dir, TEXT, 0, HR_SETTING_TEXT_SIZE - 1, 1),
     FLAG(NO_BATCHES, no_batches),
     FLAG(MISSES_PAGES, misses_pages),
+    FLAG(NO_PAGE_CACHE, no_page_cache),
 };
 
 /* It is for checkpoints, and a device only lists it, last, so that a report of the settings is whole. */

@@ -4,7 +4,7 @@
 
 #include "headrace/settings.h"
 
-enum { HR_SETTING_COUNT = 25, HR_CHUNK_UNIT = 64 * 1024, HR_MOST_THREADS = 64, HR_SETTING_TEXT_SIZE = 3072 };
+enum { HR_SETTING_COUNT = 26, HR_CHUNK_UNIT = 64 * 1024, HR_MOST_THREADS = 64, HR_SETTING_TEXT_SIZE = 3072 };
 
 /* Takes each setting from `options`, which may be NULL, else from its variable, else leaves it zero.
  * Text is borrowed, and fits HR_SETTING_TEXT_SIZE. Fills all of `list` but the values. */

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "base/os_limits.h"
+
 /* Room for two loads that wait for storage at once. Past it, operations run on their callers' threads. */
 enum { MOST_WORKERS = 64 };
 
@@ -12,6 +14,8 @@ typedef struct hr_worker {
     struct hr_worker *next;
     hr_thread thread;
     hr_condition wake;
+    const char *pci_address;
+    size_t least_cpus;
     hr_crew *crew; /* NULL while idle */
     bool running;
     bool stopping;
@@ -26,6 +30,7 @@ static void dismiss(hr_worker *worker) {
 static void *work(void *argument) {
     hr_worker *worker = argument;
 
+    if (worker->pci_address) hr_stay_beside("", worker->pci_address, worker->least_cpus);
     hr_lock(hr_state_lock());
     while (!worker->stopping) {
         hr_crew *crew = worker->crew;
@@ -63,6 +68,8 @@ static bool start_worker(hr_crew *crew) {
 
     if (worker) {
         worker->crew = crew;
+        worker->pci_address = crew->workers->pci_address;
+        worker->least_cpus = crew->workers->least_cpus;
         hr_condition_init(&worker->wake);
         started = hr_thread_start(&worker->thread, work, worker);
         if (!started) hr_condition_destroy(&worker->wake);

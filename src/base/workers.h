@@ -12,6 +12,10 @@ typedef struct hr_workers {
     struct hr_worker *all; /* owned */
     size_t count;
     unsigned generation;
+
+    /* Optional, and set before the first starts: see hr_stay_beside(). */
+    const char *pci_address;
+    size_t least_cpus;
 } hr_workers;
 
 /* The workers that run one task for one operation. */

@@ -94,6 +94,9 @@ static hr_status open_into(hr_device *device, const char *name, const hr_setting
     HR_TRY(hr_policy_make(&device->context->traits, device->info.architecture, hr_usable_cpus(""), &settings,
                           &device->policy));
     hr_settings_list(&settings, device->settings);
+    device->workers = (hr_workers){.generation = device->generation,
+                                   .pci_address = *device->context->pci_address ? device->context->pci_address : NULL,
+                                   .least_cpus = device->policy.threads};
     hr_device_log(device, "%s: opened %s, %s, with %zu threads", device->name, device->info.product,
                   device->policy.traits.integrated ? "integrated" : "not integrated", device->policy.threads);
     return HR_OK;

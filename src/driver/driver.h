@@ -9,6 +9,7 @@
 typedef struct hr_context {
     char product[256];
     char architecture[256];
+    char pci_address[32]; /* such as "0000:3b:00.0"; "" if it has none */
     uint64_t total_memory;
     hr_traits traits; /* as the device reports them, before any override */
     bool has_batches; /* the driver has host_copy_batch() */

@@ -87,6 +87,17 @@ hr_status hr_gpu_read_attribute(const hr_gpu *gpu, int index, int attribute, uin
     return HR_OK;
 }
 
+hr_status hr_gpu_read_address(const hr_gpu *gpu, int index, hr_context *context) {
+    const int attributes[] = {gpu->attributes.pci_domain, gpu->attributes.pci_bus, gpu->attributes.pci_device};
+    uint64_t numbers[HR_COUNT(attributes)];
+
+    for (size_t i = 0; i < HR_COUNT(attributes); i++)
+        HR_TRY(hr_gpu_read_attribute(gpu, index, attributes[i], &numbers[i]));
+    (void)snprintf(context->pci_address, sizeof context->pci_address, "%04x:%02x:%02x.0", (unsigned)numbers[0],
+                   (unsigned)numbers[1], (unsigned)numbers[2]);
+    return HR_OK;
+}
+
 static hr_status read_flag(const hr_gpu *gpu, int index, int attribute, bool *flag) {
     uint64_t value = 0;
 

@@ -24,6 +24,7 @@ typedef struct hr_gpu_place {
 typedef struct hr_gpu_attributes {
     int integrated, can_map_host, managed_memory, host_page_tables;
     int multiprocessors, warp_size, max_block_threads, max_grid_x, max_grid_y, max_grid_z, max_pitch;
+    int pci_domain, pci_bus, pci_device;
 } hr_gpu_attributes;
 
 typedef struct hr_gpu {
@@ -92,6 +93,7 @@ bool hr_gpu_tolerate(const hr_gpu *gpu, int code);
 /* Counts the devices of a library that has started, and learns their common limits. */
 hr_status hr_gpu_survey(hr_gpu *gpu, hr_driver_info *info);
 
+hr_status hr_gpu_read_address(const hr_gpu *gpu, int index, hr_context *context);
 hr_status hr_gpu_read_attribute(const hr_gpu *gpu, int index, int attribute, uint64_t *value);
 hr_status hr_gpu_read_traits(const hr_gpu *gpu, int index, hr_traits *traits);
 

@@ -17,6 +17,7 @@ typedef struct gatherer {
     uint64_t widest_gap; /* that one read goes through */
     const hr_mapping *mapping;
     char *window;
+    bool direct; /* every read goes through the window, in whole blocks */
 } gatherer;
 
 /* Each of these three reads some of the next `*size` bytes, and says how many. */
@@ -29,23 +30,32 @@ static hr_status read_run(gatherer *self, char *to, size_t *size) {
 }
 
 static hr_status read_window(gatherer *self, char *to, size_t *size) {
+    size_t room = self->direct ? WINDOW - 2 * HR_DIRECT_ALIGNMENT : WINDOW;
     hr_walker ahead = self->at;
     uint64_t first = ahead.offset;
     uint64_t end = first;
     size_t taken = 0;
 
+    if (self->direct) *size = hr_min(*size, room);
     /* A step back wraps round, and so is too wide a gap. */
     while (taken < *size && ahead.offset - end <= self->widest_gap &&
-           ahead.offset - first + hr_min(ahead.left, *size - taken) <= WINDOW) {
+           ahead.offset - first + hr_min(ahead.left, *size - taken) <= room) {
         uint64_t offset = ahead.offset;
         size_t part = hr_walker_advance(&ahead, *size - taken);
 
         taken += part;
         end = offset + part;
     }
-    if (taken <= self->at.left) return read_run(self, to, size);
+    if (self->direct) {
+        uint64_t block = hr_round_down(first, HR_DIRECT_ALIGNMENT);
 
-    HR_TRY(hr_reader_read(self->reader, first, self->window, end - first));
+        self->direct = hr_reader_read_direct(self->reader, block, self->window,
+                                             hr_round_up(end - block, HR_DIRECT_ALIGNMENT), end - block);
+        if (self->direct) first = block;
+    }
+    if (!self->direct && taken <= self->at.left) return read_run(self, to, size);
+    if (!self->direct) HR_TRY(hr_reader_read(self->reader, first, self->window, end - first));
+
     for (*size = 0; *size < taken;) {
         const char *from = self->window + (self->at.offset - first);
         size_t part = hr_walker_advance(&self->at, taken - *size);
@@ -107,7 +117,8 @@ static uint64_t bytes_in_source(const hr_pattern *pattern, uint64_t on_device) {
 static hr_status read_in_pieces(gatherer *self, const hr_gather *gather) {
     const hr_pattern *pattern = gather->item->pattern;
     size_t width = hr_dtype_block_bytes(pattern->to);
-    size_t most = WINDOW / hr_max(hr_dtype_block_bytes(pattern->from), width) * width;
+    /* A piece of one run is then one read, even a direct one. */
+    size_t most = (WINDOW - 2 * HR_DIRECT_ALIGNMENT) / hr_max(hr_dtype_block_bytes(pattern->from), width) * width;
     bool scatters = pattern->scatter.rank > 0;
     hr_walker to;
 
@@ -173,6 +184,7 @@ hr_status hr_gather_run(const hr_gather *gather, bool *resident) {
     hr_gather_facts facts = {.gap = hr_walk_gap(&pattern->source), .extent = end - first, .resident = *resident};
     hr_gathering way = hr_policy_gathering(&reader->source->traits, &facts);
     self.widest_gap = way.widest_gap;
+    self.direct = reader->spares_cache && !*resident;
     if (way.maps) self.mapping = hr_reader_map(reader, first, end - first);
 
     bool as_read = pattern->from == pattern->to && pattern->scatter.rank == 0;

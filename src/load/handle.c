@@ -135,6 +135,7 @@ static hr_status take_move(handle *self, const hr_move *move, hr_list *items, cl
     hr_box box;
 
     HR_TRY(hr_box_resolve(loader->checkpoint, move, loader->options.float_dtype, &box));
+    whole.size = box.size;
     HR_TRY(
         hr_blame_tensor(hr_loader_set_span(loader, &whole, move->span, box.extent), loader->checkpoint, whole.number));
     HR_TRY(make_tally(self, whole.number, &whole.tally));

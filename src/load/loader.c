@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/os_limits.h"
+#include "base/os_memory.h"
 #include "base/sized.h"
 #include "device/await.h"
 #include "device/capture.h"
@@ -35,6 +36,8 @@ hr_status hr_loader_reserve(hr_loader *loader, size_t inputs) {
 
 static hr_status locate(hr_item *item, hr_span span, uint64_t extent) {
     HR_TRY(hr_span_check_known(span, extent));
+    /* Faulting new memory in by small pages takes longer than reading into it. */
+    if (span.device->policy.traits.host_addressable && extent == item->size) hr_pages_prefer_huge(span.address, extent);
     item->address = span.address;
     item->allocation = span.device->driver->allocation_of(span.address);
     return HR_OK;
@@ -110,7 +113,7 @@ static hr_status survey(const hr_loader *loader, const hr_item *items, size_t co
         }
         out->size += items[i].size;
         out->sources += i == 0 || items[i].source != items[i - 1].source;
-        out->gathers = out->gathers || items[i].pattern;
+        out->gathers = out->gathers || (items[i].pattern && items[i].pattern->source.rank > 0);
         out->depth = hr_max(out->depth, traits->depth);
     }
     for (size_t i = 0; i < loader->input_count; i++) {

@@ -91,6 +91,7 @@ hr_status hr_policy_make(const hr_traits *reported, const char *architecture, si
         .chunk_size = settle(&settings->chunk_size, fitting_chunk),
         .staging_threshold = settle(&settings->staging_threshold, default_staging_threshold),
         .no_batches = settle_switch(&settings->no_batches, false),
+        .no_page_cache = settle_switch(&settings->no_page_cache, false),
         .ring_copy = settle_switch(&settings->ring_copy, false),
         .unified_workspace = settle_switch(&settings->unified_workspace, false),
         .workspace_size = settle(&settings->workspace_size, default_workspace_size(architecture)),

@@ -15,6 +15,7 @@ typedef struct hr_policy {
     size_t most_slots; /* staging slots and bounces together */
     size_t staging_threshold;
     bool no_batches;
+    bool no_page_cache;
     bool ring_copy;
     bool unified_workspace;
     size_t workspace_size;

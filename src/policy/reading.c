@@ -9,7 +9,8 @@ static bool spares_cache(const hr_policy *policy, const hr_load_facts *load) {
     uint64_t spare = load->available_ram - load->available_ram / 8;
     bool weights_take_ram = policy->traits.host_addressable || policy->managed;
 
-    return policy->traits.integrated || load->footprint > (weights_take_ram ? spare / 2 : spare);
+    return policy->no_page_cache || policy->traits.integrated ||
+           load->footprint > (weights_take_ram ? spare / 2 : spare);
 }
 
 static bool may_read_direct(const hr_policy *policy, const hr_load_facts *load) {
@@ -70,6 +71,12 @@ hr_reading hr_policy_reading(const hr_policy *policy, const hr_load_facts *load)
 
 bool hr_policy_prefetches(const hr_source_traits *source, bool spares_cache, size_t chunks) {
     return !spares_cache && source->storage == HR_STORAGE_DISK && chunks > 1;
+}
+
+/* The device may turn out to be one whose memory the page cache takes. */
+uint64_t hr_policy_early_bytes(const hr_settings *settings, uint64_t available_ram) {
+    return settings->no_page_cache == HR_ON || settings->integrated == HR_ON ? 0
+                                                                             : hr_min(available_ram / 16, 4 * HR_GIB);
 }
 
 hr_gathering hr_policy_gathering(const hr_source_traits *source, const hr_gather_facts *gather) {

@@ -21,7 +21,7 @@ typedef struct hr_load_facts {
     size_t depth;                   /* the most that one of them wishes for */
     const hr_source_traits *remote; /* if some are on a server: of the one that takes the fewest requests */
     bool only_direct;               /* one of them is */
-    bool gathers;                   /* some move is strided or cast */
+    bool gathers;                   /* some move is strided in its source */
     bool resident;    /* samples of its bytes are in memory; false if hr_policy_asks_residence() says no */
     bool has_batches; /* of copies */
 } hr_load_facts;
@@ -47,6 +47,9 @@ hr_reading hr_policy_reading(const hr_policy *policy, const hr_load_facts *load)
 
 /* Whether a source that is not all cached has its `chunks` fetched in huge pages before they are read. */
 bool hr_policy_prefetches(const hr_source_traits *source, bool spares_cache, size_t chunks);
+
+/* The most bytes to read into the page cache before the device is known. */
+uint64_t hr_policy_early_bytes(const hr_settings *settings, uint64_t available_ram);
 
 /* One chunk of a strided move. */
 typedef struct hr_gather_facts {

@@ -252,7 +252,7 @@ hr_status hr_carrier_copy(hr_carrier *carrier, hr_direction direction, const hr_
 }
 
 hr_status hr_carrier_scratch(hr_carrier *carrier, char **out) {
-    if (!carrier->scratch) carrier->scratch = hr_aligned_allocate(HR_ALIGNMENT, HR_SCRATCH_SIZE);
+    if (!carrier->scratch) carrier->scratch = hr_aligned_allocate(HR_DIRECT_ALIGNMENT, HR_SCRATCH_SIZE);
     *out = carrier->scratch;
     return *out ? HR_OK : hr_fail_memory("a reader's buffer");
 }

@@ -52,7 +52,7 @@ hr_status hr_pipeline_run(const hr_job *job, hr_job_outcome *outcome);
 /* For `start`: queues a copy between the current slot, where `tile->host` lies, and the device. */
 hr_status hr_carrier_copy(hr_carrier *carrier, hr_direction direction, const hr_tile *tile);
 
-/* For `start`: HR_SCRATCH_SIZE bytes of ordinary memory that are this thread's. */
+/* For `start`: HR_SCRATCH_SIZE bytes of ordinary memory that are this thread's, aligned for direct reads. */
 enum { HR_SCRATCH_SIZE = 512 * 1024 };
 hr_status hr_carrier_scratch(hr_carrier *carrier, char **out);
 

@@ -191,15 +191,12 @@ static void a_hole_is_not_taken_for_cached(void **state) {
     assert_int_equal(report.bytes_past_cache, SIZE - 13);
 }
 
-static void an_integrated_device_that_is_full_has_the_files_evicted_and_is_asked_again(void **state) {
-    hr_checkpoint *checkpoint = NULL;
-    hr_weights *weights = NULL;
-
-    (void)state;
-    if (on_cpu()) skip_because("the CPU device has no driver to fail");
+/* One tensor that fills the file, which is cached. */
+static test_path model_file(void) {
     test_path file = cold_file();
     char *data = new_pattern(SIZE, 0);
     uint64_t header = 120;
+
     memset(data, ' ', 128);
     memcpy(data, &header, 8);
     int length = snprintf(data + 8, header, "{\"t\":{\"dtype\":\"U8\",\"shape\":[%zu],\"data_offsets\":[0,%zu]}}",
@@ -208,7 +205,59 @@ static void an_integrated_device_that_is_full_has_the_files_evicted_and_is_asked
     write_scratch("weights", data, SIZE);
     free(data);
     evict_file(file.text, SIZE); /* only writes it back, as dirty pages cannot be evicted */
+    return file;
+}
 
+#ifdef _WIN32
+SKIPPED_TEST(a_cold_file_is_read_while_the_device_opens, "Windows does not say what its cache holds")
+#else
+static const test_path *awaited;
+
+// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-identifier-naming)
+__typeof__(hr_device_open) __real_hr_device_open, __wrap_hr_device_open;
+
+/* A driver that takes as long to start as the file takes to read. */
+hr_status __wrap_hr_device_open(const char *name, const hr_settings *settings, hr_device **out) {
+    for (int i = 0; awaited && i < 10000 && cached_bytes(awaited) < SIZE; i++) usleep(1000);
+    return __real_hr_device_open(name, settings, out);
+}
+// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp,readability-identifier-naming)
+
+static uint64_t read_while_opening(const hr_checkpoint *checkpoint, hr_switch no_page_cache) {
+    hr_settings settings = {.struct_size = sizeof settings, .no_page_cache = no_page_cache};
+    hr_device *opened = NULL;
+    uint64_t bytes = 1;
+
+    assert_ok(hr_load_open_device(checkpoint, NULL, device_name, &settings, &bytes, &opened));
+    hr_device_close(opened);
+    awaited = NULL;
+    return bytes;
+}
+
+static void a_cold_file_is_read_while_the_device_opens(void **state) {
+    hr_checkpoint *checkpoint = NULL;
+    test_path file = model_file();
+
+    (void)state;
+    if (sysconf(_SC_PAGESIZE) != 4 * KIB) skip_because("files are fetched only where a huge page has 2 MiB");
+    assert_ok(hr_checkpoint_open(file.text, NULL, &checkpoint));
+    assert_int_equal(read_while_opening(checkpoint, HR_OFF), 0);
+    evict_file(file.text, 0);
+    assert_int_equal(read_while_opening(checkpoint, HR_ON), 0);
+    awaited = &file;
+    assert_int_equal(read_while_opening(checkpoint, HR_OFF), SIZE);
+    assert_cached(&file, SIZE, SIZE);
+    hr_checkpoint_close(checkpoint);
+}
+#endif
+
+static void an_integrated_device_that_is_full_has_the_files_evicted_and_is_asked_again(void **state) {
+    hr_checkpoint *checkpoint = NULL;
+    hr_weights *weights = NULL;
+
+    (void)state;
+    if (on_cpu()) skip_because("the CPU device has no driver to fail");
+    test_path file = model_file();
     reopen_with((hr_settings){.integrated = HR_ON});
     assert_ok(hr_checkpoint_open(file.text, NULL, &checkpoint));
     sim_fail(SIM_ALLOCATE, 1, SIM_ONCE);
@@ -229,6 +278,7 @@ int main(int argc, char **argv) {
         load_test(a_user_who_does_not_own_the_file_is_not_told_that_it_is_cached),
         load_test(reads_that_wait_are_whole_chunks_and_get_many_more_threads),
         load_test(so_do_reads_that_wait_in_a_file_that_seemed_cached),
+        load_test(a_cold_file_is_read_while_the_device_opens),
         load_test(a_hole_is_not_taken_for_cached),
         load_test(an_integrated_device_that_is_full_has_the_files_evicted_and_is_asked_again),
     };

@@ -325,6 +325,23 @@ static void a_bad_move_is_refused_with_its_companions_and_the_load_goes_on(void 
     assert_guards(arena_bytes() + 3, MIB);
 }
 
+static void views_are_read_past_the_cache_on_request(void **state) {
+    (void)state;
+    if (is_in_memory(path.text)) skip_because("TMPDIR is in memory, so no file there can be cold");
+    reopen_with((hr_settings){.no_page_cache = HR_ON});
+    for (uint64_t seed = 1; seed <= 6; seed++) {
+        faults.refuse_direct_read = seed == 6;
+        evict_file(path.text, 0);
+        load_random_views(seed);
+    }
+    faults.refuse_direct_read = false;
+    faults.direct_reads = 0;
+    evict_file(path.text, 0);
+    assert_ok(load_one(&columns, arena));
+    assert_true(faults.direct_reads > 0);
+    assert_holds(arena_bytes(), &columns);
+}
+
 static void a_blanket_cast_takes_the_floats_that_no_view_keeps(void **state) {
     hr_view kept = {.tensor = MATRIX, .dtype = HR_DTYPE_F32};
     hr_load_report report = {.struct_size = sizeof report};
@@ -452,6 +469,7 @@ int main(int argc, char **argv) {
         view_test(random_views_arrive_by_every_method_and_nothing_else_changes),
         view_test(random_strided_moves_land_in_order_and_nothing_else_changes),
         view_test(a_bad_move_is_refused_with_its_companions_and_the_load_goes_on),
+        view_test(views_are_read_past_the_cache_on_request),
         view_test(a_blanket_cast_takes_the_floats_that_no_view_keeps),
         view_test(columns_share_reads_and_only_they_cross_the_link),
         view_test(a_sandbox_that_refuses_the_mapped_copy_gets_ordinary_reads),

@@ -133,6 +133,26 @@ size_t hr_usable_cpus(const char *root) {
     return allowed < 1 ? 1 : hr_clamp(tightest(root, "cpu", cpu_limit), 1, (size_t)allowed);
 }
 
+void hr_stay_beside(const char *root, const char *pci_address, size_t least) {
+    char name[128];
+    char text[TEXT_SIZE];
+    hr_cpu_mask beside = {0};
+    hr_cpu_mask own;
+
+    (void)snprintf(name, sizeof name, "sys/bus/pci/devices/%s/local_cpulist", pci_address);
+    if (!read_text(root, name, text) || sched_getaffinity(0, sizeof own, own.sets) != 0) return;
+    /* Such as "0-15,32-47". */
+    for (char *at = text; *at >= '0' && *at <= '9'; at += *at == ',') {
+        size_t cpu = strtoul(at, &at, 10);
+        size_t last = *at == '-' ? strtoul(at + 1, &at, 10) : cpu;
+
+        for (; cpu <= last && cpu < sizeof beside * CHAR_BIT; cpu++) CPU_SET_S(cpu, sizeof beside, beside.sets);
+    }
+    CPU_AND_S(sizeof own, beside.sets, beside.sets, own.sets);
+    if ((size_t)CPU_COUNT_S(sizeof beside, beside.sets) >= least)
+        (void)sched_setaffinity(0, sizeof beside, beside.sets);
+}
+
 static uint64_t meminfo(const char *root, const char *label, uint64_t otherwise) {
     uint64_t bytes = 0;
 

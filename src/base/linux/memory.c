@@ -23,6 +23,13 @@ void *hr_pages_allocate(size_t size) {
     return mapping + lead;
 }
 
+void hr_pages_prefer_huge(void *memory, size_t size) {
+    size_t lead = hr_round_up((uintptr_t)memory, HR_HUGE_PAGE) - (uintptr_t)memory;
+
+    if (size >= lead + HR_HUGE_PAGE)
+        madvise((char *)memory + lead, hr_round_down(size - lead, HR_HUGE_PAGE), MADV_HUGEPAGE);
+}
+
 void hr_pages_prepare_for_pinning(void *pages, size_t size) {
     size_t page = hr_page_size();
 

@@ -58,3 +58,8 @@ uint64_t hr_memory_ceiling(const char *root) {
 }
 
 uint64_t hr_total_ram(void) { return memory_status().ullTotalPhys; }
+
+/* Windows names a device's node only through its setup library. */
+void hr_stay_beside(const char *root, const char *pci_address, size_t least) {
+    (void)root, (void)pci_address, (void)least;
+}

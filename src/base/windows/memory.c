@@ -16,6 +16,8 @@ void *hr_pages_allocate(size_t size) {
     return size == 0 ? NULL : VirtualAlloc(NULL, size, MEM_RESERVE | MEM_COMMIT, PAGE_READWRITE);
 }
 
+void hr_pages_prefer_huge(void *memory, size_t size) { (void)memory, (void)size; }
+
 void hr_pages_prepare_for_pinning(void *pages, size_t size) {
     size_t page = hr_page_size();
 

@@ -200,6 +200,9 @@ static const hr_gpu_attributes attributes = {
     .max_grid_y = HR_CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y,
     .max_grid_z = HR_CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z,
     .max_pitch = HR_CU_DEVICE_ATTRIBUTE_MAX_PITCH,
+    .pci_domain = HR_CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID,
+    .pci_bus = HR_CU_DEVICE_ATTRIBUTE_PCI_BUS_ID,
+    .pci_device = HR_CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID,
 };
 
 static hr_gpu describe_calls(void) {
@@ -297,6 +300,7 @@ static hr_status describe_device(int index, cuda_context *context) {
     base->total_memory = total;
     base->has_batches = gpu.upload_batch.run != NULL;
     (void)snprintf(base->architecture, sizeof base->architecture, "sm_%d%d", (int)major, (int)minor);
+    HR_TRY(hr_gpu_read_address(&gpu, index, base));
     HR_TRY(hr_gpu_read_traits(&gpu, index, &base->traits));
     base->traits.misses_pages = base->traits.integrated; /* seen on GB10 */
     return HR_OK;

@@ -105,6 +105,9 @@ static const hr_gpu_attributes attributes = {
     .max_grid_y = HR_hipDeviceAttributeMaxGridDimY,
     .max_grid_z = HR_hipDeviceAttributeMaxGridDimZ,
     .max_pitch = HR_hipDeviceAttributeMaxPitch,
+    .pci_domain = HR_hipDeviceAttributePciDomainID,
+    .pci_bus = HR_hipDeviceAttributePciBusId,
+    .pci_device = HR_hipDeviceAttributePciDeviceId,
 };
 
 static hr_gpu describe_calls(void) {
@@ -200,6 +203,7 @@ static hr_status describe_device(int index, hr_context *base) {
     memcpy(base->architecture, properties.architecture, sizeof base->architecture - 1);
     base->architecture[strcspn(base->architecture, ":")] = '\0'; /* features follow, as in "gfx942:xnack-" */
     base->total_memory = properties.total_memory;
+    HR_TRY(hr_gpu_read_address(&gpu, index, base));
     return hr_gpu_read_traits(&gpu, index, &base->traits);
 }
 

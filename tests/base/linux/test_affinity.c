@@ -1,6 +1,7 @@
 /* The CPUs of the library's threads, in a process whose main thread OpenMP has bound. */
 #include <dlfcn.h>
 #include <sched.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -81,11 +82,36 @@ static void a_mask_that_is_none_of_openmps_places_holds(void **state) {
     assert_int_equal(report_of_child(2, true), 111);
 }
 
+/* The CPUs that a thread keeps, beside a device whose list has the last of its own and some that it lacks. */
+static int cpus_beside(const char *address, size_t least) {
+    cpu_set_t before;
+    char list[64];
+    int last = CPU_SETSIZE - 1;
+
+    sched_getaffinity(0, sizeof before, &before);
+    while (!CPU_ISSET((size_t)last, &before)) last--;
+    int length = snprintf(list, sizeof list, "5000,%d-%d,99999999999\n", last, last + 7);
+    write_scratch("sys/bus/pci/devices/0000:3b:00.0/local_cpulist", list, (size_t)length);
+    hr_stay_beside(scratch_path(".").text, address, least);
+    int kept = own_cpus();
+    sched_setaffinity(0, sizeof before, &before);
+    return kept;
+}
+
+static void a_thread_stays_beside_its_device_if_enough_of_its_cpus_are(void **state) {
+    (void)state;
+    if (own_cpus() < 2) skip_because("a binding shows only with two CPUs or more");
+    assert_int_equal(cpus_beside("0000:3b:00.0", 1), 1);
+    assert_int_equal(cpus_beside("0000:3b:00.0", 2), own_cpus());
+    assert_int_equal(cpus_beside("0000:5e:00.0", 1), own_cpus());
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(threads_get_the_cpus_of_the_process_though_openmp_bound_the_caller),
         cmocka_unit_test(a_mask_from_before_openmp_started_holds),
         cmocka_unit_test(a_mask_that_is_none_of_openmps_places_holds),
+        cmocka_unit_test(a_thread_stays_beside_its_device_if_enough_of_its_cpus_are),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
