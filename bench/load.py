@@ -20,7 +20,7 @@ from typing import Any
 from loading import checkpoints, loaders, machine, processes, storage, summary
 from loading.contest import OUTCLASSED, Contest, Entrant, Picks
 
-STORAGES = ("cache", "tmpfs", "cold")
+STORAGES = ("cache", "overlay", "tmpfs", "cold")
 
 
 def _list_of(choices: Iterable[str]) -> Callable[[str], list[str]]:
@@ -39,14 +39,22 @@ def _variant(text: str) -> Entrant:
     return Entrant("headrace " + text.replace("HEADRACE_", ""), "headrace", dict(pairs))
 
 
+def _build(text: str) -> Entrant:
+    name, _, folder = text.partition("=")
+    if not Path(folder, "headrace").is_dir():
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form NAME=FOLDER, with the package in FOLDER")
+    return Entrant(f"headrace {name}", "headrace", {"site": folder})
+
+
 def _options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     add = parser.add_argument
     add("--device", default="cuda:0", help="cuda:N or cpu (default: %(default)s)")
     add("--sizes", type=_list_of(checkpoints.SIZES), help="in GB, of tiny,1,7,30 (default: 7, and 1 on the CPU)")
-    add("--storages", type=_list_of(STORAGES), default="cache,tmpfs,cold", help="default: %(default)s")
+    add("--storages", type=_list_of(STORAGES), default="cache,tmpfs,cold", help="default: %(default)s; overlay needs root")
     add("--loaders", type=_list_of(loaders.LOADERS), help=f"of {', '.join(loaders.LOADERS)}")
     add("--variant", type=_variant, action="append", default=[], help="adds headrace under HEADRACE_A=1,HEADRACE_B=2")
+    add("--build", type=_build, action="append", dest="variant", help="adds another build of headrace, as NAME=FOLDER")
     add(
         "--rounds",
         type=int,
@@ -129,6 +137,8 @@ class Run:
             with self.phase(f"{size}/{place}: preparing"):
                 if place == "tmpfs":
                     folder = stack.enter_context(storage.copied_to_tmpfs(folder, options.tmpfs))
+                if place == "overlay":
+                    folder = stack.enter_context(storage.under_overlay(folder))
                 checkpoint = checkpoints.read(folder)
                 if place != "cold":
                     storage.warm(checkpoint.files)

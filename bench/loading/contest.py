@@ -73,7 +73,7 @@ class Contest:
         if entrant.settings is not None:
             return entrant
         if len(candidates) > 1:
-            place = f"/{self.storage}/{entrant.loader}"
+            place = f"/{'cache' if self.storage == 'overlay' else self.storage}/{entrant.loader}"
             if not picks.get(self.size + place):
                 finalists = self._finalists(entrant, picks) if self.size == "30" and picks.get("7" + place) else []
                 picks[self.size + place] = self._rank(entrant, finalists or candidates)

@@ -1,6 +1,7 @@
 """How each loader is called, and the settings among which the trials look for its best."""
 
 import os
+import sys
 import re
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -44,6 +45,8 @@ def _each_file(job: Job, load_file: Callable[..., Tensors], **arguments: Any) ->
 
 
 def _headrace(job: Job) -> Callable[[], Tensors]:
+    if "site" in job.arguments:
+        sys.path.insert(0, job.arguments["site"])
     import headrace
     import headrace.torch
 

@@ -102,3 +102,20 @@ def copied_to_tmpfs(folder: Path, tmpfs: Path) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="headrace-bench-", dir=tmpfs) as copy:
         _in_threads(lambda source: shutil.copyfile(source, Path(copy, source.name)), sources)
         yield Path(copy)
+
+
+@contextlib.contextmanager
+def under_overlay(folder: Path) -> Iterator[Path]:
+    """The folder as the lower layer of an overlayfs, which is where a container's image has its files."""
+    with tempfile.TemporaryDirectory(prefix="headrace-bench-", dir=folder.parent) as scratch:
+        upper, work, merged = layers = [Path(scratch, name) for name in ("upper", "work", "merged")]
+        for layer in layers:
+            layer.mkdir()
+        options = f"lowerdir={folder.resolve()},upperdir={upper},workdir={work}"
+        command = ["mount", "-t", "overlay", "-o", options, "overlay", str(merged)]
+        if (mounted := subprocess.run(command, capture_output=True, text=True, check=False)).returncode:
+            raise StorageError(f"an overlayfs cannot be mounted: {mounted.stderr.strip()}")
+        try:
+            yield merged
+        finally:
+            subprocess.run(["umount", merged], check=True)

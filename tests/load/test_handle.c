@@ -99,8 +99,8 @@ static void add_all(void) {
 static bool holds_now(hr_span span, size_t tensor) {
     static char bytes[EACH];
 
-    if (!on_cpu()) assert_true(sim_peek(span.address, bytes, EACH));
-    return holds_pattern(on_cpu() ? span.address : bytes, EACH, 0, tensor * EACH);
+    if (!sim_peek(span.address, bytes, EACH)) assert_ok(hr_download(bytes, span, EACH));
+    return holds_pattern(bytes, EACH, 0, tensor * EACH);
 }
 
 static void the_first_tensors_are_there_while_reads_of_the_last_stall(void **state) {
@@ -194,10 +194,12 @@ static void no_tensor_is_whole_that_was_read_after_the_file_changed(void **state
     assert_ok(hr_loader_wait(loader, 0, HR_NO_WAIT));
 }
 
+static bool is_simulated(void) { return sim_live().device_allocations > 0; }
+
 static hr_stream *stalled_stream(void) {
     hr_stream *stream = NULL;
 
-    if (on_cpu()) skip_because("the CPU device's streams never have work");
+    if (!is_simulated()) skip_because("only a simulated stream can be stalled");
     assert_ok(hr_stream_create(device, &stream));
     sim_stall(hr_stream_native(stream));
     assert_ok(hr_fill_bytes(place_of(20), GUARD, EACH, stream));
@@ -263,7 +265,7 @@ static void a_fence_makes_a_stream_wait_for_the_tensor(void **state) {
     assert_ok(hr_event_create(device, &copied));
     assert_ok(hr_event_record(copied, stream));
     for (int i = 0; i < 100 && !done; i++) assert_ok(hr_event_query(copied, &done));
-    assert_int_equal(done, on_cpu());
+    assert_false(done && is_simulated());
 
     sim_release_all();
     assert_ok(hr_event_synchronize(copied));
