@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -15,10 +16,20 @@ enum { MOST_ARGUMENTS = 16 };
 
 static struct rlimit usual_descriptors;
 
+/* The library keeps one inotify group from its first file on. */
+static bool is_open_file(int descriptor) {
+    char path[64];
+    char target[64] = "";
+
+    if (fcntl(descriptor, F_GETFD) < 0) return false;
+    (void)snprintf(path, sizeof path, "/proc/self/fd/%d", descriptor);
+    return readlink(path, target, sizeof target - 1) < 0 || strcmp(target, "anon_inode:inotify") != 0;
+}
+
 size_t open_file_count(void) {
     size_t count = 0;
 
-    for (int descriptor = 0; descriptor < 256; descriptor++) count += fcntl(descriptor, F_GETFD) >= 0;
+    for (int descriptor = 0; descriptor < 256; descriptor++) count += is_open_file(descriptor);
     return count;
 }
 
