@@ -166,8 +166,14 @@ def main() -> None:
         if device != "cpu":
             link = processes.must(partial(machine.measure_link, device))
         for loader in [*order, *reversed(order)] * options.rounds:
-            runs[loader].append(processes.must(partial(take_turn, loader, checkpoint, device)))
-            print(f"{runs[loader][-1]['one of 1 ranks']['seconds']:.3f} s {loader}", file=sys.stderr, flush=True)
+            job = partial(take_turn, loader, checkpoint, device)
+            turn = processes.isolated(job, 20) if loader in peers else processes.must(job)
+            if "error" in turn:
+                print(f"{loader} failed: {turn['error']}")
+                continue
+            runs[loader].append(turn)
+            print(f"{turn['one of 1 ranks']['seconds']:.3f} s {loader}", file=sys.stderr, flush=True)
+    runs = {loader: turns for loader, turns in runs.items() if turns}
 
     host, rate = machine.describe(), statistics.median(link["link"])
     print(f"{checkpoint.tensor_bytes / 1e9:.2f} GB from the page cache to {link['gpu']}, link {rate / 1e9:.1f} GB/s")
