@@ -20,6 +20,11 @@ typedef struct handle {
     hr_mutex adding;              /* over the loader's arena and `claims` */
     void *claims;                 /* a tsearch() tree of the spans since the last move that followed all others */
     _Atomic(hr_tally *) *tallies; /* owned, by page; the pages are the arena's */
+
+    /* Under the loader's lock: the first stream that was fenced, which is held, and the chunks that it waits for. */
+    _Atomic(hr_stream *) fenced_stream;
+    uint64_t fenced_thread; /* a native stream can mean another one on each thread */
+    size_t fenced;
 } handle;
 
 typedef struct claim {
@@ -264,7 +269,28 @@ static hr_status outlast_copies(hr_loader *loader, const hr_stream *stream) {
     return status;
 }
 
-static hr_status wait_for(hr_loader *loader, size_t tensor, uint64_t timeout, const hr_stream *stream) {
+static uint64_t this_thread(void) {
+    static _Atomic uint64_t threads;
+    static _Thread_local uint64_t number;
+
+    if (number == 0) number = ++threads;
+    return number;
+}
+
+static bool is_fenced_stream(const handle *self, const hr_stream *stream) {
+    return stream && stream == self->fenced_stream && self->fenced_thread == this_thread();
+}
+
+static void note_fence(handle *self, hr_stream *stream, size_t queued) {
+    if (!self->fenced_stream) {
+        hr_stream_hold(&self->fenced_stream, stream);
+        self->fenced_thread = this_thread();
+    }
+    if (is_fenced_stream(self, stream)) self->fenced = hr_max(self->fenced, queued);
+}
+
+static hr_status wait_for(hr_loader *loader, size_t tensor, uint64_t timeout, hr_stream *stream) {
+    handle *self = handle_of(loader);
     hr_tally *tally = NULL;
     hr_status status;
 
@@ -273,7 +299,7 @@ static hr_status wait_for(hr_loader *loader, size_t tensor, uint64_t timeout, co
     hr_lock(&loader->lock);
     size_t queued = loader->queued;
     if (loader->device->policy.traits.host_addressable) loader->arrived = loader->flushed = queued;
-    bool arrived = tally->stamp <= loader->arrived;
+    bool arrived = tally->stamp <= loader->arrived || (is_fenced_stream(self, stream) && tally->stamp <= self->fenced);
     hr_unlock(&loader->lock);
     if (arrived) return HR_OK;
 
@@ -286,6 +312,7 @@ static hr_status wait_for(hr_loader *loader, size_t tensor, uint64_t timeout, co
     hr_lock(&loader->lock);
     loader->flushed = hr_max(loader->flushed, queued);
     if (!stream) loader->arrived = hr_max(loader->arrived, queued);
+    if (stream) note_fence(self, stream, queued);
     hr_unlock(&loader->lock);
     return HR_OK;
 }
@@ -340,6 +367,7 @@ hr_status hr_loader_finish(hr_loader *loader) {
     discharge(self);
     forget_claims(self);
     hr_status status = hr_loader_end(loader, HR_OK);
+    hr_stream_hold(&self->fenced_stream, NULL);
     hr_mutex_destroy(&self->adding);
     free((void *)self->tallies);
     free(self);

@@ -248,16 +248,23 @@ static void another_thread_can_cancel_a_load_that_waits_for_a_stream(void **stat
     assert_guards(arena_bytes(), ARENA);
 }
 
-static void a_fence_makes_a_stream_wait_for_the_tensor(void **state) {
+static void check_fence(bool after_another_streams) {
+    hr_stream *other = NULL;
     hr_stream *stream = NULL;
     hr_pinned *copy = NULL;
 
-    (void)state;
+    assert_ok(hr_stream_create(device, &other));
     assert_ok(hr_stream_create(device, &stream));
     assert_ok(hr_pinned_create(device, EACH, &copy));
+    if (!after_another_streams) {
+        assert_ok(add(0, place_of(0), stream));
+        assert_ok(hr_loader_fence(loader, 0, HR_FOREVER, stream));
+        assert_ok(hr_stream_synchronize(stream));
+    }
     sim_stall_at_copy(1);
     hr_move small = {.view = {3, &(hr_slice){.end = KIB}, 1, 0, false}, .span = place_of(3)};
     assert_ok(hr_loader_add(loader, &small, 1, stream));
+    if (after_another_streams) assert_ok(hr_loader_fence(loader, 3, HR_FOREVER, other));
     assert_ok(hr_loader_fence(loader, 3, HR_FOREVER, stream));
     assert_ok(hr_download_async(hr_pinned_data(copy), place_of(3), KIB, stream));
     hr_event *copied = NULL;
@@ -273,6 +280,17 @@ static void a_fence_makes_a_stream_wait_for_the_tensor(void **state) {
     hr_event_destroy(copied);
     hr_pinned_destroy(copy);
     hr_stream_destroy(stream);
+    hr_stream_destroy(other);
+}
+
+static void a_fence_makes_a_stream_wait_for_a_tensor_that_came_after_its_last(void **state) {
+    (void)state;
+    check_fence(false);
+}
+
+static void a_fence_makes_a_stream_wait_though_another_does_already(void **state) {
+    (void)state;
+    check_fence(true);
 }
 
 static void with_no_thread_polling_alone_moves_everything(void **state) {
@@ -382,7 +400,8 @@ int main(int argc, char **argv) {
         on_file(no_tensor_is_whole_that_was_read_after_the_file_changed),
         on_file(moves_wait_for_their_stream_and_hold_no_slot_meanwhile),
         on_file(another_thread_can_cancel_a_load_that_waits_for_a_stream),
-        on_file(a_fence_makes_a_stream_wait_for_the_tensor),
+        on_file(a_fence_makes_a_stream_wait_for_a_tensor_that_came_after_its_last),
+        on_file(a_fence_makes_a_stream_wait_though_another_does_already),
         on_file(with_no_thread_polling_alone_moves_everything),
         on_file(threads_share_a_handle),
         on_file(closing_the_device_cancels_its_loads),
