@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/checked.h"
 #include "base/error.h"
 #include "base/os_memory.h"
 
@@ -22,6 +23,9 @@ struct hr_pool {
     hr_condition changed;
     unsigned generation;
 };
+
+/* A pool with no slot looks this often, and for this long, whether another has made room. */
+enum { GLANCE_NS = 200000, PATIENCE_NS = 1000000000 };
 
 static hr_pool *pools;
 static hr_thread_key thread_key;
@@ -314,15 +318,16 @@ static bool has_room(const hr_pool *pool) {
     return used + (1 + kept) * policy->chunk_size <= policy->most_slots * policy->chunk_size;
 }
 
-/* Has the largest of the pools that share a limit free half of its lead, for later copies. A free can wait for that
- * device's work, so nothing waits for it. Called with the lock, which it lets go of meanwhile. */
+/* Has the largest of the pools that share a limit free half of its lead. A free can wait for that
+ * device's work, so a worker does it. Called with the lock, which it lets go of meanwhile. */
 static void even_out(const hr_pool *poor) {
+    size_t enough = poor->count > 0 ? poor->count + 1 : 0;
     hr_pool *rich = NULL;
 
     for (hr_pool *other = pools; other; other = other->next)
-        if (other->device->borrowed && other->count > (rich ? rich->count : poor->count + 1)) rich = other;
+        if (other->device->borrowed && other->count > (rich ? rich->count : enough)) rich = other;
     if (!rich || rich->freeing) return;
-    size_t surplus = (rich->count - poor->count) / 2;
+    size_t surplus = hr_max((rich->count - poor->count) / 2, 1);
     for (hr_slot *slot = rich->pinned; slot && surplus > 0; slot = slot->next) {
         if (slot->busy) continue;
         slot->thread = &ended_thread;
@@ -341,7 +346,6 @@ static hr_status take(hr_pool *pool, const void *thread, hr_slot **out) {
         status = grow(pool, &slot);
     } else if (!slot && pool->device->borrowed) {
         even_out(pool);
-        if (pool->count == 0) status = hr_fail(HR_OUT_OF_MEMORY, "other contexts hold all of HEADRACE_PINNED_LIMIT");
     }
     if (!slot) {
         for (slot = pool->pinned; slot && slot->busy;) slot = slot->next;
@@ -388,8 +392,19 @@ hr_status hr_pool_lease_bounce(hr_pool *pool, hr_slot **out) {
         (*out)->busy = true;
         (*out)->trim = 0;
     }
-    while (!*out) {
+    for (uint64_t give_up = 0; !*out;) {
         status = take(pool, &this_thread, out);
+        if (!*out && status == HR_OK && pool->count == 0) {
+            uint64_t now = hr_now_ns();
+
+            if (!give_up) give_up = now + PATIENCE_NS;
+            if (now > give_up) {
+                status = hr_fail(HR_OUT_OF_MEMORY, "other contexts hold all of HEADRACE_PINNED_LIMIT");
+                break;
+            }
+            hr_wait_until(&pool->changed, hr_state_lock(), now + GLANCE_NS);
+            continue;
+        }
         /* If pinning fails, waiting helps only while another download has a bounce to give back. */
         if (*out || (status != HR_OK && pool->device->usage.bounces == 0)) break;
         hr_wait(&pool->changed, hr_state_lock());

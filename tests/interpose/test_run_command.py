@@ -112,6 +112,17 @@ def test_the_pools_are_no_leak():
     assert "pinned" not in result.stderr
 
 
+def test_more_contexts_than_the_limit_has_slots_take_turns():
+    program = """
+cu.cuInit(0)
+for _ in range(5):
+    assert cu.cuCtxCreate_v2(byref(context), 0, 0) == cu.cuMemAlloc_v2(byref(device), c_size_t(5000)) == 0
+    there_and_back()
+"""
+    result = simulate("gb10", *RUN, *python(CUDA + program), HEADRACE_PINNED_LIMIT="2M", HEADRACE_CHUNK_SIZE="1M")
+    assert_clean(result, "same\n" * 5)
+
+
 def test_children_are_covered_after_fork_and_exec():
     forked = f"os.wait() if os.fork() else (start(), there_and_back(), os._exit(0)); {ROUND_TRIP}"
     assert_clean(simulate("gb10", *RUN, "sh", "-c", '"$@" && exec "$@"', "sh", *python(CUDA + forked)), "same\n" * 4)
