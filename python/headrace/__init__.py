@@ -80,6 +80,7 @@ def load(
     slices: Slices | None = ...,
     dtype: object = ...,
     revision: str | None = ...,
+    ignore_trailing_bytes: bool = ...,
     include_unlisted: bool = ...,
     progress: _catalogue.Progress | None = ...,
 ) -> dict[str, Tensor]: ...
@@ -93,6 +94,7 @@ def load(
     slices: Slices | None = ...,
     dtype: object = ...,
     revision: str | None = ...,
+    ignore_trailing_bytes: bool = ...,
     include_unlisted: bool = ...,
     progress: _catalogue.Progress | None = ...,
 ) -> dict[str, Array]: ...
@@ -106,6 +108,7 @@ def load(
     slices: Slices | None = ...,
     dtype: object = ...,
     revision: str | None = ...,
+    ignore_trailing_bytes: bool = ...,
     include_unlisted: bool = ...,
     progress: _catalogue.Progress | None = ...,
 ) -> dict[str, Any]: ...
@@ -118,6 +121,7 @@ def load(
     slices: Slices | None = None,
     dtype: object = None,
     revision: str | None = None,
+    ignore_trailing_bytes: bool = False,
     include_unlisted: bool = False,
     progress: _catalogue.Progress | None = None,
 ) -> dict[str, Any]:
@@ -137,6 +141,7 @@ def load(
             gives an index or None. An index is made of integers, slices with positive steps, None and `...`.
         dtype: Cast every float tensor to float64, float32, float16 or bfloat16: the framework's type, or its name.
         revision: The branch, tag or commit of an hf:// address.
+        ignore_trailing_bytes: Accept, with a warning, a file that has bytes which belong to no tensor.
         include_unlisted: Without `names`, also load the tensors that a shard holds and the index does not list.
         progress: Called on this thread with the bytes done and the total, about 20 times a second and at the end.
             An exception that it raises stops the load and reaches the caller.
@@ -150,10 +155,11 @@ def load(
             include_unlisted=include_unlisted,
             progress=progress,
             revision=revision,
+            ignore_trailing_bytes=ignore_trailing_bytes,
         )
     _catalogue.check_progress(progress)
     _frameworks.framework_for(framework, None if _choices.is_per_tensor(device) else _typing.cast("Device", device))
-    catalogue = _catalogue.Catalogue(path, revision=revision)
+    catalogue = _catalogue.Catalogue(path, revision=revision, ignore_trailing_bytes=ignore_trailing_bytes)
     groups = _choices.group_by_device(
         catalogue, lambda one: _frameworks.framework_for(framework, one), device, names, include_unlisted, slices, dtype
     )
@@ -168,6 +174,7 @@ def load_into(
     rename: Rename | None = None,
     slices: Slices | None = None,
     revision: str | None = None,
+    ignore_trailing_bytes: bool = False,
     progress: _catalogue.Progress | None = None,
 ) -> _catalogue.Mismatch:
     """Fills a PyTorch model's parameters and buffers where they are, each cast to its own type.
@@ -178,7 +185,7 @@ def load_into(
 
     Args:
         model: A module, compiled or not, or a mapping from names to tensors. A DTensor gets this rank's share.
-        path: As `load` takes it, like `slices`, `revision` and `progress`.
+        path: As `load` takes it, like `slices`, `revision`, `ignore_trailing_bytes` and `progress`.
         strict: Refuse a checkpoint whose names are not the model's. One name is enough for tied tensors.
         rename: A function from a stored name to the model's, or a mapping that replaces the longest dotted prefix of
             a stored name. None for a name leaves that tensor out.
@@ -190,10 +197,22 @@ def load_into(
         from headrace._models.filling import Filling
 
     _catalogue.check_progress(progress)
-    return Filling(model, _catalogue.Catalogue(path, revision=revision), strict, slices, rename).run(progress)
+    return Filling(
+        model,
+        _catalogue.Catalogue(path, revision=revision, ignore_trailing_bytes=ignore_trailing_bytes),
+        strict,
+        slices,
+        rename,
+    ).run(progress)
 
 
-def lazy(path: _catalogue.Path, *, revision: str | None = None, include_unlisted: bool = False) -> LazyCheckpoint:
+def lazy(
+    path: _catalogue.Path,
+    *,
+    revision: str | None = None,
+    include_unlisted: bool = False,
+    ignore_trailing_bytes: bool = False,
+) -> LazyCheckpoint:
     """Opens a checkpoint, for a `with` block, as a mapping of PyTorch tensors that have no bytes yet.
 
     Views stay lazy. `parameter.copy_(view)` and `view.to(device)` move just the view's bytes, and any other operation
@@ -202,7 +221,7 @@ def lazy(path: _catalogue.Path, *, revision: str | None = None, include_unlisted
     with _imports.importing:
         from headrace._lazy.checkpoint import LazyCheckpoint
 
-    catalogue = _catalogue.Catalogue(path, revision=revision)
+    catalogue = _catalogue.Catalogue(path, revision=revision, ignore_trailing_bytes=ignore_trailing_bytes)
     return LazyCheckpoint(catalogue, catalogue.choose(None, include_unlisted))
 
 

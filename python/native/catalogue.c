@@ -29,11 +29,13 @@ PyObject *native_open_checkpoint(PyObject *Py_UNUSED(module), PyObject *args) {
     int single_file = 0;
     int arrays = 0;
     int storages = 0;
-    if (!PyArg_ParseTuple(args, "yp|pp", &path, &single_file, &arrays, &storages)) return NULL;
+    int trailing = 0;
+    if (!PyArg_ParseTuple(args, "yp|ppp", &path, &single_file, &arrays, &storages, &trailing)) return NULL;
 
     hr_checkpoint_options options = {.struct_size = sizeof options,
                                      .single_file = single_file != 0,
                                      .skip_arrays = !arrays,
+                                     .ignore_trailing_bytes = trailing ? HR_ON : HR_DEFAULT,
                                      .torch_storages = storages ? HR_ON : HR_OFF};
     hr_checkpoint *checkpoint = NULL;
     PyThreadState *thread = PyEval_SaveThread();

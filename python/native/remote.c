@@ -55,10 +55,11 @@ PyObject *native_open_address(PyObject *Py_UNUSED(module), PyObject *args) {
     int single_file = 0;
     int arrays = 0;
     int storages = 0;
+    int trailing = 0;
     int offline = 0;
-    if (!PyArg_ParseTuple(args, "ypppz(Ozzzzp)", &address, &single_file, &arrays, &storages, &remote.revision,
+    if (!PyArg_ParseTuple(args, "ypppz(Ozzzzp)|p", &address, &single_file, &arrays, &storages, &remote.revision,
                           &credentials, &remote.endpoint, &remote.region, &remote.ca_bundle, &remote.hub_cache,
-                          &offline)) {
+                          &offline, &trailing)) {
         return NULL;
     }
     remote.authorize = credentials == Py_None ? NULL : authorize;
@@ -68,6 +69,7 @@ PyObject *native_open_address(PyObject *Py_UNUSED(module), PyObject *args) {
     hr_checkpoint_options options = {.struct_size = sizeof options,
                                      .single_file = single_file != 0,
                                      .skip_arrays = !arrays,
+                                     .ignore_trailing_bytes = trailing ? HR_ON : HR_DEFAULT,
                                      .torch_storages = storages ? HR_ON : HR_OFF,
                                      .remote = &remote};
     hr_checkpoint *checkpoint = NULL;

@@ -82,6 +82,26 @@ def test_files_are_still_watched_after_very_many_have_been(tmp_path):
         assert file.get_tensor("a")[3] == 3
 
 
+@pytest.mark.parametrize(
+    "names",
+    [
+        lambda path, **options: headrace.load(path, framework="numpy", **options),
+        lambda path, **options: headrace.load(path, framework="numpy", dtype="float32", **options),
+        lambda path, **options: dict(headrace.iterate(path, framework="numpy", **options)),
+        lambda path, **options: headrace.inspect(path, **options).tensors,
+        lambda path, **options: headrace.load_into({}, path, strict=False, **options).unexpected,
+        headrace.lazy,
+    ],
+)
+def test_a_keyword_accepts_surplus_bytes(tmp_path, names):
+    path = write(tmp_path / "model", 1)
+    path.write_bytes(path.read_bytes() + b"signed")
+    with pytest.raises(headrace.HeadraceError, match="6 bytes that belong to no tensor"):
+        names(path)
+    with pytest.warns(headrace.CheckpointWarning, match="6 bytes"):
+        assert list(names(path, ignore_trailing_bytes=True)) == ["a", "b"]
+
+
 def test_bytes_are_let_go_after_their_load():
     data = bytearray(save({"a": np.arange(4)}))
     loaded = headrace.numpy.load(data)

@@ -162,14 +162,16 @@ def check_progress(progress: Progress | None) -> None:
         raise TypeError(f"progress must be callable, not {type(progress).__name__}")
 
 
-def _open(path: str, single_file: bool, arrays: bool, storages: bool, revision: str | None) -> object:
+def _open(path: str, single_file: bool, arrays: bool, storages: bool, revision: str | None, trailing: bool) -> object:
     if "\0" in path:
         raise FileNotFoundError(errno.ENOENT, "A path cannot hold a NUL", _native.redact(path))
     if revision is not None and not isinstance(revision, str):
         raise TypeError(f"revision must be a str, not {type(revision).__name__}")
     if _native.is_address(path):
-        return _native.open_address(os.fsencode(path), single_file, arrays, storages, revision, access_to(path))
-    return _native.open_checkpoint(os.fsencode(path), single_file, arrays, storages)
+        return _native.open_address(
+            os.fsencode(path), single_file, arrays, storages, revision, access_to(path), trailing
+        )
+    return _native.open_checkpoint(os.fsencode(path), single_file, arrays, storages, trailing)
 
 
 class Catalogue:
@@ -188,13 +190,16 @@ class Catalogue:
         arrays: bool = False,
         handle: object = None,
         torch_storages: bool = False,
+        ignore_trailing_bytes: bool = False,
     ) -> None:
         """`stacklevel` places the checkpoint's warnings as if the caller gave them. `arrays` keeps GGUF's arrays.
         With `handle` the checkpoint is open already, and `path` is only its name. `torch_storages` is as in C.
         """
         self.path = _native.redact(os.fsdecode(path))
         """For messages: it holds no password or signature, so it may not open the checkpoint again."""
-        self.handle = handle or _open(os.fsdecode(path), single_file, arrays, torch_storages, revision)
+        self.handle = handle or _open(
+            os.fsdecode(path), single_file, arrays, torch_storages, revision, ignore_trailing_bytes
+        )
         for warning in _native.checkpoint_warnings(self.handle):
             warnings.warn(warning, CheckpointWarning, stacklevel=stacklevel + 1)
 
@@ -335,11 +340,12 @@ def load_checkpoint(
     include_unlisted: bool = False,
     progress: Progress | None = None,
     revision: str | None = None,
+    ignore_trailing_bytes: bool = False,
 ) -> dict[str, Tensor]:
     """Loads `path`. Only a public function may call this, so that warnings point at that function's caller."""
     check_progress(progress)
     chosen = None if names is None else name_tuple(names)
-    catalogue = Catalogue(path, single_file, revision, stacklevel=3)
+    catalogue = Catalogue(path, single_file, revision, stacklevel=3, ignore_trailing_bytes=ignore_trailing_bytes)
     return framework.deliver_all(
         catalogue.load(framework, chosen, include_unlisted=include_unlisted, progress=progress)
     )

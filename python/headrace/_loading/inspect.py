@@ -66,12 +66,14 @@ class CheckpointInfo:
         return self.files[0].metadata_types
 
 
-def inspect(path: _catalogue.Path, *, revision: str | None = None) -> CheckpointInfo:
+def inspect(
+    path: _catalogue.Path, *, revision: str | None = None, ignore_trailing_bytes: bool = False
+) -> CheckpointInfo:
     """Validates a checkpoint, and returns its files, metadata and list of tensors. No device or framework is involved.
 
-    `path` and `revision` are as for `headrace.load`.
+    The arguments are as for `headrace.load`.
     """
-    catalogue = _catalogue.Catalogue(path, revision=revision, arrays=True)
+    catalogue = _catalogue.Catalogue(path, revision=revision, ignore_trailing_bytes=ignore_trailing_bytes, arrays=True)
     metadata = _native.checkpoint_metadata(catalogue.handle)
     files = [
         FileInfo(file.path, file.size, values, types)

@@ -26,6 +26,7 @@ def iterate(
     names: Iterable[str] | None = None,
     include_unlisted: bool = False,
     revision: str | None = None,
+    ignore_trailing_bytes: bool = False,
 ) -> Generator[tuple[str, Any], None, None]:
     """Yields a checkpoint's (name, tensor) pairs in the order of their bytes, and loads ahead while you work.
 
@@ -33,7 +34,8 @@ def iterate(
     it is yielded. Closing or dropping the iterator frees what was loaded ahead. The headers are read by this call.
 
     Args:
-        path: As `headrace.load` takes it, and so are `framework`, `include_unlisted` and `revision`.
+        path: As `headrace.load` takes it, and so are `framework`, `include_unlisted`, `revision` and
+            `ignore_trailing_bytes`.
         device: One device for all tensors, named as for `headrace.load`.
         budget: The most bytes of tensors that are loaded or loading and not yet yielded. A larger tensor is loaded
             alone, when you ask for it.
@@ -43,7 +45,7 @@ def iterate(
         raise ValueError(f"budget must be 0 or more bytes, not {budget}")
     chosen = None if names is None else name_tuple(names)
     target = framework_for(framework, device)
-    catalogue = Catalogue(path, revision=revision, stacklevel=2)
+    catalogue = Catalogue(path, revision=revision, ignore_trailing_bytes=ignore_trailing_bytes, stacklevel=2)
     return iterate_catalogue(catalogue, target, catalogue.choose(chosen, include_unlisted), operator.index(budget))
 
 
