@@ -118,7 +118,7 @@ static void correct_all(const object *in) {
     (void)dlerror();
 }
 
-/* How far the loader's list has been gone through. It grows at its end. */
+/* How far the loader's list has been gone through. It grows at its end, and any object may leave it. */
 typedef struct progress {
     size_t objects;
     unsigned long long removals;
@@ -135,7 +135,8 @@ static int find_doubted(struct dl_phdr_info *loaded, size_t size, void *argument
     object *in = &walk->found;
 
     (void)size;
-    if (loaded->dlpi_subs != walk->done.removals) walk->done = (progress){.removals = loaded->dlpi_subs};
+    walk->done.objects -= hr_min(walk->done.objects, loaded->dlpi_subs - walk->done.removals);
+    walk->done.removals = loaded->dlpi_subs;
     if (walk->index++ < walk->done.objects) return 0;
     walk->done.objects = walk->index;
     if (hr_hooked_library(loaded->dlpi_name)) return 0;

@@ -205,7 +205,9 @@ def test_a_library_keeps_its_own_names_for_the_drivers_functions(loader, way, tm
     source = LOADERS_START + LOADERS[loader] + LOADERS_USER
     binding = "-Wl,-z,lazy" if way == "linked lazily" else "-Wl,-z,now,-z,relro"
     library = compile_c(tmp_path / "libloader.so", source, "-shared", "-fPIC", binding, "-ldl")
-    program = python(f"import ctypes; ctypes.CDLL('{library}').work()")
+    program = python(
+        f"from ctypes import *; import _ctypes as c; c.dlclose(CDLL('{library}')._handle); CDLL('{library}').work()"
+    )
     if way != "opened":
         program = [compile_c(tmp_path / "program", "int work(); int main() { work(); }", library)]
     own = "own\n" * 2 * (loader == "functions")
