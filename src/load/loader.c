@@ -186,7 +186,6 @@ hr_status hr_loader_begin(hr_loader *loader, const hr_item *expected, size_t cou
     loader->reading = hr_policy_reading(&device->policy, &facts);
     hr_job job = {.device = device,
                   .context = loader,
-                  .chunks = hr_divide_up(facts.size, loader->reading.capacity),
                   .threads = loader->reading.threads,
                   .threads_when_waiting = loader->reading.readers,
                   .longest_run = loader->reading.longest_run,

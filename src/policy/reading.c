@@ -23,10 +23,11 @@ bool hr_policy_asks_residence(const hr_policy *policy, const hr_load_facts *load
 
 /* Reads from storage want to be large. Reads from memory are half as fast again if a thread's slots together fit in its
  * core's cache, so it gets one slot, in parts. Smaller parts leave more time for their copies to finish, but only in
- * batches do they keep the link busy. */
+ * batches do they keep the link busy. A gather costs more for each chunk, and so gets larger ones. */
 static size_t slot_parts(const hr_policy *policy, const hr_load_facts *load) {
     if (!load->resident || policy->traits.host_addressable || !policy->traits.can_pin) return 1;
-    return load->has_batches ? HR_MOST_SLOT_PARTS : 2;
+    if (!load->has_batches) return 2;
+    return load->gathers ? HR_MOST_SLOT_PARTS / 2 : HR_MOST_SLOT_PARTS;
 }
 
 /* A thread that reads on where it left off has the kernel read ahead for it, so the disk works while it copies. Gathers

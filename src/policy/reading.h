@@ -6,7 +6,7 @@
 #include "source/source.h"
 
 enum {
-    HR_MOST_SLOT_PARTS = 4,
+    HR_MOST_SLOT_PARTS = 8,
     HR_MOST_SHARERS = 64,
     /* What a chunk of a resident load leaves free in its slot. */
     HR_SLOT_SLACK = HR_ALIGNMENT,

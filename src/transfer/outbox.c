@@ -30,6 +30,7 @@ static hr_status send_open(hr_outbox *outbox) {
     size_t count = outbox->count;
     memcpy(tiles, outbox->tiles, count * sizeof *tiles);
     outbox->count = outbox->bytes = 0;
+    outbox->due = false;
     hr_unlock(&outbox->posting);
 
     void **event = &outbox->events[batch % HR_OUTBOX_EVENTS];
@@ -75,12 +76,12 @@ hr_status hr_outbox_post(hr_outbox *outbox, const hr_tile *tile, uint64_t *batch
         hr_lock(&outbox->posting);
         *batch = outbox->open;
         posted = outbox->count < HR_LARGEST_BATCH;
-        bool was_short = outbox->bytes < outbox->batch_size;
         if (posted) {
             outbox->tiles[outbox->count++] = *tile;
             outbox->bytes += tile->shape.width;
         }
-        bool filled = was_short && outbox->bytes >= outbox->batch_size;
+        bool filled = !outbox->due && outbox->bytes >= outbox->batch_size;
+        outbox->due = outbox->due || filled;
         hr_unlock(&outbox->posting);
         if (filled || !posted) HR_TRY(see_sent(outbox, *batch));
     }

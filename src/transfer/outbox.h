@@ -14,12 +14,13 @@ enum { HR_OUTBOX_EVENTS = 32 };
 typedef struct hr_outbox {
     hr_device *device;
     void *stream;
-    size_t batch_size;
+    atomic_size_t batch_size; /* its owner may change it at any time */
 
-    hr_mutex posting; /* over the next four */
+    hr_mutex posting; /* over the next five */
     uint64_t open;
     size_t count;
     size_t bytes;
+    bool due; /* a thread is on its way to send it */
     hr_tile tiles[HR_LARGEST_BATCH];
 
     hr_mutex sending; /* over what follows, and taken before `posting` */

@@ -10,9 +10,6 @@ enum { SLEEPS_BEFORE_GROWING = 2 };
 /* A carrier with no chunk waits this long for one, which costs less than being hired and leasing again. */
 enum { REST_NS = 2000000 };
 
-/* The carriers' slots hold this many batches, so that some are on the link while others fill. */
-enum { BATCHES_IN_SLOTS = 8 };
-
 typedef struct turn {
     char *host;
     void *event;    /* of a whole slot */
@@ -116,6 +113,14 @@ static void add_whole(hr_carrier *carrier, const hr_slot *slot) {
     carrier->turns[carrier->turn_count++] = (turn){.host = slot->host, .event = slot->event};
 }
 
+/* What a slot adds to the size of a batch. The link idles between batches, so they are as large as can be while some
+ * are on the link and others fill, and smaller parts allow larger ones. Chunks fall a little short of their part. */
+static size_t batch_share(const hr_job *job) {
+    size_t share = job->device->policy.chunk_size * job->parts / HR_MOST_SLOT_PARTS / 4;
+
+    return hr_outbox_batches(job->device) ? share - share / 16 : 0;
+}
+
 static void add_parts(hr_carrier *carrier, const hr_slot *slot) {
     const hr_job *job = &carrier->pipeline->job;
 
@@ -124,6 +129,7 @@ static void add_parts(hr_carrier *carrier, const hr_slot *slot) {
             slot->host + job->device->policy.chunk_size / job->parts * carrier->turn_count;
     }
     carrier->uses_outbox = true;
+    carrier->pipeline->outbox.batch_size += batch_share(job);
 }
 
 static hr_status lease_share(hr_carrier *carrier) {
@@ -221,6 +227,7 @@ static void carry(hr_pipeline *self, bool is_worker, uint64_t deadline) {
         if (can_go_on(&carrier)) HR_ON_DEVICE(status, self->job.device, run_stint(&carrier));
         hr_pipeline_note(self, status);
     } while (rest(&carrier, is_worker));
+    if (carrier.uses_outbox) self->outbox.batch_size -= batch_share(&self->job);
     hr_pool_return(self->pool, carrier.slots[0]);
     hr_pool_return(self->pool, carrier.slots[1]);
     hr_share_return(&self->shares, &carrier.share);
@@ -274,15 +281,6 @@ static size_t threads_for(const hr_job *job, size_t chunks) {
     return hr_divide_up(chunks, hr_max(hr_max(job->parts, job->shortest_run), 1));
 }
 
-static size_t batch_size(const hr_job *job) {
-    const hr_policy *policy = &job->device->policy;
-    size_t threads = hr_clamp(threads_for(job, job->chunks), 1, hr_min(job->threads, policy->most_slots));
-    size_t share = threads * policy->chunk_size / BATCHES_IN_SLOTS;
-
-    /* Chunks fall a little short of their part. Without batches, waiting saves only events for the smallest copies. */
-    return hr_outbox_batches(job->device) ? share - share / 16 : policy->chunk_size / job->parts / 2;
-}
-
 hr_status hr_pipeline_open(hr_pipeline *pipeline, const hr_job *job) {
     hr_status status;
 
@@ -296,7 +294,12 @@ hr_status hr_pipeline_open(hr_pipeline *pipeline, const hr_job *job) {
     hr_shares_init(&pipeline->shares, job->device, pipeline->pool, job->sharers);
     hr_crew_init(&pipeline->crew, job->sharers > 0 ? &pipeline->workers : &job->device->workers, worker_task, pipeline);
     if (job->sharers > 0) pipeline->crew.most = 2 * job->threads; /* some may still be leaving */
-    if (job->parts > 1) hr_outbox_init(&pipeline->outbox, job->device, pipeline->stream->native, batch_size(job));
+    if (job->parts > 1) {
+        /* Without batches, waiting saves only events for the smallest copies. */
+        size_t least = hr_outbox_batches(job->device) ? 1 : job->device->policy.chunk_size / job->parts / 2;
+
+        hr_outbox_init(&pipeline->outbox, job->device, pipeline->stream->native, least);
+    }
     return HR_OK;
 }
 

@@ -19,7 +19,7 @@ typedef enum hr_slot_need {
 typedef struct hr_job {
     hr_device *device;
     void *context;
-    size_t chunks; /* for hr_pipeline_open(), about how many are to come */
+    size_t chunks; /* for hr_pipeline_run() */
     size_t threads;
     size_t threads_when_waiting; /* see hr_carrier_report() */
     size_t longest_run;          /* optional: how many consecutive chunks a thread may take at once */

@@ -33,9 +33,9 @@ static void a_thread_pins_one_slot_and_copies_share_calls(void **state) {
     assert_ok(load_from(&file, 0));
     assert_int_equal(usage_now().staging, CHUNK);
     uint64_t uploads = sim_summarize().uploads;
-    assert_in_range(uploads, (has_batches() ? 4 : 2) * SIZE / CHUNK, 5 * SIZE / CHUNK);
+    assert_in_range(uploads, (has_batches() ? 8 : 2) * SIZE / CHUNK, 11 * SIZE / CHUNK);
     /* Fewer calls would mean that a batch goes out only when the thread has no part left to fill. */
-    if (has_batches()) assert_in_range(sim_count(SIM_COPY), uploads / 3, uploads * 3 / 4);
+    if (has_batches()) assert_in_range(sim_count(SIM_COPY), uploads / 5, uploads * 3 / 4);
     assert_int_equal(sim_summarize().uploaded_bytes, SIZE);
 }
 

@@ -57,8 +57,8 @@ static void tensors_arrive_aligned_and_small_ones_share_reads_and_copies(void **
     faults.reads = 0;
     assert_ok(hr_load(checkpoint, device, &options, &weights));
     hr_checkpoint_close(checkpoint);
-    /* A read fills a quarter of a slot at least. */
-    assert_in_range(faults.reads, 1, offset_of(TENSORS) / (CHUNK / 4 - 4 * KIB) + 4);
+    /* A read fills an eighth of a slot at least. */
+    assert_in_range(faults.reads, 1, offset_of(TENSORS) / (CHUNK / 8 - 4 * KIB) + 4);
     /* A read past the cache cannot scatter. An integrated device takes those unless it knows the file to be cached. */
     if (report.bytes_past_cache == 0) assert_in_range(sim_summarize().uploads, 0, faults.reads);
     assert_int_equal(report.bytes, offset_of(TENSORS));
