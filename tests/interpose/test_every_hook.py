@@ -21,6 +21,10 @@ static int code;
 void *last_call(void) { return &seen; }
 void answer_with(int next) { code = next; }
 #define NOTED(function) int function(long first) { return strcpy(seen.name, #function), seen.first = first, code; }
+#define WORDS(X) X a, X b, X c, X d, X e, X f, X g, X h, X i, X j, X k, X l
+#define SIMULATED(function) int function(WORDS(long)) { \\
+    if (!code) return ((int (*)(WORDS(long)))dlsym(RTLD_NEXT, #function))(WORDS()); \\
+    return strcpy(seen.name, #function), seen.first = a, code; }
 #define LOOK_UP(function) int function(const char *name, void **out) { \\
     Dl_info own; void *map; \\
     dladdr1(&seen, &own, &map, RTLD_DL_LINKMAP); \\
@@ -74,7 +78,8 @@ def front(request, tmp_path_factory):
     look_ups = {name for name in hooks if "ProcAddress" in name}
     simulated = {name for name in names_in(simulator, "-D") if "MemcpyBatch" not in name}
     noted = hooks - look_ups - simulated
-    source = FRONT + "".join(f"{'LOOK_UP' if name in look_ups else 'NOTED'}({name})\n" for name in noted | look_ups)
+    kinds = dict.fromkeys(hooks, "SIMULATED") | dict.fromkeys(noted, "NOTED") | dict.fromkeys(look_ups, "LOOK_UP")
+    source = FRONT + "".join(f"{kind}({name})\n" for name, kind in kinds.items())
     flags = ["-D_GNU_SOURCE", "-shared", "-fPIC", f"-Wl,-soname,{soname},-rpath,$ORIGIN,--no-as-needed", "-ldl"]
     command = ["cc", "-xc", "-", "-xnone", *flags, folder / behind, "-o", folder / soname]
     subprocess.run(command, input=source, text=True, check=True)
@@ -96,12 +101,13 @@ def script(front, lines):
 
 @pytest.mark.parametrize("mode", ["run", "check"])
 def test_a_hook_passes_its_call_on_and_gives_the_vendors_code(mode, front):
-    names = sorted(front[2] & hooks_of(mode, front[0]))
+    names = sorted(name for name in hooks_of(mode, front[0]) if "ProcAddress" not in name)
     lines = [
         f"driver.answer_with(77)\nfor name in {names}:",
         "    first = words()",
         "    assert find(name)(*padded(first)) == 77 and reached(name), name",
-        "    assert c_uint.from_address(driver.last_call() + 64).value == first % 2**32, name",
+        "    takes_none = name in ('cuCtxSynchronize', 'hipDeviceSynchronize', 'hipDeviceReset')",
+        "    assert takes_none or c_uint.from_address(driver.last_call() + 64).value == first % 2**32, name",
     ]
     assert len(names) > 20
     assert under(mode, front, *script(front, lines))[0]["exit_code"] == 0
