@@ -48,19 +48,26 @@ static void write_checkpoint(const char *path) {
     free(header);
 }
 
+/* A download for each tensor would take longer than the load, so neighbours come back together. */
 static uint64_t check(const hr_checkpoint *checkpoint, const hr_weights *weights) {
-    static char arrived[128 * KIB];
+    enum { GROUP = 500 };
+    static char arrived[GROUP * 128 * KIB];
     uint64_t offset = 0;
 
     require(hr_checkpoint_tensor_count(checkpoint) == TENSORS, "FILE is some other checkpoint");
-    for (size_t i = 0; i < TENSORS; i++) {
-        hr_span span;
+    for (size_t first = 0; first < TENSORS; first += GROUP) {
+        hr_span all, span;
 
-        require_ok(hr_weights_span(weights, i, &span));
-        require(span.size == rows_of(i) * COLUMNS * 2, "a tensor has the wrong size");
-        require_ok(hr_download(arrived, span, span.size));
-        require_bytes(arrived, span.size, 0, offset);
-        offset += span.size;
+        require_ok(hr_weights_span(weights, first, &all));
+        require_ok(hr_weights_span(weights, first + GROUP - 1, &span));
+        all.size = (size_t)((char *)span.address - (char *)all.address) + span.size;
+        require(all.size <= sizeof arrived, "the tensors are not where they should be");
+        require_ok(hr_download(arrived, all, all.size));
+        for (size_t i = first; i < first + GROUP; i++, offset += span.size) {
+            require_ok(hr_weights_span(weights, i, &span));
+            require(span.size == rows_of(i) * COLUMNS * 2, "a tensor has the wrong size");
+            require_bytes(arrived + ((char *)span.address - (char *)all.address), span.size, 0, offset);
+        }
     }
     return offset;
 }
