@@ -210,14 +210,11 @@ static void moves_wait_for_their_stream_and_hold_no_slot_meanwhile(void **state)
     hr_stream *stream = stalled_stream();
 
     (void)state;
-    assert_ok(add(0, place_of(0), NULL));
     assert_ok(add(1, place_of(1), stream));
-    assert_ok(hr_loader_wait(loader, 0, HR_FOREVER));
+    assert_ok(add(0, place_of(0), NULL));
     assert_fails(hr_loader_wait(loader, 1, BRIEFLY), HR_TIMED_OUT, "still to come");
     assert_false(holds_now(place_of(1), 1));
-    do {
-        assert_ok(hr_device_trim(device));
-    } while (usage_now().staging > 0);
+    assert_int_equal(usage_now().staging, 0);
 
     sim_release_all();
     /* It goes on with no call on it. */
