@@ -249,7 +249,11 @@ class Catalogue:
         return count if quantized or dtype == "F4" else count * width // size
 
     def rows(self, framework: Framework[Any], names: Iterable[str], parts: Mapping[str, Part]) -> tuple[Row, ...]:
-        return tuple(self._row(name, parts[name], framework) for name in dict.fromkeys(names) if name in parts)
+        rows = []  # with no closure, which Python 3.11 can leak when memory runs out, and the files with it
+        for name in dict.fromkeys(names):
+            if name in parts:
+                rows.append(self._row(name, parts[name], framework))  # noqa: PERF401
+        return tuple(rows)
 
     def load(
         self,

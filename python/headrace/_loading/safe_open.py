@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 from headrace._frameworks import framework_for
@@ -87,9 +88,11 @@ class _Reader:
         walk, current = None, self._walk
         if last is not None:
             if not self._walks:
-                names = list(self.catalogue.tensors)
-                self._walks = [_Walk(self.catalogue, self.framework, order) for order in (sorted(names), names)]
-            walk = next((each for each in (current, *self._walks) if each and each.steps(last, name)), None)
+                names, walk_in = list(self.catalogue.tensors), partial(_Walk, self.catalogue, self.framework)
+                self._walks = [walk_in(sorted(names)), walk_in(names)]
+            for each in (current, *self._walks):
+                if walk is None and each is not None and each.steps(last, name):
+                    walk = each
             if walk is None and current is not None and current.ahead.covers(current.positions[name]):
                 walk = current
         if last is not None and walk is not None:
