@@ -252,7 +252,7 @@ class Catalogue:
         rows = []  # with no closure, which Python 3.11 can leak when memory runs out, and the files with it
         for name in dict.fromkeys(names):
             if name in parts:
-                rows.append(self._row(name, parts[name], framework))  # noqa: PERF401
+                rows.append(self._row(name, parts[name], framework))
         return tuple(rows)
 
     def load(
