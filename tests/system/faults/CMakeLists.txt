@@ -1,7 +1,8 @@
 hr_add_test_program(
   faults
-  SOURCES main.c inject.c ledger.c sweep.c world.c device_scenarios.c file_scenarios.c compute_scenarios.c file_cases.c
-          process_cases.c wait_cases.c ${tests}/format/gguf/builder.c ${tests}/format/fixtures.c
+  SOURCES main.c inject.c ledger.c sweep.c world.c device_scenarios.c file_scenarios.c torch_scenarios.c
+          compute_scenarios.c file_cases.c process_cases.c wait_cases.c ${tests}/format/gguf/builder.c
+          ${tests}/format/fixtures.c
   LIBRARIES headrace_static headrace_sim ${CMAKE_DL_LIBS})
 add_dependencies(test_faults headrace_sim_cuda headrace_sim_hip)
 

@@ -145,7 +145,7 @@ void observe(const char *subject, const char *event, uint64_t nth, observer by) 
 }
 
 const scenario *scenario_at(size_t index) {
-    const scenario *const lists[] = {device_scenarios, file_scenarios, compute_scenarios};
+    const scenario *const lists[] = {device_scenarios, file_scenarios, torch_scenarios, compute_scenarios};
 
     for (size_t i = 0; i < COUNT(lists); i++) {
         for (const scenario *what = lists[i]; what->name; what++) {

@@ -20,7 +20,7 @@ typedef struct scenario {
 } scenario;
 
 /* Each list ends with no name. A public function that returns a status must be in a CALL of some scenario. */
-extern const scenario device_scenarios[], file_scenarios[], compute_scenarios[];
+extern const scenario device_scenarios[], file_scenarios[], torch_scenarios[], compute_scenarios[];
 
 /* Makes a public call with the faults on, and judges its status and message. It has the call's value. */
 #define CALL(call) (call_begin(#call), call_end(call))
