@@ -64,6 +64,9 @@ def load_pt(path: _catalogue.Path, map_location: _load_pt.MapLocation = None) ->
     It gives the same nest, values, strides, shared storages and devices, and raises `pickle.UnpicklingError` for what
     that call refuses. The tensors hold their data on return.
 
+    PyTorch's restricted reader builds the nest, so this calls what that call would: PyTorch's functions that rebuild
+    tensors, and the classes that the program has allowed. `headrace.load` calls nothing that a file names.
+
     Args:
         path: One file. For a folder or a shard index, use `headrace.load`.
         map_location: A device for every storage, a dict from the saved devices' names to others, or a function. By

@@ -1,15 +1,17 @@
 """A file of `torch.save` as the nest that it was. Storages come through a load, and PyTorch's own restricted reader
-builds the rest around them, so what it accepts and refuses is what `torch.load` does.
+builds the rest around them, so it calls and refuses what `torch.load(weights_only=True)` does. That reader has no
+public name, so each load first checks that the installed PyTorch has it, and that it is restricted.
 """
 
+import contextlib
 import inspect
 import io
+import operator
 import pickle
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import torch
-from torch import _weights_only_unpickler
 
 from headrace import _native
 from headrace._frameworks.torch import Torch
@@ -24,6 +26,34 @@ storage_types: Any = torch.storage
 
 # The catalogue's name for the pickle. Under it, the metadata says whether that makes anything but dicts and tensors.
 _PICKLE = ""
+
+_PRIVATE_NAMES = operator.attrgetter(
+    "serialization._serialization_tls",
+    "serialization._validate_device",
+    "_utils._validate_loaded_sparse_tensors",
+    "_weights_only_unpickler.Unpickler",
+)
+# It names a function that no restricted reader gives out, and does not call it.
+_FORBIDDEN = b"\x80\x02cos\ngetpid\n."
+
+
+def _unpickler(pickled: bytes | bytearray) -> Any:
+    return vars(torch)["_weights_only_unpickler"].Unpickler(io.BytesIO(pickled), encoding="utf-8")
+
+
+def _check_pytorch() -> None:
+    try:
+        _PRIVATE_NAMES(torch)
+        storage_types.TypedStorage(wrap_storage=storage_types.UntypedStorage(0), dtype=torch.uint8, _internal=True)
+        probe = _unpickler(_FORBIDDEN)
+        with contextlib.suppress(pickle.UnpicklingError):
+            probe.load()
+            raise TypeError("its reader is not restricted")
+    except (AttributeError, TypeError) as error:
+        raise _native.HeadraceError(
+            f"load_pt does not fit PyTorch {torch.__version__}: {error}; use torch.load(weights_only=True), or "
+            "headrace.load for the tensors alone"
+        ) from None
 
 
 def _target(map_location: MapLocation, saved_on: str) -> str | None:
@@ -101,7 +131,7 @@ class _Storages:
 
 
 def _unpickle(pickled: bytes | bytearray, storages: _Storages, map_location: MapLocation) -> Any:
-    unpickler: Any = _weights_only_unpickler.Unpickler(io.BytesIO(pickled), encoding="utf-8")
+    unpickler = _unpickler(pickled)
     unpickler.persistent_load = storages.find
     settings = serialization._serialization_tls
     settings.map_location = map_location  # for tensors that have no storage of their own
@@ -109,7 +139,7 @@ def _unpickle(pickled: bytes | bytearray, storages: _Storages, map_location: Map
         nest = unpickler.load()
     finally:
         settings.map_location = None
-        unpickler.memo.clear()
+        vars(unpickler).clear()  # a traceback would keep its tensors
     if storages.are_read:
         storages.check_sizes()
         validate: Any = torch._utils._validate_loaded_sparse_tensors
@@ -131,6 +161,7 @@ def _check_legacy(catalogue: Catalogue) -> None:
 
 
 def load_pt(path: Path, map_location: MapLocation) -> Any:
+    _check_pytorch()
     catalogue = Catalogue(path, single_file=True, stacklevel=3, torch_storages=True)
     _check_legacy(catalogue)
     storages = _Storages(catalogue, map_location)

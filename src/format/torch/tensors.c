@@ -290,6 +290,14 @@ static hr_status resolve(hr_torch_file *file, hr_value call, const hr_torch_tens
     return resolve_call(file, function, arguments, out);
 }
 
+/* With an argument, it would go through that, and could read a storage. */
+static bool is_empty_dict(hr_value call) {
+    hr_value arguments = hr_call_arguments(call);
+
+    return hr_is_call_of(call, "collections", "OrderedDict") && arguments.kind == HR_VALUE_TUPLE &&
+           arguments.node->first->count == 0;
+}
+
 hr_status hr_torch_find_tensors(hr_torch_file *file) {
     const hr_value *calls = file->pickle.calls.items;
 
@@ -300,7 +308,7 @@ hr_status hr_torch_find_tensors(hr_torch_file *file) {
         /* PyTorch would take such a state for a new storage and shape. */
         if (tensor && calls[i].node->first->next) return malformed(file, "a tensor's state");
         calls[i].node->meaning = tensor;
-        file->has_objects |= !tensor && !hr_is_call_of(calls[i], "collections", "OrderedDict");
+        file->has_objects |= !tensor && !is_empty_dict(calls[i]);
     }
     return HR_OK;
 }

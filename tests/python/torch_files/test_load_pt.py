@@ -4,6 +4,7 @@ import argparse
 import collections
 import os
 import pickle
+import sys
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import headrace
+from headrace._loading.catalogue import Catalogue
 from headrace.torch import load_pt
 from torch_files import assert_same_nest, awkward, bases, repack, saved, views, with_pickle
 
@@ -138,6 +140,39 @@ def test_a_storage_never_grows(tmp_path):
     path = with_pickle(tmp_path / "m.pt", b"ctorch\nTensor\n)R(" + storage + b"K\0K\x09\x85K\1\x85tb.")
     with pytest.raises(headrace.HeadraceError, match="reaches past"):
         load_pt(path)
+
+
+def test_a_storage_is_whole_before_a_dict_is_made_of_its_values(tmp_path):
+    storage = b"(U\7storagectorch\nFloatStorage\nU\x010U\3cpuK\2tQ"
+    path = with_pickle(tmp_path / "m.pt", b"ccollections\nOrderedDict\n" + storage + b"\x85\x85R.")
+    repack(path, lambda name, content: content[8:] if name == "data/0" else content)
+    assert Catalogue(path, single_file=True, torch_storages=True).files[0].metadata[""] == "objects"
+    assert load_pt(path) == torch.load(path, weights_only=True) == {2.0: 3.0}
+
+
+@pytest.mark.parametrize(
+    ("module", "name"),
+    [
+        ("torch._weights_only_unpickler", "Unpickler"),
+        ("torch.serialization", "_serialization_tls"),
+        ("torch.serialization", "_validate_device"),
+        ("torch._utils", "_validate_loaded_sparse_tensors"),
+    ],
+)
+def test_a_pytorch_without_a_private_name_is_refused_by_name(tmp_path, monkeypatch, module, name):
+    path = saved(tmp_path / "m.pt", torch.ones(2))
+    monkeypatch.delattr(sys.modules[module], name)
+    with pytest.raises(headrace.HeadraceError, match=f"does not fit PyTorch .*{name}.*weights_only=True"):
+        load_pt(path)
+
+
+def test_pythons_own_unpickler_is_never_taken_for_the_restricted_one(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    path = saved(tmp_path / "m.pt", Runs())
+    monkeypatch.setattr(torch._weights_only_unpickler, "Unpickler", pickle._Unpickler)
+    with pytest.raises(headrace.HeadraceError, match="does not fit PyTorch"):
+        load_pt(path)
+    assert os.listdir() == ["m.pt"]
 
 
 def test_other_formats_are_refused(tmp_path):
