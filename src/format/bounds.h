@@ -22,6 +22,9 @@ enum {
     HR_MAX_TORCH_NAME_SIZE = 65536, /* with a dot before it */
 };
 
+/* Expanded tensors can be of any size in a small file. This keeps the sum over a checkpoint's files within 63 bits. */
+#define HR_MAX_TORCH_BYTES (UINT64_C(1) << 43)
+
 /* The list of a pickle's contents may take this many bytes, and so many more for each byte of the pickle. */
 enum { HR_NEST_ALLOWANCE = 16000000, HR_NEST_GROWTH = 32, HR_MAX_NEST_SIZE = 100000000 };
 

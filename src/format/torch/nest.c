@@ -266,6 +266,7 @@ static hr_status visit(walker *self, hr_value value) {
 static hr_status add_to_catalogue(walker *self) {
     hr_checkpoint *checkpoint = self->file->checkpoint;
     named_tensor *entries = self->tensors.items;
+    uint64_t bytes = 0;
 
     if (self->tensors.count > 0) qsort(entries, self->tensors.count, sizeof *entries, hr_compare_names);
     for (size_t i = 0; i < self->tensors.count; i++) {
@@ -280,6 +281,11 @@ static hr_status add_to_catalogue(walker *self) {
         }
         if (!hr_torch_describe(entries[i].tensor, &checkpoint->arena, &info)) return hr_fail_memory(self->file->path);
         info.name = name;
+        bytes += info.size;
+        if (bytes > HR_MAX_TORCH_BYTES) {
+            return hr_fail(HR_BAD_FILE, "%s: its tensors are over the limit of %" PRIu64 " bytes", self->file->path,
+                           HR_MAX_TORCH_BYTES);
+        }
         HR_TRY(hr_catalogue_adopt_tensor(checkpoint, &info));
     }
     return self->metadata.count > 0 ? hr_catalogue_set_metadata(checkpoint, &self->metadata) : HR_OK;

@@ -63,6 +63,7 @@ PICKLES = {
     "a negative stride": (tensor(3, strides=(-1,)), "shape or strides"),
     "too few strides": (tensor(shape=(2, 2)), "shape or strides"),
     "a size that wraps": (tensor(shape=(2**32, 2**32), strides=(0, 0)), "reach past"),
+    "a total that wraps": (b"(" + tensor(shape=(2**59,), strides=(0,)) * 8 + b"t", "tensors are over the limit"),
     "many dimensions": (tensor(shape=(1,) * 65, strides=(1,) * 65), "limit of 64 dimensions"),
     "a state for a tensor": (tensor() + b")b", "a tensor's state"),
     "a cycle": (b"]q\0h\0a", "cycle"),
