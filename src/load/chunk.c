@@ -120,6 +120,7 @@ static hr_status gather_chunk(chunk_move *move, hr_carrier *carrier) {
     hr_gather gather = {.reader = &move->input->reader,
                         .expects_resident = move->loader->reading.resident,
                         .prefetches = move->input->prefetches,
+                        .may_map = !move->loader->device->policy.no_mappings,
                         .item = item,
                         .begin = move->chunk->begin,
                         .size = move->bytes,

@@ -185,7 +185,7 @@ hr_status hr_gather_run(const hr_gather *gather, bool *resident) {
     hr_gathering way = hr_policy_gathering(&reader->source->traits, &facts);
     self.widest_gap = way.widest_gap;
     self.direct = reader->spares_cache && !*resident;
-    if (way.maps) self.mapping = hr_reader_map(reader, first, end - first);
+    if (way.maps && gather->may_map) self.mapping = hr_reader_map(reader, first, end - first);
 
     bool as_read = pattern->from == pattern->to && pattern->scatter.rank == 0;
     hr_status status = as_read ? read_packed(&self, gather->out, size) : read_in_pieces(&self, gather);

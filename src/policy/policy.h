@@ -16,6 +16,7 @@ typedef struct hr_policy {
     size_t staging_threshold;
     bool no_batches;
     bool no_page_cache;
+    bool no_mappings; /* of sources, whose pages would count as resident; a conversion sets it */
     bool ring_copy;
     bool unified_workspace;
     size_t workspace_size;

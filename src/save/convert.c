@@ -10,6 +10,7 @@
 #include "format/entry.h"
 #include "format/path.h"
 #include "save/companions.h"
+#include "save/readers.h"
 #include "save/saver.h"
 
 typedef struct conversion {
@@ -113,8 +114,10 @@ static hr_status spare(conversion *self, const char *path) {
     const hr_file_info *file;
     hr_checkpoint *doomed;
     bool is_source = false;
+    hr_status status = hr_checkpoint_open(path, &lenient, &doomed);
 
-    if (hr_checkpoint_open(path, &lenient, &doomed) == HR_OUT_OF_MEMORY) return HR_OUT_OF_MEMORY;
+    /* The source opened, so a file that is at fault itself is another. Any other failure leaves that unknown. */
+    if (status == HR_OUT_OF_MEMORY || status == HR_IO_ERROR) return status;
     for (size_t i = 0; (file = hr_checkpoint_file(doomed, i)); i++) {
         is_source |= hr_names_find(&self->stamp_names, hr_text_of(file->stamp)) != HR_NO_ITEM;
     }
@@ -130,7 +133,9 @@ static hr_status spare_in_folder(void *context, const char *name) {
     hr_entry entry;
 
     HR_TRY(hr_entry_describe(&self->arena, name, &entry));
-    if (entry.kind > HR_ENTRY_SHARD || strcmp(entry.stem, "model") != 0) return HR_OK;
+    /* Some publishers put the suffix before a shard's number too. */
+    bool is_own = strcmp(entry.stem, HR_DEFAULT_STEM) == 0 || strcmp(entry.stem, HR_DEFAULT_STEM ".safetensors") == 0;
+    if (entry.kind > HR_ENTRY_SHARD || !is_own) return HR_OK;
     HR_TRY(hr_path_join(&self->arena, hr_text_of(self->destination), name, &path));
     return spare(self, path);
 }
@@ -167,6 +172,19 @@ static hr_status save(conversion *self, bool to_file) {
     return status;
 }
 
+/* A copied configuration may name the source's file of weights. */
+static hr_status check_readers(const char *destination) {
+    static const char single[] = HR_DEFAULT_STEM ".safetensors", index[] = HR_DEFAULT_STEM ".safetensors.index.json";
+    hr_path_kind kind = HR_PATH_ABSENT;
+    hr_output_folder folder;
+    hr_status status = hr_output_open(destination, strlen(destination), false, &folder);
+
+    if (status == HR_OK) status = hr_output_examine(&folder, single, &kind);
+    if (status == HR_OK) status = hr_save_check_readers(&folder, kind == HR_PATH_FILE ? single : index, NULL);
+    hr_output_close(&folder);
+    return status;
+}
+
 static hr_status convert(conversion *self, const char *source) {
     static const char suffix[] = ".safetensors";
     const hr_convert_options *options = &self->options;
@@ -189,7 +207,8 @@ static hr_status convert(conversion *self, const char *source) {
     HR_TRY(spare_source(self, to_file));
     HR_TRY(save(self, to_file));
     if (to_file) return HR_OK;
-    return hr_save_after_replacing(hr_copy_companions(source, self->checkpoint, self->destination, options));
+    HR_TRY(hr_save_after_replacing(hr_copy_companions(source, self->checkpoint, self->destination, options)));
+    return hr_save_after_replacing(check_readers(self->destination));
 }
 
 hr_status hr_convert(const char *source, const char *destination, const hr_convert_options *options) {

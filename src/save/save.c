@@ -68,7 +68,9 @@ hr_status hr_saver_init_from(hr_saver *saver, const hr_save_origin *origin, size
                              const hr_save_options *options) {
     HR_TRY(gather(saver, origin->tensors, count, options));
     saver->origin = origin;
-    return hr_device_open("cpu", NULL, &saver->host);
+    HR_TRY(hr_device_open("cpu", NULL, &saver->host));
+    saver->host->policy.no_mappings = true;
+    return HR_OK;
 }
 
 void hr_saver_destroy(hr_saver *saver) {

@@ -3,6 +3,8 @@
 import json
 import os
 import subprocess
+import tempfile
+import time
 
 import pytest
 import safetensors.torch
@@ -35,18 +37,35 @@ def test_it_writes_what_safetensors_would(tmp_path, dtype):
     assert (report["tensors"], report["bytes"]) == (len(tensors), sum(tensor.nbytes for tensor in tensors.values()))
 
 
+def peak_of(*arguments):
+    """The most bytes that a conversion had resident."""
+    with subprocess.Popen([COMMAND, "convert", *arguments], stdout=subprocess.DEVNULL) as process:
+        peak = 0
+        while process.poll() is None:
+            with open(f"/proc/{process.pid}/status") as status:
+                peak = max([peak] + [int(line.split()[1]) << 10 for line in status if line.startswith("VmHWM")])
+            time.sleep(0.001)
+    assert process.returncode == 0
+    return peak
+
+
+def test_a_strided_source_does_not_become_resident(tmp_path):
+    """A load would gather these few columns through a mapping of the whole matrix."""
+    with torch.serialization.skip_data():
+        source = saved(tmp_path / "m.pt", torch.empty(10_000, 8192)[:, :256].t())
+    with source.open("rb") as file:
+        while file.read(8 * MIB):  # into the page cache
+            pass
+    assert 0 < peak_of(source, tmp_path / "m.safetensors") < 256 * MIB < source.stat().st_size
+
+
 def test_tensors_larger_than_its_memory(tmp_path):
     """Each crosses the edges of windows: one is cast, one is not, and one is also transposed."""
     row = noise(4099, torch.int32)
     matrix = torch.arange(3001 * 3000, dtype=torch.float32).reshape(3000, 3001)
     source = saved(tmp_path / "m.pt", {"a": matrix, "b": matrix.t(), "c": row.expand(12_000, -1)})
-    command = [COMMAND, "convert", source, tmp_path / "m.safetensors", "--dtype", "F64"]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-        peak = 0
-        while process.poll() is None:
-            with open(f"/proc/{process.pid}/status") as status:
-                peak = max([peak] + [int(line.split()[1]) << 10 for line in status if line.startswith("VmHWM")])
-    assert process.returncode == 0 and 0 < peak < 256 * MIB < (tmp_path / "m.safetensors").stat().st_size
+    peak = peak_of(source, tmp_path / "m.safetensors", "--dtype", "F64")
+    assert 0 < peak < 256 * MIB < (tmp_path / "m.safetensors").stat().st_size
     written = safetensors.torch.load_file(tmp_path / "m.safetensors")
     assert torch.equal(written["a"], matrix.double()) and torch.equal(written["b"], matrix.t().double())
     assert torch.equal(written["c"], row.expand(12_000, -1))
@@ -100,6 +119,32 @@ def test_it_never_replaces_its_source(tmp_path):
         assert "belongs to the source" in error["message"]
     assert "is a file" in run_json("convert", tmp_path / "m.pt", tmp_path / "m.pt", code=1)["error"]["message"]
     assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("stem", ["model", "model.safetensors", "model.headrace-0123456789abcdef"])
+def test_a_shard_of_an_incomplete_set_is_spared_too(tmp_path, stem):
+    first, second = (f"{stem}-0000{number}-of-00002.safetensors" for number in (1, 2))
+    safetensors.torch.save_file({"a": torch.ones(2)}, tmp_path / first)
+    (tmp_path / "model.safetensors.index.json").write_text(json.dumps({"weight_map": {"a": first, "b": second}}))
+    (tmp_path / "link").symlink_to(first)
+    before = contents(tmp_path)
+    assert "belongs to the source" in run_json("convert", tmp_path / "link", tmp_path, code=1)["error"]["message"]
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize(("size", "saved_as"), [("1GB", "model.safetensors"), ("8", "model.safetensors.index.json")])
+def test_a_config_that_would_hide_the_result_is_an_error(tmp_path, size, saved_as):
+    safetensors.torch.save_file({"a": torch.ones(2), "b": torch.ones(2)}, tmp_path / "other.safetensors")
+    (tmp_path / "config.json").write_text(json.dumps({"transformers_weights": "other.safetensors"}))
+    error = run_json("convert", tmp_path, tmp_path / "new", "--max-shard-size", size, code=1)["error"]
+    assert "is in place" in error["message"] and error["message"].endswith(f"or set it to {saved_as}")
+
+
+def test_a_result_that_cannot_fit_in_memory_is_refused_at_once(tmp_path):
+    source = saved(tmp_path / "m.pt", torch.ones(1).expand(2**20, 2**20))
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        done = subprocess.run([COMMAND, "convert", source, folder], capture_output=True, text=True, timeout=5)
+        assert done.returncode == 1 and "No space" in done.stderr and not os.listdir(folder)
 
 
 @pytest.mark.parametrize(

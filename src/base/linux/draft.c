@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "base/checked.h"
@@ -65,10 +66,21 @@ static hr_status check_size_limit(const hr_draft *draft) {
                    hr_output_path(draft->folder, draft->target).text, draft->size, (uint64_t)limit.rlim_cur);
 }
 
+/* A file system in memory that has no limit counts no blocks. */
+static hr_status check_room(const hr_draft *draft) {
+    struct statfs facts;
+
+    if (fstatfs(draft->descriptor, &facts) != 0 || facts.f_blocks == 0) return HR_OK;
+    if (draft->size / (uint64_t)facts.f_bsize <= facts.f_bavail) return HR_OK;
+    errno = ENOSPC;
+    return fail(draft, "write it");
+}
+
 /* A disk then refuses at once what it has no room for, and lays the file out in order however the threads arrive. In
  * memory it would allocate every page on this one thread. */
 static hr_status reserve(const hr_draft *draft) {
-    if (draft->in_memory || fallocate(draft->descriptor, 0, 0, (off_t)draft->size) == 0) return HR_OK;
+    if (draft->in_memory) return check_room(draft);
+    if (fallocate(draft->descriptor, 0, 0, (off_t)draft->size) == 0) return HR_OK;
     return errno == ENOSPC || errno == EDQUOT || errno == EFBIG ? fail(draft, "write it") : HR_OK;
 }
 
