@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+import pickle
 import warnings
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -19,6 +20,7 @@ from headrace._lazy.supply import Supply
 from headrace._lazy.tensor import stored_as
 from headrace._libraries.hook import Hook
 from headrace._loading.catalogue import Catalogue, CheckpointWarning, Path
+from headrace._loading.load_pt import load_pt
 from headrace._models.moving import Copies, tensors_of
 from headrace._native import HeadraceError
 
@@ -132,6 +134,18 @@ def on_load_file(stock: Callable[..., Any], filename: Path, device: Any = "cpu",
         except (HeadraceError, OSError, RuntimeError, ValueError) as error:
             _step_aside(repr(os.fspath(filename)), error)
     return stock(filename, device=device, **options)
+
+
+def load_pt_or(stock: Callable[[], Any], path: Path, device: Any) -> Any:
+    """For a call of `torch.load(path, device, weights_only=True)`. What PyTorch refuses, the library reports."""
+    if is_gpu(device) and stamp_of(path) is not None:
+        try:
+            return load_pt(path, device)
+        except torch.OutOfMemoryError:
+            raise
+        except (HeadraceError, OSError, RuntimeError, ValueError, pickle.UnpicklingError) as error:
+            _step_aside(repr(os.fspath(path)), error)
+    return stock()
 
 
 def _is_worth_moving(model: torch.nn.Module, destination: Iterable[Any]) -> bool:

@@ -1,12 +1,16 @@
-"""timm reads a file with `load_file`, and copies it into the model. For a model on a GPU it gets lazy tensors."""
+"""timm reads a file with `load_file` or `torch.load`, and copies it into the model. For a model on a GPU it gets lazy
+tensors.
+"""
 
 import importlib
+import inspect
+import zipfile
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from headrace._libraries import files
-from headrace._libraries.hook import Hook
+from headrace._libraries.hook import Hook, arguments
 
 
 def _on_fill(hook: Hook, stock: Callable[..., Any], model: Any, *args: Any, **kwargs: Any) -> Any:
@@ -16,15 +20,33 @@ def _on_fill(hook: Hook, stock: Callable[..., Any], model: Any, *args: Any, **kw
             return stock(model, *args, **kwargs)
 
 
+def _made_lazy(loaded: Any, opened: files.Files, path: str, stamp: files.Stamp) -> Any:
+    for name, mapped in files.plain_tensors(loaded).items():
+        lazy = (
+            opened.tensor(path, stamp, name, mapped.shape)
+            if mapped.numel() * mapped.itemsize >= files.SMALLEST_TENSOR
+            else None
+        )
+        loaded[name] = mapped if lazy is None else lazy
+    return loaded
+
+
 def _on_load_file(hook: Hook, stock: Callable[..., Any], filename: str, device: Any = "cpu", **options: Any) -> Any:
     if (opened := hook.load.get()) is None or str(device) != "cpu":
         return files.on_load_file(stock, filename, device, **options)
     stamp = files.stamp_of(filename)
-    tensors = stock(filename, device=device, **options)
-    for name, mapped in list(tensors.items()):
-        lazy = opened.tensor(filename, stamp, name, mapped.shape) if mapped.nbytes >= files.SMALLEST_TENSOR else None
-        tensors[name] = mapped if lazy is None else lazy
-    return tensors
+    return _made_lazy(stock(filename, device=device, **options), opened, filename, stamp)
+
+
+def _on_torch_load(hook: Hook, stock: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    given = arguments(stock, args, kwargs).arguments
+    opened, path = hook.load.get(), given["checkpoint_path"]
+    if opened is None or str(given["map_location"]) != "cpu":
+        return stock(*args, **kwargs)
+    stamp = files.stamp_of(path)
+    if opened.open(path, stamp) is None or not zipfile.is_zipfile(path):  # PyTorch maps no file of the older form
+        return stock(*args, **kwargs)
+    return _made_lazy(stock(**given | {"mmap": True}), opened, path, stamp)
 
 
 def create() -> Hook:
@@ -39,6 +61,9 @@ def create() -> Hook:
         hook.replace(
             module, "safetensors", files.Overlay(package, torch=files.Overlay(package.torch, load_file=load_file))
         )
+    for module in (helpers, hub):  # older releases have no such function, and keep their `.bin` files
+        if hasattr(module, "_torch_load") and "mmap" in inspect.signature(module._torch_load).parameters:
+            hook.wrap(module, "_torch_load", partial(_on_torch_load, hook), ["checkpoint_path", "map_location"])
     for name, modules in {"load_checkpoint": (models, helpers, factory), "load_pretrained": (models, builder)}.items():
         for module in modules:
             hook.wrap(module, name, partial(_on_fill, hook), ["model"])

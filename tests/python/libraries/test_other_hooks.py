@@ -1,5 +1,6 @@
 """diffusers, accelerate, PEFT and timm through headrace, against their own loaders. The CPU may stand for a GPU."""
 
+import argparse
 import contextlib
 import os
 import subprocess
@@ -162,6 +163,31 @@ def test_peft_loads_the_same_adapter(tmp_path):
         model = load()
     assert whole.call_count == 1
     assert_same(model, load())
+
+
+def test_peft_loads_the_same_adapter_from_a_pytorch_file(tmp_path):
+    base = save(tmp_path / "base")
+    config = peft.LoraConfig(target_modules=["q_proj"], init_lora_weights=False)
+    peft.get_peft_model(stock(base), config).save_pretrained(tmp_path / "adapter", safe_serialization=False)
+
+    def load():
+        return peft.PeftModel.from_pretrained(stock(base).to(GPU), tmp_path / "adapter", torch_device=GPU)
+
+    with enabled(headrace.peft), mock.patch.object(torch, "load", side_effect=AssertionError):
+        model = load()
+    assert_same(model, load())
+
+
+@pytest.mark.parametrize("form", ["flat", "nested", "legacy"])
+def test_timm_fills_the_same_model_from_a_pytorch_file(tmp_path, form):
+    expected, path = timm.create_model("test_vit").to(GPU), str(tmp_path / "pytorch_model.bin")
+    tensors = expected.state_dict()
+    nest = {"state_dict": tensors, "args": argparse.Namespace()} if form == "nested" else tensors
+    torch.save(nest, path, _use_new_zipfile_serialization=form != "legacy")
+    with enabled(headrace.timm) as calls:
+        timm.models.load_checkpoint(model := timm.create_model("test_vit").to(GPU), path, weights_only=form != "legacy")
+    assert moved(calls) == (sorted(tensors) if form == "flat" else [])
+    assert_same(model, expected)
 
 
 def test_timm_fills_the_same_model(tmp_path):
