@@ -75,8 +75,8 @@ hr_status hr_check_overlap(const hr_item *items, size_t count, const char *noun)
     qsort((void *)sorted, kept, sizeof(const hr_item *), by_address);
     for (size_t i = 1; i < kept && status == HR_OK; i++) {
         if ((uintptr_t)sorted[i]->address - (uintptr_t)sorted[i - 1]->address < sorted[i - 1]->size) {
-            status = hr_fail(HR_INVALID_ARGUMENT, "the spans of %s %zu and %zu overlap", noun, sorted[i - 1]->number,
-                             sorted[i]->number);
+            status = hr_fail(HR_INVALID_ARGUMENT, "the spans of %s %zu and %zu overlap; give each a span of its own",
+                             noun, sorted[i - 1]->number, sorted[i]->number);
         }
     }
     free((void *)sorted);
