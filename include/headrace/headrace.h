@@ -18,7 +18,6 @@
 #include "headrace/device.h"
 #include "headrace/graph.h"
 #include "headrace/kernel.h"
-#include "headrace/listing.h"
 #include "headrace/load.h"
 #include "headrace/loader.h"
 #include "headrace/matmul.h"

@@ -9,7 +9,7 @@
 
 typedef struct hr_folder hr_folder;
 
-/* Whoever lists the folder fills in the fields up to `user`, and adds the names. */
+/* Whoever lists the folder fills in the fields up to `store`, and adds the names. */
 struct hr_folder {
     const char *path;
     /* Where a small file of the folder can be read, in the arena. HR_NOT_FOUND if there is none. */
@@ -18,7 +18,6 @@ struct hr_folder {
     hr_status (*descend)(hr_folder *folder);
     bool unlisted;   /* only `locate` can tell whether there is a file */
     hr_store *store; /* that `locate` gives paths in; NULL for this machine */
-    const void *user;
 
     const char *name;   /* of the tensor file or index that was chosen */
     const char *choice; /* its path */

@@ -8,10 +8,10 @@
 
 static const char map_key[] = "weight_map";
 
-typedef hr_status entry_keeper(const char *path, hr_list *list, hr_placement entry);
+typedef hr_status entry_keeper(const char *path, hr_list *list, hr_index_entry entry);
 
-static hr_status keep_placement(const char *path, hr_list *placements, hr_placement entry) {
-    hr_placement *place = hr_list_push(placements, sizeof entry);
+static hr_status keep_placement(const char *path, hr_list *placements, hr_index_entry entry) {
+    hr_index_entry *place = hr_list_push(placements, sizeof entry);
 
     if (!place) return hr_fail_memory(path);
     *place = entry;
@@ -28,7 +28,7 @@ static hr_status count_shards(const char *path, hr_list *files) {
     return hr_fail(HR_BAD_FILE, "%s: the index is over the limit of %d shards", path, HR_MAX_SHARDS);
 }
 
-static hr_status keep_file(const char *path, hr_list *files, hr_placement entry) {
+static hr_status keep_file(const char *path, hr_list *files, hr_index_entry entry) {
     if (files->count > 0 && hr_text_equal(((hr_text *)files->items)[files->count - 1], entry.file)) return HR_OK;
 
     hr_text *file = hr_list_push(files, sizeof *file);
@@ -39,7 +39,7 @@ static hr_status keep_file(const char *path, hr_list *files, hr_placement entry)
 
 /* `count` takes in the maps that this one replaces, so that repeating the key buys no more work. */
 static hr_status read_map(const char *path, hr_json *json, entry_keeper *keep, hr_list *entries, size_t *count) {
-    hr_placement entry = {0};
+    hr_index_entry entry = {0};
 
     entries->count = 0;
     hr_json_enter_object(json);
@@ -107,7 +107,7 @@ static hr_status list_shards(hr_index *index, hr_names *shard_names) {
     hr_text plain = {0};
 
     for (size_t i = 0; i < index->placements.count; i++) {
-        hr_placement *entry = (hr_placement *)index->placements.items + i;
+        hr_index_entry *entry = (hr_index_entry *)index->placements.items + i;
 
         if (i == 0 || !hr_text_equal(entry->file, spelling)) {
             spelling = plain = entry->file;
@@ -124,11 +124,11 @@ static hr_status list_shards(hr_index *index, hr_names *shard_names) {
 }
 
 static hr_status place_tensors(hr_index *index, const hr_names *shard_names) {
-    hr_placement *entries = index->placements.items;
+    hr_index_entry *entries = index->placements.items;
     size_t shard = 0;
 
     for (size_t i = 0; i < index->placements.count; i++) {
-        hr_placement *entry = &entries[i];
+        hr_index_entry *entry = &entries[i];
 
         if (i == 0 || entry->file.data != entry[-1].file.data) shard = hr_names_find(shard_names, entry->file);
         entry->shard = (uint32_t)shard;
@@ -144,7 +144,7 @@ hr_status hr_index_read(hr_header *header, hr_index *index) {
     if (header->size > HR_SURVEY_SIZE) HR_TRY(survey(header));
     HR_TRY(read_placements(header, &index->placements));
     /* Repeats go first, as a file that only a replaced entry names is no shard. */
-    HR_TRY(hr_names_build(&index->names, &index->placements, sizeof(hr_placement), 0));
+    HR_TRY(hr_names_build(&index->names, &index->placements, sizeof(hr_index_entry), 0));
 
     hr_status status = list_shards(index, &shard_names);
     if (status == HR_OK) status = place_tensors(index, &shard_names);

@@ -4,18 +4,18 @@
 
 #include "format/builder.h"
 
-typedef struct hr_placement {
+typedef struct hr_index_entry {
     hr_text tensor;
     hr_text file;
     uint32_t shard; /* the place of that file among the shards */
     bool found;     /* in that shard */
-} hr_placement;
+} hr_index_entry;
 
 /* A zeroed one is empty. */
 typedef struct hr_index {
     const char *path;   /* borrowed */
     hr_arena arena;     /* owns every string */
-    hr_list placements; /* of hr_placement */
+    hr_list placements; /* of hr_index_entry */
     hr_names names;     /* of the placements */
     hr_list shards;     /* of hr_text: each file once, relative to the index's folder, sorted */
 } hr_index;

@@ -42,7 +42,7 @@ static hr_status read_shard(hr_index *index, size_t shard, hr_checkpoint *checkp
 
 /* Indexes and shards are mostly sorted by name, so the entry after the last one found is worth a look first. */
 static size_t find_placement(const hr_index *index, hr_text name, size_t last) {
-    const hr_placement *placements = index->placements.items;
+    const hr_index_entry *placements = index->placements.items;
 
     if (last < index->placements.count - 1 && hr_text_equal(placements[last + 1].tensor, name)) return last + 1;
     return hr_names_find(&index->names, name);
@@ -51,7 +51,7 @@ static size_t find_placement(const hr_index *index, hr_text name, size_t last) {
 /* Drops the tensors from `first` on that the index places in another shard, and marks those that it omits. */
 static void apply_index(hr_index *index, hr_checkpoint *checkpoint, size_t first, oddity *stale) {
     hr_tensor_info *tensors = checkpoint->tensors.items;
-    hr_placement *placements = index->placements.items;
+    hr_index_entry *placements = index->placements.items;
     size_t kept = first;
     size_t place = HR_NO_ITEM;
 
@@ -71,7 +71,7 @@ static void apply_index(hr_index *index, hr_checkpoint *checkpoint, size_t first
 }
 
 static hr_status check_all_found(const hr_index *index) {
-    const hr_placement *placements = index->placements.items;
+    const hr_index_entry *placements = index->placements.items;
 
     for (size_t i = 0; i < index->placements.count; i++) {
         if (placements[i].found) continue;

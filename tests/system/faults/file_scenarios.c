@@ -57,33 +57,6 @@ static hr_status open_cached_repository(world *self) {
     return HR_OK;
 }
 
-static hr_status fetch_from_snapshot(void *user, const char *name, const char **path) {
-    static test_path found;
-
-    (void)user;
-    found = scratch_path(name);
-    *path = found.text;
-    return HR_OK;
-}
-
-static hr_status note_taken(void *user, const char *name) {
-    *(const char **)user = strstr(name, "/two.") ? "two" : "another";
-    return HR_OK;
-}
-
-static hr_status choose_in_listing(world *self) {
-    static const char *const names[] = {SNAPSHOT "/config.json", SNAPSHOT "/model.safetensors",
-                                        SNAPSHOT "/other.safetensors.index.json", SNAPSHOT "/one.safetensors",
-                                        SNAPSHOT "/two.safetensors"};
-    const char *last = "";
-    const hr_listing files = {sizeof files, "a listing", names, COUNT(names), fetch_from_snapshot, note_taken, &last};
-
-    (void)self;
-    STEP(hr_listing_choose(&files, SNAPSHOT));
-    EXPECT(strcmp(last, "two") == 0);
-    return HR_OK;
-}
-
 static hr_status open_split_gguf(world *self) {
     TRY(open_three(self, "split", 3));
     EXPECT(strcmp(hr_checkpoint_file(self->checkpoint, 0)->metadata_typed[3].items.string[499].data, "token") == 0);
@@ -280,7 +253,6 @@ static hr_status save_to_memory(world *self) {
 const scenario file_scenarios[] = {
     {"opening a cached repository", open_cached_repository, write_folders, .bare = true},
     {"opening a split GGUF model", open_split_gguf, write_folders, .bare = true},
-    {"a choice in a listing", choose_in_listing, write_folders, .bare = true},
     {"opening sources", open_sources, write_folders, .bare = true},
     {"a load", load, open_model, .size = KIB, .blocks = true},
     {"a load with nothing pinned", load, open_model, {.no_pinned = HR_ON}, .blocks = true, .thorough = true},
