@@ -44,8 +44,11 @@ def describe(catalogue: Catalogue, chosen: dict[str, Entry]) -> list[str]:
 
 
 def _identity(catalogue: Catalogue) -> list[str]:
-    """Equal on two ranks only if they hold the very same files open. A file's numbers say that on one machine alone."""
-    stamps = [file.stamp for file in catalogue.files]
+    """Equal on two ranks only if they hold the very same files open. A file's numbers say that on one machine alone.
+
+    A file that is still on the Hub is hashed and cached only if one rank reads all of it, so it equals no other.
+    """
+    stamps = ["" if file.path.startswith("hf://") else file.stamp for file in catalogue.files]
     try:
         machine = Path("/proc/sys/kernel/random/boot_id").read_text()
     except OSError:

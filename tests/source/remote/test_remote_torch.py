@@ -1,13 +1,18 @@
-"""Files of torch.save on a server."""
+"""PyTorch's files, modules and process groups, with an address."""
 
 import os
+from dataclasses import replace
 
+import huggingface_hub
 import pytest
+import safetensors.numpy
 import torch
-from remote_support import command
+from remote_support import HEAD, command, weights
 
 import headrace
+from headrace import distributed
 from headrace.torch import load_pt
+from ranks_support import on_ranks
 from torch_files import assert_same_nest, awkward, repack, saved, values
 
 TENSORS = awkward() | {f"layer.{i}": torch.full((1000 + i,), i) for i in range(200)}
@@ -40,3 +45,32 @@ def test_a_folder_loads_and_converts(web, tmp_path):
     assert sorted(os.listdir("out")) == ["config.json", "merges.txt", "model.safetensors"]
     assert (tmp_path / "out/merges.txt").read_text() == "a b"
     assert_loads("out")
+
+
+def test_lazy_and_load_into_take_an_address(web, tmp_path):
+    stored, filled = torch.nn.Linear(300, 300), torch.nn.Linear(300, 300)
+    web.files["model.safetensors"] = safetensors.numpy.save({n: t.numpy() for n, t in stored.state_dict().items()})
+    headrace.load_into(filled, web.url)
+    assert torch.equal(filled.weight, stored.weight) and torch.equal(headrace.lazy(web.url)["weight"], stored.weight)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_ranks_share_the_reading_of_a_url_and_hash_and_cache_what_comes_from_the_hub(hub):
+    def load_together(address):
+        def body(rank):
+            try:
+                loaded = distributed.load(address, "cpu", budget=2 << 20)
+            except (headrace.HeadraceError, distributed.RankError) as error:
+                return "do not have its hash" in str(error) and "wrong hash"
+            return all((loaded[name].numpy() == tensors[name]).all() for name in tensors)
+
+        return on_ranks(2, body)
+
+    tensors = weights()
+    hub.files["model.safetensors"] = file = safetensors.numpy.save(tensors)
+    assert load_together(f"{hub.url}/bytes/model.safetensors") == [True, True]
+    assert hub.sent() < len(file) + 2 * HEAD
+    hub.cdn.spoil(lambda reply: replace(reply, body=bytes(len(reply.body))), when=lambda it: it.range[1] == len(file))
+    assert load_together("hf://owner/name") == ["wrong hash"] * 2
+    assert load_together("hf://owner/name") == [True, True]
+    assert huggingface_hub.try_to_load_from_cache("owner/name", "model.safetensors")
