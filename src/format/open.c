@@ -37,6 +37,11 @@ static hr_status read_index(hr_checkpoint *checkpoint, hr_header *header) {
 
 static hr_status read_file(hr_checkpoint *checkpoint, const char *path, bool may_be_index) {
     hr_header header;
+
+    if (checkpoint->store && checkpoint->store->kind == &hr_hub_kind) {
+        HR_TRY(hr_hub_pin_folder(checkpoint->store, path, &checkpoint->hub_folder));
+        if (!hr_arena_keep(&checkpoint->arena, &checkpoint->hub_folder)) return hr_fail_memory(path);
+    }
     hr_status status = hr_header_open_in(checkpoint->store, path, &header);
 
     if (status == HR_OK) {

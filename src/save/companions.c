@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/os_output.h"
 #include "base/sized.h"
+#include "format/builder.h"
 #include "format/path.h"
 #include "format/store/store.h"
 
@@ -102,6 +103,7 @@ static hr_status copy_all(hr_store *store, void *context) {
     bool found = false;
 
     self->store = store;
+    if (store && store->kind == &hr_hub_kind) self->from = hr_text_of(store->path);
     self->pieces = hr_arena_allocate(&self->arena, 2 * piece_size);
     if (!self->pieces) return hr_fail_memory("a conversion");
     for (size_t i = 0; i < HR_COUNT(names); i++) {
@@ -120,13 +122,20 @@ static hr_status copy_all(hr_store *store, void *context) {
 
 hr_status hr_copy_companions(const char *source, const hr_checkpoint *checkpoint, const char *folder,
                              const hr_convert_options *options) {
+    const char *pinned = checkpoint->hub_folder.data;
     copier self = {.options = options, .from = hr_path_folder(hr_checkpoint_file(checkpoint, 0)->path)};
     hr_status status = hr_output_open(folder, strlen(folder), false, &self.to);
     hr_checkpoint_options opening;
+    hr_remote_options remote = {0};
 
     if (status == HR_OK) status = hr_sized_read(options->opening, "hr_checkpoint_options", &opening, sizeof opening);
-    if (status == HR_OK)
-        status = hr_is_address(source) ? hr_store_run(source, opening.remote, copy_all, &self) : copy_all(NULL, &self);
+    if (status == HR_OK) status = hr_sized_read(opening.remote, "hr_remote_options", &remote, sizeof remote);
+    remote.struct_size = sizeof remote;
+    remote.revision = NULL;
+    if (status == HR_OK) {
+        status = hr_is_address(source) ? hr_store_run(pinned ? pinned : source, &remote, copy_all, &self)
+                                       : copy_all(NULL, &self);
+    }
     hr_output_close(&self.to);
     hr_arena_free(&self.arena);
     return status;

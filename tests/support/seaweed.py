@@ -32,9 +32,10 @@ def free_ports(count):
         return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
 
 
-def client(endpoint):
+def client(endpoint, tries=5):
+    """SeaweedFS fails an upload now and then while it starts."""
     config = botocore.config.Config(
-        proxies={}, retries={"total_max_attempts": 1}, request_checksum_calculation="when_required"
+        proxies={}, retries={"total_max_attempts": tries}, request_checksum_calculation="when_required"
     )
     return botocore.session.get_session().create_client(
         "s3", "us-east-1", endpoint_url=endpoint, aws_access_key_id=KEY, aws_secret_access_key=SECRET, config=config
@@ -55,7 +56,7 @@ def serving(weed, folder, bucket):
     endpoint = f"http://127.0.0.1:{ports[0]}"
     with open(folder / "log", "w") as log, subprocess.Popen(command, cwd=folder, stdout=log, stderr=log) as server:
         try:
-            s3, deadline = client(endpoint), time.monotonic() + 120
+            s3, deadline = client(endpoint, tries=1), time.monotonic() + 120
             while True:
                 try:
                     with contextlib.suppress(s3.exceptions.BucketAlreadyOwnedByYou, s3.exceptions.BucketAlreadyExists):

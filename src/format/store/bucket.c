@@ -11,10 +11,9 @@ typedef struct bucket_store {
     hr_store store;
     const char *bucket;
     hr_field region; /* under the state lock */
-    const char *key; /* these four are optional */
+    const char *key; /* these three are optional */
     const char *secret;
     const char *session;
-    const char *token;
 } bucket_store;
 
 static bool has_only(const char *text, const char *others) {
@@ -82,14 +81,6 @@ static bool learn_region(hr_client *client, const hr_reply *reply) {
     return is_news;
 }
 
-static hr_status bear_token(hr_client *client, hr_request *request) {
-    bucket_store *self = (bucket_store *)client;
-
-    HR_TRY(hr_store_ask_caller(&self->store, request, &request->token));
-    if (request->token.size == 0 && self->token) hr_url_add(&request->token, "%s", self->token);
-    return HR_OK;
-}
-
 static hr_status parse(bucket_store *self, const char *address) {
     hr_store *store = &self->store;
     const char *rest = address + strlen("s3://");
@@ -122,12 +113,10 @@ static hr_status start_s3(hr_store *store, const char *address) {
 }
 
 static hr_status start_gs(hr_store *store, const char *address) {
-    bucket_store *self = (bucket_store *)store;
-
-    HR_TRY(parse(self, address));
+    HR_TRY(parse((bucket_store *)store, address));
     HR_TRY(hr_store_settle_endpoint(store, HR_VARIABLES("STORAGE_EMULATOR_HOST")));
     if (!store->options.endpoint) store->options.endpoint = "https://storage.googleapis.com";
-    return hr_store_settle(store, &self->token,
+    return hr_store_settle(store, &store->token,
                            HR_VARIABLES("GOOGLE_OAUTH_ACCESS_TOKEN", "CLOUDSDK_AUTH_ACCESS_TOKEN"));
 }
 
@@ -257,7 +246,7 @@ const hr_store_kind hr_s3_kind = {
 
 const hr_store_kind hr_gs_kind = {
     .service = {.locate = locate,
-                .authorize = bear_token,
+                .authorize = hr_store_bear_token,
                 .if_denied = "check the address, and that GOOGLE_OAUTH_ACCESS_TOKEN holds a current token that may "
                              "read it",
                 .close = hr_store_close},

@@ -13,14 +13,6 @@ static void locate(hr_client *client, const char *key, hr_url *out) {
     hr_url_add(out, "%s/%s", ((hr_store *)client)->options.endpoint, key);
 }
 
-static hr_status bear_token(hr_client *client, hr_request *request) {
-    hr_hub *hub = (hr_hub *)client;
-
-    HR_TRY(hr_store_ask_caller(&hub->store, request, &request->token));
-    if (request->token.size == 0 && hub->token) hr_url_add(&request->token, "%s", hub->token);
-    return HR_OK;
-}
-
 static void note_cached(hr_client *client, const char *path, const hr_digest *digest) {
     hr_hub *hub = (hr_hub *)client;
 
@@ -211,7 +203,7 @@ static void close_hub(hr_client *client) {
 
 const hr_store_kind hr_hub_kind = {
     .service = {.locate = locate,
-                .authorize = bear_token,
+                .authorize = hr_store_bear_token,
                 .if_denied =
                     "if it is private or gated, get access on the Hub, and set HF_TOKEN or run 'hf auth login'",
                 .close = close_hub},

@@ -10,7 +10,6 @@ typedef struct hr_hub {
     hr_store store;
     const char *repo;
     const char *revision;
-    const char *token;  /* optional */
     const char *folder; /* the repository's in the cache; NULL if there is no cache */
     const char *blobs;  /* within that; NULL if it cannot be written */
 
@@ -29,7 +28,13 @@ typedef struct hr_hub {
 /* Reads the address and the settings. */
 hr_status hr_hub_start(hr_store *store, const char *address);
 
-/* For a path that is missing: if it looks like a repository's name, adds its address to the message. */
+/* Turns the URL of a model's page, folder or file on the Hub's website into its address. Leaves any other. */
+void hr_hub_respell(hr_url *url);
+
+/* The address of the folder that holds `path`, at the commit that is being read. */
+hr_status hr_hub_pin_folder(hr_store *store, const char *path, hr_text *out);
+
+/* For a path that is missing: if it looks like an address or a repository's name, the message says how to write it. */
 hr_status hr_hub_suggest(const char *path, hr_status status);
 
 /* Whether it is a relative path with no empty name, "." or "..". */

@@ -4,8 +4,10 @@
 
 #include "base/checked.h"
 #include "base/os_environment.h"
+#include "base/os_path.h"
 #include "base/settings.h"
 #include "format/entry.h"
+#include "format/names.h"
 #include "format/store/hub.h"
 
 static const char name_letters[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-.";
@@ -27,6 +29,37 @@ static size_t revision_size(const char *text) {
     size_t start = starts_with(text, pull_request) ? strlen(pull_request) : 0;
 
     return start + strcspn(text + start, "/");
+}
+
+static bool is_of_another_kind(const char *text) {
+    return starts_with(text, "datasets/") || starts_with(text, "spaces/") || starts_with(text, "buckets/");
+}
+
+static size_t repo_size(const char *text) {
+    size_t owner = strspn(text, name_letters);
+
+    return text[owner] == '/' ? owner + 1 + strspn(text + owner + 1, name_letters) : owner;
+}
+
+void hr_hub_respell(hr_url *url) {
+    static const char *const views[] = {"/tree/", "/blob/", "/resolve/"};
+
+    if (!hr_url_has_scheme(url->text, "https://huggingface.co/") && !hr_url_has_scheme(url->text, "https://hf.co/"))
+        return;
+    hr_url page = *url;
+    char *repo = page.text + hr_url_origin_size(page.text) + 1;
+    repo[strcspn(repo, "?#")] = '\0';
+    size_t size = repo_size(repo);
+    char *revision = repo[size + strspn(repo + size, "/")] ? NULL : repo + strlen(repo);
+
+    for (size_t i = 0; i < HR_COUNT(views); i++) {
+        if (starts_with(repo + size, views[i])) revision = repo + size + strlen(views[i]);
+    }
+    if (!revision || is_of_another_kind(repo)) return;
+    size_t named = revision_size(revision);
+    hr_url_decode(revision + named);
+    url->size = 0;
+    hr_url_add(url, "hf://%.*s%s%s", (int)size, repo, named > 0 ? "@" : "", revision);
 }
 
 static hr_status settle_revision(hr_hub *hub, const char *named, size_t size) {
@@ -55,15 +88,13 @@ static hr_status parse(hr_hub *hub, const char *address) {
     while (size > 0 && rest[size - 1] == '/') size--;
     HR_TRY(hr_store_keep(store, &rest, "%.*s", (int)size, rest));
     if (starts_with(rest, "models/")) rest += strlen("models/");
-    size = strspn(rest, name_letters);
-    if (rest[size] == '/') size += 1 + strspn(rest + size + 1, name_letters);
+    size = repo_size(rest);
     size_t named = rest[size] == '@' ? revision_size(rest + size + 1) : 0;
     const char *within = rest + size + (named > 0 ? 1 + named : 0);
 
     HR_TRY(hr_store_keep(store, &hub->repo, "%.*s", (int)size, rest));
     if (!hr_hub_is_plain(rest) || !hr_hub_is_plain(hub->repo) || strstr(hub->repo, "--") ||
-        (*within && *within != '/') || starts_with(rest, "datasets/") || starts_with(rest, "spaces/") ||
-        starts_with(rest, "buckets/")) {
+        (*within && *within != '/') || is_of_another_kind(rest)) {
         return hr_fail(HR_NOT_FOUND, "a model's address is hf://owner/name[@revision][/path]");
     }
     HR_TRY(hr_store_keep(store, &store->root, "hf://%.*s", (int)(within - rest), rest));
@@ -71,9 +102,30 @@ static hr_status parse(hr_hub *hub, const char *address) {
     return settle_revision(hub, rest + size + (named > 0), named);
 }
 
+hr_status hr_hub_pin_folder(hr_store *store, const char *path, hr_text *out) {
+    const hr_hub *hub = (const hr_hub *)store;
+    const char *name = hr_store_name_of(store, path);
+    const char *address;
+
+    HR_TRY(hr_store_keep(store, &address, "hf://models/%s@%s/%.*s", hub->repo, hub->commit.text,
+                         (int)hr_path_folder_size(name), name));
+    *out = hr_text_of(address);
+    return HR_OK;
+}
+
 hr_status hr_hub_suggest(const char *path, hr_status status) {
+    const char *start = path + strspn(path, " \t\r\n");
+    size_t scheme = strspn(start, name_letters);
+
+    /* The rest could hold a secret. One letter is a drive. */
+    if (scheme > 1 && starts_with(start + scheme, ":/")) {
+        return hr_fail(status,
+                       "'%.*s...': there is no such file, and an address is a string that starts with hf://, s3://, "
+                       "gs://, http:// or https://",
+                       (int)(start + scheme + 1 + strspn(start + scheme + 1, "/") - path), path);
+    }
     size_t owner = strspn(path, name_letters);
-    size_t size = path[owner] == '/' ? owner + 1 + strspn(path + owner + 1, name_letters) : owner;
+    size_t size = repo_size(path);
     hr_path_kind kind = HR_PATH_FILE;
     hr_message message;
     hr_path part;
@@ -105,7 +157,7 @@ static hr_status settle_path(hr_store *store, const char **path, const char *con
     return status;
 }
 
-static hr_status settle_token(hr_hub *hub, const char *home) {
+static hr_status settle_token(hr_store *store, const char *home) {
     static const char blanks[] = " \t\r\n";
     hr_switch disabled = HR_DEFAULT;
     const char *path = NULL;
@@ -115,17 +167,17 @@ static hr_status settle_token(hr_hub *hub, const char *home) {
 
     HR_TRY(hr_switch_gather("HF_HUB_DISABLE_IMPLICIT_TOKEN", "", &disabled));
     if (disabled == HR_ON) return HR_OK;
-    HR_TRY(hr_store_settle(&hub->store, &hub->token, HR_VARIABLES("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN")));
-    HR_TRY(settle_path(&hub->store, &path, HR_VARIABLES("HF_TOKEN_PATH"), home, "token"));
-    if (!hub->token && path && hr_file_open(path, &descriptor, &file) == HR_OK) {
+    HR_TRY(hr_store_settle(store, &store->token, HR_VARIABLES("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN")));
+    HR_TRY(settle_path(store, &path, HR_VARIABLES("HF_TOKEN_PATH"), home, "token"));
+    if (!store->token && path && hr_file_open(path, &descriptor, &file) == HR_OK) {
         hr_status status = hr_file_read(descriptor, path, 0, text.text, hr_min(file.size, sizeof text.text - 1));
 
         hr_file_close(descriptor);
         HR_TRY(status);
     }
-    const char *token = hub->token ? hub->token : text.text;
+    const char *token = store->token ? store->token : text.text;
     token += strspn(token, blanks);
-    return hr_store_keep(&hub->store, &hub->token, "%.*s", (int)strcspn(token, blanks), token);
+    return hr_store_keep(store, &store->token, "%.*s", (int)strcspn(token, blanks), token);
 }
 
 hr_status hr_hub_start(hr_store *store, const char *address) {
@@ -141,7 +193,7 @@ hr_status hr_hub_start(hr_store *store, const char *address) {
 
     bool has_caches = hr_user_cache_folder(caches.text, sizeof caches.text);
     HR_TRY(settle_path(store, &home, HR_VARIABLES("HF_HOME"), has_caches ? caches.text : NULL, "huggingface"));
-    HR_TRY(settle_token(hub, home));
+    HR_TRY(settle_token(store, home));
     HR_TRY(settle_path(store, &options->hub_cache, HR_VARIABLES("HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"), home, "hub"));
     if (!options->hub_cache) return HR_OK;
 

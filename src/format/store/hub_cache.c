@@ -148,26 +148,32 @@ void hr_hub_recall_listing(hr_hub *hub) {
     }
 }
 
+static bool make_folder_of(const hr_path *path) {
+    hr_output_folder folder;
+    bool made = hr_output_open(path->text, hr_path_folder_size(path->text), true, &folder) == HR_OK;
+
+    hr_output_close(&folder);
+    return made;
+}
+
 hr_status hr_hub_record_listing(hr_hub *hub, const hr_bytes *text) {
     hr_path path;
 
+    /* huggingface_hub takes a repository without this folder for a damaged one. */
+    if (!hr_hub_path(hub, &path, "snapshots/") || !make_folder_of(&path)) return HR_OK;
     if (!hr_hub_path(hub, &path, ".headrace/%s.json", hub->commit.text)) return HR_OK;
     if (!is_file(&path) && !write_whole(&path, *text)) return HR_OK;
     return hr_store_keep(&hub->store, &hub->blobs, "%s/blobs", hub->folder);
 }
 
 bool hr_hub_link(const hr_hub *hub, const char *name, const hr_digest *digest) {
-    hr_output_folder folder;
     hr_url target = {0};
     hr_path path;
 
     if (!hr_hub_path(hub, &path, "snapshots/%s/%s", hub->commit.text, name)) return false;
     for (const char *at = name; (at = strchr(at, '/')); at++) hr_url_add(&target, "../");
     hr_url_add(&target, "../../blobs/%s", digest->text);
-    bool linked = hr_output_open(path.text, hr_path_folder_size(path.text), true, &folder) == HR_OK &&
-                  hr_link_make(target.text, path.text);
-    hr_output_close(&folder);
-    return linked;
+    return make_folder_of(&path) && hr_link_make(target.text, path.text);
 }
 
 hr_status hr_hub_await(hr_hub *hub, const char *name) {

@@ -1,6 +1,7 @@
 /* A store's settings and lifetime. */
 #include "format/store/store.h"
 
+#include <ctype.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,6 +10,7 @@
 #include "base/os_environment.h"
 #include "base/settings.h"
 #include "base/sized.h"
+#include "format/store/hub.h"
 #include "source/http/libraries.h"
 
 enum {
@@ -67,6 +69,14 @@ hr_status hr_store_ask_caller(hr_store *store, const hr_request *request, hr_url
     return status == HR_OK ? HR_OK : hr_fail(status, "%s: no credentials could be had: %s", store->path, out->text);
 }
 
+hr_status hr_store_bear_token(hr_client *client, hr_request *request) {
+    hr_store *store = (hr_store *)client;
+
+    HR_TRY(hr_store_ask_caller(store, request, &request->token));
+    if (request->token.size == 0 && store->token) hr_url_add(&request->token, "%s", store->token);
+    return HR_OK;
+}
+
 void hr_store_close(hr_client *client) {
     hr_arena_free(&((hr_store *)client)->arena);
     free(client);
@@ -114,7 +124,22 @@ static hr_status start(hr_store *store, const char *address, const hr_remote_opt
     return hr_fail(HR_UNSUPPORTED, "%s: %s", store->path, hr_last_error());
 }
 
+/* As a browser does, this ignores blanks that were copied with a URL. A bucket's key may end in one. */
+static const char *respell(const char *address, hr_url *out) {
+    if (!hr_url_is_web(address)) return address;
+
+    size_t size = strlen(address);
+    while (isspace((unsigned char)address[size - 1])) size--;
+    hr_url_add(out, "%.*s", (int)size, address);
+    if (out->too_long) return address;
+    hr_hub_respell(out);
+    return out->text;
+}
+
 hr_status hr_store_run(const char *address, const hr_remote_options *options, hr_store_task *task, void *context) {
+    hr_url respelled = {0};
+
+    address = respell(address, &respelled);
     const hr_store_kind *kind = hr_url_has_scheme(address, "hf://")   ? &hr_hub_kind
                                 : hr_url_has_scheme(address, "s3://") ? &hr_s3_kind
                                 : hr_url_has_scheme(address, "gs://") ? &hr_gs_kind

@@ -34,8 +34,9 @@ struct hr_store {
     const hr_store_kind *kind;
     hr_remote_options options; /* its text is the arena's */
     hr_arena arena;
-    const char *root; /* with no slash at its end */
-    const char *path; /* that the address names */
+    const char *root;  /* with no slash at its end */
+    const char *path;  /* that the address names */
+    const char *token; /* optional: a bearer's, from the variables */
 
     hr_list opened; /* of sources that were opened before they were asked for */
     size_t first_opened;
@@ -86,6 +87,9 @@ hr_status hr_store_settle_endpoint(hr_store *store, const char *const *variables
 
 /* Asks the caller's `authorize`. `out` stays empty if that has nothing. */
 hr_status hr_store_ask_caller(hr_store *store, const hr_request *request, hr_url *out);
+
+/* The `authorize` of a service that takes a bearer's token: the caller's, or else `token`. */
+hr_status hr_store_bear_token(hr_client *client, hr_request *request);
 
 /* The `close` of a kind's service. */
 void hr_store_close(hr_client *client);

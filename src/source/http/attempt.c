@@ -25,6 +25,7 @@ static hr_verdict verdict_on(const hr_attempt *attempt) {
     if (reply->status != 200 && reply->status != 206) return HR_REFUSED;
     if (reply->encoded || (reply->status == 206 ? !reply->has_range : reply->first > 0)) return HR_WRONG_RANGE;
     if (reply->first > attempt->flow->at) return HR_WRONG_RANGE;
+    if (reply->has_range && reply->length > reply->end - reply->first) return HR_WRONG_RANGE;
     if (fetch && fetch->kind == HR_FETCH_WHOLE && reply->has_range) return HR_WRONG_RANGE;
     if (!resource->known) return HR_ACCEPTED;
     if (reply->size != HR_UNKNOWN_SIZE && reply->size != resource->size) return HR_CHANGED;
@@ -109,6 +110,11 @@ static size_t take_header(char *line, size_t one, size_t size, void *user) {
     hr_attempt *attempt = user;
 
     (void)one;
+    attempt->header_bytes += size;
+    if (attempt->header_bytes > HR_LONGEST_HEADERS) {
+        attempt->verdict = HR_TOO_MANY_HEADERS;
+        return 0;
+    }
     if (attempt->verdict != HR_UNJUDGED) return size;
     /* Interim replies may come first. */
     if (size > strlen("HTTP/") && memcmp(line, "HTTP/", strlen("HTTP/")) == 0) attempt->reply = no_reply;

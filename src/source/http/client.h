@@ -21,9 +21,11 @@ typedef struct hr_field {
 
 typedef struct hr_reply {
     long status;
-    uint64_t first; /* the offset of its body in the whole */
-    uint64_t size;  /* of the whole, or HR_UNKNOWN_SIZE */
-    uint64_t wait;  /* the seconds that the server asks for before another try */
+    uint64_t first;  /* the offset of its body in the whole */
+    uint64_t end;    /* of its range, if it has one */
+    uint64_t size;   /* of the whole, or HR_UNKNOWN_SIZE */
+    uint64_t length; /* that it gives for its body, or 0 */
+    uint64_t wait;   /* the seconds that the server asks for before another try */
     bool has_range;
     bool encoded; /* its body is compressed */
     bool is_page; /* of HTML */

@@ -10,12 +10,16 @@
 /* The widest gap that costs less to receive than a new request does. */
 enum { HR_NETWORK_GAP = 1024 * 1024 };
 
+/* libcurl keeps all of a reply's headers, and before 8.3 it has no limit of its own. */
+enum { HR_LONGEST_HEADERS = 128 * 1024 };
+
 typedef enum hr_verdict {
     HR_UNJUDGED,
     HR_ACCEPTED,
     HR_REFUSED,     /* by its status, so its body only explains */
     HR_CHANGED,     /* it is of another version */
     HR_WRONG_RANGE, /* or compressed */
+    HR_TOO_MANY_HEADERS,
     HR_TOO_LONG,
 } hr_verdict;
 
@@ -36,6 +40,7 @@ typedef struct hr_attempt {
     hr_reply reply;
     hr_bytes body; /* of a fetch or a refusal */
     size_t capacity;
+    size_t header_bytes;
     uint64_t at; /* the offset of its next byte */
     uint64_t received;
     uint64_t started_ns;

@@ -271,18 +271,54 @@ static hr_status read_some(hr_ledger *self, const hr_reader *reader, uint64_t of
     return status;
 }
 
-/* The parent's threads may have held the lock, and the draft is the parent's. */
-static hr_status refuse_if_inherited(const hr_ledger *self) {
-    if (self->generation == hr_fork_generation()) return HR_OK;
-    return hr_fail(HR_UNSUPPORTED, "%s: its download began before a fork; open it again in this process",
-                   self->source->name);
+static hr_status start(hr_ledger *self, const hr_source *source, hr_client *client, const hr_ledger_terms *terms,
+                       hr_range_fetcher *download, hr_bytes head) {
+    *self = (hr_ledger){.source = source,
+                        .client = client,
+                        .terms = *terms,
+                        .download = download,
+                        .generation = hr_fork_generation(),
+                        .hashed = head.size,
+                        .claimed = head.size,
+                        .stuck_at = UINT64_MAX,
+                        .intact = true};
+    hr_mutex_init(&self->lock);
+    hr_condition_init(&self->changed);
+    hr_blob_init(&self->blob, terms->folder, self->terms.digest.text, source->size, head);
+    HR_TRY(hr_hasher_begin(&self->hasher, strlen(terms->digest.text), source->size));
+    hr_hasher_add(&self->hasher, head.data, head.size);
+    return HR_OK;
+}
+
+/* The parent's threads may have held the locks, and the draft is the parent's. So a forked child keeps only a verdict
+ * or a cached file, and otherwise starts again without the cache. */
+static hr_status take_over(hr_ledger *self) {
+    hr_ledger parents = *self;
+
+    parents.terms.folder = NULL;
+    hr_status status = start(self, parents.source, parents.client, &parents.terms, parents.download, parents.blob.head);
+    if (status != HR_OK) self->generation = parents.generation;
+    self->wrong = parents.wrong;
+    self->judged = parents.wrong || parents.cached;
+    if (!parents.cached) return status;
+    self->blob.published = parents.blob.published;
+    self->hashed = self->source->size;
+    self->cached = true;
+    return status;
+}
+
+static hr_status lock_in_this_process(hr_ledger *self) {
+    hr_lock(hr_state_lock());
+    hr_status status = self->generation == hr_fork_generation() ? HR_OK : take_over(self);
+    hr_unlock(hr_state_lock());
+    if (status == HR_OK) hr_lock(&self->lock);
+    return status;
 }
 
 hr_status hr_ledger_read(hr_ledger *ledger, const hr_reader *reader, uint64_t offset, char *to, size_t size) {
     hr_status status = HR_OK;
 
-    HR_TRY(refuse_if_inherited(ledger));
-    hr_lock(&ledger->lock);
+    HR_TRY(lock_in_this_process(ledger));
     for (uint64_t at = offset, end; status == HR_OK && !ledger->wrong && at < offset + size; at = end) {
         end = hr_min(offset + size, at + 4 * (size_t)BLOCK);
         if (at == offset && end < offset + size) hr_reader_announce(reader, offset, offset + size);
@@ -321,8 +357,7 @@ static hr_status finish(hr_ledger *self, const hr_reader *reader) {
 }
 
 hr_status hr_ledger_settle(hr_ledger *ledger, const hr_reader *reader) {
-    if (ledger->generation != hr_fork_generation()) return verdict(ledger);
-    hr_lock(&ledger->lock);
+    HR_TRY(lock_in_this_process(ledger));
     hr_status status = finish(ledger, reader);
     hr_unlock(&ledger->lock);
     return status;
@@ -333,20 +368,7 @@ hr_status hr_ledger_create(const hr_source *source, hr_client *client, const hr_
     hr_ledger *self = *out = malloc(sizeof *self);
 
     if (!self) return hr_fail_memory(source->name);
-    *self = (hr_ledger){.source = source,
-                        .client = client,
-                        .terms = *terms,
-                        .download = download,
-                        .generation = hr_fork_generation(),
-                        .hashed = head.size,
-                        .claimed = head.size,
-                        .stuck_at = UINT64_MAX,
-                        .intact = true};
-    hr_mutex_init(&self->lock);
-    hr_condition_init(&self->changed);
-    hr_blob_init(&self->blob, terms->folder, self->terms.digest.text, source->size, head);
-    HR_TRY(hr_hasher_begin(&self->hasher, strlen(terms->digest.text), source->size));
-    hr_hasher_add(&self->hasher, head.data, head.size);
+    HR_TRY(start(self, source, client, terms, download, head));
     if (head.size < source->size) return HR_OK;
 
     hr_lock(&self->lock);

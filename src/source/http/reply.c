@@ -28,6 +28,7 @@ static void take_range(hr_reply *reply, const char *text) {
     text += strlen("bytes ");
     reply->has_range = take_number(&text, &reply->first) && *text++ == '-' && take_number(&text, &last) &&
                        *text++ == '/' && take_number(&text, &reply->size) && reply->first <= last && last < reply->size;
+    reply->end = last + 1;
 }
 
 /* A word goes into URLs and messages, so it may hold nothing else. */
@@ -56,7 +57,7 @@ void hr_reply_take_header(hr_reply *reply, const char *line, size_t size) {
     const char *text = value.text;
 #define IS(name) ((size_t)(colon - line) == strlen(name) && strncasecmp(line, name, strlen(name)) == 0)
     if (IS("Content-Range")) take_range(reply, text);
-    if (IS("Content-Length") && !reply->has_range) (void)take_number(&text, &reply->size);
+    if (IS("Content-Length") && take_number(&text, &reply->length) && !reply->has_range) reply->size = reply->length;
     if (IS("Content-Encoding")) reply->encoded = *text && strcasecmp(text, "identity") != 0;
     if (IS("Content-Type")) reply->is_page = strncasecmp(text, "text/html", strlen("text/html")) == 0;
     if (IS("ETag")) reply->etag = value;
@@ -126,6 +127,9 @@ hr_status hr_attempt_explain(const hr_attempt *attempt, hr_curl_code result, uns
         return hr_fail(HR_IO_ERROR, "%s: the server answered HTTP %ld with %s; download the file first", name,
                        attempt->reply.status,
                        attempt->reply.encoded ? "compressed bytes" : "other bytes than we asked for");
+    case HR_TOO_MANY_HEADERS:
+        return hr_fail(HR_BAD_FILE, "%s: the server's headers are over the limit of %d bytes", name,
+                       HR_LONGEST_HEADERS);
     case HR_TOO_LONG:
         return hr_fail(HR_BAD_FILE, "%s: the server's reply is over the limit of %zu bytes", name,
                        attempt->flow->fetch->limit);

@@ -20,19 +20,25 @@ void hr_url_add(hr_url *url, const char *format, ...) {
     if (size < room) url->size += size;
 }
 
+static bool is_escape(const char *text) {
+    return text[0] == '%' && isxdigit((unsigned char)text[1]) && isxdigit((unsigned char)text[2]);
+}
+
 void hr_url_encode(hr_url *url, const char *text, const char *spared) {
     static const char unreserved[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-._~";
 
-    for (; *text && !url->too_long; text++)
-        hr_url_add(url, strchr(unreserved, *text) || strchr(spared, *text) ? "%c" : "%%%02X", (unsigned char)*text);
+    for (; *text && !url->too_long; text++) {
+        bool stays = strchr(unreserved, *text) || (strchr(spared, *text) && (*text != '%' || is_escape(text)));
+
+        hr_url_add(url, stays ? "%c" : "%%%02X", (unsigned char)*text);
+    }
 }
 
 void hr_url_decode(char *text) {
     char *to = text;
 
     while (*text) {
-        bool escape = text[0] == '%' && isxdigit((unsigned char)text[1]) && isxdigit((unsigned char)text[2]);
-        long value = escape ? strtol((char[]){text[1], text[2], '\0'}, NULL, 16) : 0;
+        long value = is_escape(text) ? strtol((char[]){text[1], text[2], '\0'}, NULL, 16) : 0;
 
         *to++ = (char)(value ? value : *text);
         text += value ? 3 : 1;

@@ -13,7 +13,8 @@ typedef struct hr_url {
 
 void hr_url_add(hr_url *url, const char *format, ...) HR_PRINTF(2, 3);
 
-/* Percent-encodes all but the unreserved characters and those in `spared`, as a signature's canonical form has it. */
+/* Percent-encodes all but the unreserved characters and those in `spared`, as a signature's canonical form has it.
+ * A '%' is spared only where it starts an escape. */
 void hr_url_encode(hr_url *url, const char *text, const char *spared);
 
 /* In place. An escape that is malformed or stands for a NUL stays as it is. */

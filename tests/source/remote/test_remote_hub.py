@@ -64,7 +64,7 @@ def test_a_missing_path_is_never_sent_to_the_hub_and_the_error_spells_the_addres
     assert hub.requests == []
 
 
-@pytest.mark.parametrize("path", ["a.safetensors", "./a/b", "/absent/b", "~/b", "models/lama", "a b", "hf:/owner/name"])
+@pytest.mark.parametrize("path", ["a.safetensors", "./a/b", "/absent/b", "~/b", "models/lama", "a b"])
 def test_what_can_only_be_a_path_gets_no_such_advice(hub, tmp_path, path):
     (tmp_path / "models").mkdir()
     with pytest.raises(FileNotFoundError) as caught:
@@ -129,7 +129,8 @@ def test_tensors_that_are_read_in_any_order_are_hashed_beyond_what_memory_holds(
             assert np.array_equal(opened.get_tensor(name), tensors[name])
         before = hub.cdn.sent()
         assert np.array_equal(opened.get_tensor("t0"), tensors["t0"])
-        assert hub.cdn.sent() - before == 12 * MIB - HEAD + len(hub.files[MODEL]) % MIB + (0 if has_cache else 12 * MIB)
+        twice = hub.cdn.sent() - before - (12 * MIB - HEAD + len(hub.files[MODEL]) % MIB)
+        assert twice == 0 if has_cache else 12 * MIB <= twice <= 24 * MIB  # t1, and what of t0 came before its turn
 
     if not has_cache:
         with headrace.safe_open(REPO, "np") as opened, pytest.raises(headrace.HeadraceError, match="different bytes"):
@@ -195,6 +196,11 @@ def test_the_config_or_a_path_within_the_repo_names_the_checkpoint(hub):
     assert list(headrace.numpy.load_file(f"{REPO}/{MODEL}")) == [MODEL]
     with pytest.raises(FileNotFoundError, match="hf://owner/name/vae: there is no such file or folder"):
         load(f"{REPO}/vae")
+
+
+def test_hidden_files_are_passed_over(hub):
+    hub.add("x.safetensors", "._x.safetensors", ".cache/y.safetensors")
+    assert names_in(REPO) == ["x.safetensors"]
 
 
 def test_a_refusal_comes_before_any_download(hub):
@@ -289,6 +295,78 @@ def test_a_new_commit_that_does_not_arrive_leaves_the_old_one_cached(hub):
     headrace.inspect(REPO)
     take_down(hub)
     assert names_in(REPO) == [MODEL]
+
+
+def test_a_look_at_the_headers_leaves_a_cache_that_others_find_sound(hub, tmp_path):
+    hub.files[MODEL] = FILE
+    headrace.inspect(REPO)
+    assert huggingface_hub.scan_cache_dir(tmp_path / "cache").warnings == []
+
+
+def test_a_blob_that_was_removed_is_downloaded_again(hub):
+    hub.files[MODEL] = FILE
+    load(REPO)
+    os.remove(os.path.realpath(cached()))
+    assert_same(load(REPO), TENSORS)
+    assert_same(load_file(cached()), TENSORS)
+
+
+@pytest.mark.parametrize("within", ["", "sub/"])
+def test_a_conversion_takes_the_config_of_the_same_commit_whether_or_not_it_is_cached(hub, tmp_path, within):
+    hub.files = {within + MODEL: FILE, within + "config.json": b"{}", within + "vocab.txt": b"a"}
+    for out in ("fresh", "cached"):
+        hub.requests.clear()
+        command("convert", f"{REPO}/{within}", out)
+        assert sorted(os.listdir(out)) == ["config.json", MODEL, "vocab.txt"]
+        assert sum(request.path.endswith("/revision/main") for request in hub.requests) == 1
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.parametrize("first", [1, len(TENSORS)], ids=["downloading", "downloaded"])
+@pytest.mark.parametrize("spoiled", [False, True])
+def test_a_forked_child_reads_and_hashes_by_itself(hub, first, spoiled):
+    def read(names):
+        assert_same({name: opened.get_tensor(name) for name in names}, {name: TENSORS[name] for name in names})
+
+    hub.files[MODEL] = FILE
+    with headrace.safe_open(REPO, "np") as opened:
+        read(list(TENSORS)[:first])
+        hub.cdn.spoil(flip_a_bit, times=int(spoiled))
+        if (child := os.fork()) == 0:
+            try:
+                tensors = {name: opened.get_tensor(name) for name in TENSORS}
+                assert_same(tensors, TENSORS)
+                os._exit(0)
+            except headrace.HeadraceError as error:
+                os._exit(1 if "do not have its hash" in str(error) else 2)
+            finally:
+                os._exit(2)
+        assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == (spoiled and first == 1)
+        read(list(TENSORS))
+    assert_same(load_file(cached()), TENSORS)
+
+
+def test_a_url_from_the_hubs_website_means_its_repository(hub, monkeypatch):
+    """These are only spellings: requests go to HF_ENDPOINT. Were one to go elsewhere, it would end at our proxy."""
+    monkeypatch.setenv("https_proxy", hub.cdn.url)
+    hub.add(MODEL, "a b/x.safetensors")
+    for rest in [
+        "",
+        "/",
+        "?library=x#top",
+        "/tree/main",
+        f"/blob/main/{MODEL}",
+        f"/resolve/main/{MODEL}?download=true",
+    ]:
+        assert names_in(f"https://huggingface.co/owner/name{rest}") == [MODEL]
+    for address in [
+        "HTTPS://HF.co/owner/name/tree/refs%2Fpr%2F1/a%20b",
+        "https://hf.co/owner/name/tree/refs/pr/1/a b/",
+    ]:
+        assert names_in(address) == ["a b/x.safetensors"]
+    assert sum(request.target.endswith("/revision/refs%2Fpr%2F1") for request in hub.requests) == 2
+    assert names_in("https://huggingface.co/owner/name", revision="v2") == [MODEL]
+    assert hub.requests[-1].path.endswith("/revision/v2")
 
 
 def test_a_real_model_comes_from_the_hub_and_then_loads_offline(tmp_path, monkeypatch):

@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import re
 import signal
 import ssl
 import subprocess
@@ -202,6 +203,54 @@ def test_a_password_that_cuts_the_url_short_is_not_shown(web):
     with pytest.raises(ValueError, match="percent-encode") as caught:
         load("http://127.0.0.1:sec/ret@127.0.0.1/m.safetensors")
     assert "sec" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        "s3://key:sec/ret@bucket/m",
+        "s3://key:secret@bucket/m",
+        "hf://user:secret@owner/name",
+        "az://account/m?sig=secret",
+    ],
+)
+def test_an_address_that_is_refused_shows_no_secret_either(web, address):
+    output = command("load", address, "--json", code=1)
+    assert not re.search(r"sec/|secret|ret@", output)
+    assert web.requests == []
+
+
+def test_what_is_nearly_an_address_is_explained_and_not_shown(web, url):
+    for path in [Path(f"{url}?sig=secret"), f" {url}?sig=secret", "s3a://bucket/m", "hf:/owner/name"]:
+        with pytest.raises(FileNotFoundError, match="an address is a string that starts with hf://") as caught:
+            load(path)
+        assert "secret" not in str(caught.value)
+    assert web.requests == []
+
+
+def test_a_url_may_be_pasted_with_a_lone_percent_sign_or_blanks_after_it(web):
+    web.files["50% off%.safetensors"] = FILE
+    assert_same(load(f"{web.url.upper()}/50% off%.safetensors \r\n"), TENSORS)
+    assert {request.target for request in web.requests} == {"/50%25%20off%25.safetensors"}
+
+
+def test_a_body_that_is_longer_than_its_range_is_not_taken(web, url):
+    web.spoil(lambda reply: replace(reply, body=b"banner" + bytes(reply.body)))
+    with pytest.raises(OSError, match="other bytes than we asked for"):
+        load(url)
+
+
+def test_a_replys_headers_are_bounded(web, url):
+    web.fault = lambda request, reply: replace(reply, headers=reply.headers | {f"x{i}": "x" * 999 for i in range(200)})
+    with pytest.raises(headrace.HeadraceError, match="headers are over the limit"):
+        load(url)
+
+
+def test_shards_come_once_each_from_a_server_that_ignores_range(web):
+    web.files, tensors = sharded([f"{i}.safetensors" for i in range(4)])
+    web.fault = lambda request, reply: Reply(200, web.files[request.path[1:]], {"ETag": '"1"'})
+    assert_same(load(f"{web.url}/{INDEX}"), tensors)
+    assert sum(request.is_for_data for request in web.requests) == 4
 
 
 def test_two_queries_at_one_path_are_two_versions(web, url):
