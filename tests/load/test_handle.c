@@ -268,7 +268,7 @@ static void check_fence(bool after_another_streams) {
     bool done = false;
     assert_ok(hr_event_create(device, &copied));
     assert_ok(hr_event_record(copied, stream));
-    for (int i = 0; i < 100 && !done; i++) assert_ok(hr_event_query(copied, &done));
+    for (int i = 0; i < 100 && !done; i++, usleep(500)) assert_ok(hr_event_query(copied, &done));
     assert_false(done && is_simulated());
 
     sim_release_all();
