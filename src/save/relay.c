@@ -8,14 +8,17 @@
 #include "save/saver.h"
 #include "transfer/pipeline.h"
 
-/* Windows and chunks start at multiples of these in the file. No element straddles two, as the header's size is a
+/* Windows and chunks start at multiples of chunk_size in the file. No element straddles two, as the header's size is a
  * multiple of 8, and wider types come first. */
 static const size_t window_size = 64 * HR_MIB;
 static const size_t chunk_size = 2 * HR_MIB;
 
+/* The disk is idle until the first window is full, so windows start small and double. */
+static const size_t first_window_size = 4 * HR_MIB;
+
 typedef struct window {
     char *bytes;     /* of the file, from `origin` */
-    uint64_t origin; /* a multiple of window_size */
+    uint64_t origin; /* a multiple of chunk_size */
     uint64_t begin;
     uint64_t end;
 } window;
@@ -104,9 +107,9 @@ static hr_status run(relay *self, char *memory) {
     const hr_save_file *file = self->file;
 
     for (uint64_t at = file->header.size, turn = 0; at < file->size; at = self->writing.end, turn ^= 1) {
-        window filling = {memory + turn * window_size, hr_round_down(at, window_size), at, 0};
+        window filling = {memory + turn * window_size, hr_round_down(at, chunk_size), at, 0};
 
-        filling.end = hr_min(filling.origin + window_size, file->size);
+        filling.end = hr_min(filling.origin + hr_clamp(filling.origin, first_window_size, window_size), file->size);
         HR_TRY(fill(self, &filling));
         if (self->writing.bytes) HR_TRY(write_window(self));
         HR_TRY(await_window(self));
