@@ -11,6 +11,7 @@ from safetensors.numpy import save, save_file
 
 import headrace
 import headrace.numpy
+from python_support import run_python
 
 
 def write(path, version):
@@ -71,15 +72,20 @@ def test_a_copy_in_place_that_keeps_the_size_and_time_is_an_error(tmp_path, mode
 
 
 def test_files_are_still_watched_after_very_many_have_been(tmp_path):
-    data = save({"a": np.arange(4)})
-    path = tmp_path / "model"
-    for _ in range(1100):
-        path.write_bytes(data)  # which ends its watch
-        headrace.inspect(path)
-    time.sleep(0.02)
-    with headrace.safe_open(path, "np") as file:
-        path.chmod(path.stat().st_mode)
-        assert file.get_tensor("a")[3] == 3
+    """In a process of its own, as watches are renewed only once no checkpoint is open."""
+    script = """
+        import pathlib, sys, time, headrace, numpy as np
+        from safetensors.numpy import save
+        data, path = save({"a": np.arange(4)}), pathlib.Path(sys.argv[1])
+        for _ in range(1100):
+            path.write_bytes(data)  # which ends its watch
+            headrace.inspect(path)
+        time.sleep(0.02)
+        with headrace.safe_open(path, "np") as file:
+            path.chmod(path.stat().st_mode)
+            print(file.get_tensor("a")[3])
+    """
+    assert run_python(script, tmp_path / "model") == "3\n"
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,9 @@ import random
 
 import torch
 
-from headrace._loading.catalogue import DTYPE_NAMES
+from headrace._loading.catalogue import STORED_NAMES
 
-DTYPES = [getattr(torch, name) for name in DTYPE_NAMES.values()]
+DTYPES = [getattr(torch, name) for name in STORED_NAMES]
 
 
 def tensor_of(dtype, shape, seed=0):
