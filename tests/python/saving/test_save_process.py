@@ -186,7 +186,8 @@ def test_ctrl_c_from_a_thread_that_runs_meanwhile_cancels_and_leaves_the_old_fil
 
 @pytest.mark.parametrize("threads", ["1", "4"])
 def test_a_tmpfs_that_fills_up_is_an_error_and_keeps_the_old_file(tmp_path, threads):
-    mount = 'mount -t tmpfs -o size=6m none "$0" && exec "$@"'
+    """The file is less than a block too large, so it passes the first check for room and fails as it is written."""
+    mount = 'mount -t tmpfs -o size=24m none "$0" && exec "$@"'
     prefix = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount, str(tmp_path)]
     if not shutil.which("unshare") or subprocess.run([*prefix, "true"], capture_output=True).returncode != 0:
         pytest.skip("this user cannot mount a tmpfs in a namespace of its own")
@@ -196,7 +197,7 @@ def test_a_tmpfs_that_fills_up_is_an_error_and_keeps_the_old_file(tmp_path, thre
         headrace.numpy.save_file({"a": numpy.arange(3)}, "a")
         free = os.statvfs(".").f_bfree
         try:
-            headrace.numpy.save_file({"a": numpy.ones(4 << 20)}, "a")
+            headrace.numpy.save_file({"a": numpy.ones(free * os.statvfs(".").f_bsize, "u1")}, "a")
         except headrace.HeadraceError as error:
             print(error)
         print(headrace.numpy.load_file("a")["a"], os.listdir(), os.statvfs(".").f_bfree == free)
