@@ -1,5 +1,6 @@
 """Files as people have them give the clean result, or a message with the choices: in C, the command and Python."""
 
+import hashlib
 import json
 import os
 
@@ -249,9 +250,10 @@ def test_the_links_of_a_hub_cache_are_followed(load, tmp_path):
         folder.mkdir(parents=True)
     (repo / "refs/main").write_text(snapshot.name)
     write_shards(snapshot)
-    for number, path in enumerate(sorted(snapshot.iterdir())):
-        path.rename(repo / "blobs" / f"{number:064}")
-        path.symlink_to(f"../../blobs/{number:064}")
+    for path in sorted(snapshot.iterdir()):
+        name = hashlib.sha256(path.read_bytes()).hexdigest()
+        path.rename(repo / "blobs" / name)
+        path.symlink_to(f"../../blobs/{name}")
     for path in (repo, snapshot, snapshot / INDEX):
         assert_clean(load(path))
 

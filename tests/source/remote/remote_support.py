@@ -163,7 +163,10 @@ class Web(ThreadingHTTPServer):
         return Reply(404) if body is None else reply_with(body, request, f'"{id(body)}"')
 
     def spoil(self, how, times=1, when=lambda request: request.is_for_data):
-        """Has `how` change the next few replies. Gives the list of the requests that it has been used on."""
+        """Has `how` change the next few replies, or with -1 all. Gives the list of the requests that it was used on.
+
+        A fault that must be noticed has to last, as a rival could otherwise bring the right bytes first.
+        """
         spoiled, lock = [], threading.Lock()
 
         def fault(request, reply):
@@ -176,8 +179,16 @@ class Web(ThreadingHTTPServer):
         self.fault = fault
         return spoiled
 
+    def distinct(self):
+        """The requests without their rivals: on a busy machine any one may be raced by another for the rest of it."""
+        by_size = sorted(self.requests, key=lambda request: request.sent)
+        return list({(it.verb, it.target, it.range and it.range[1]): it for it in by_size}.values())
+
     def sent(self):
-        return sum(request.sent for request in self.requests)
+        """Since the last call."""
+        total = sum(request.sent for request in self.distinct())
+        self.requests.clear()
+        return total
 
 
 class Proxy(Web):

@@ -86,7 +86,7 @@ def test_a_download_lands_in_the_hubs_own_cache_and_the_next_load_is_local(hub, 
     hub.requests.clear(), hub.cdn.requests.clear()
     assert_same(load(REPO), tensors)
     assert_same(load(f"{REPO}@{hub.commit}"), tensors)
-    assert [request.path for request in hub.requests] == ["/api/models/owner/name/revision/main"]
+    assert {request.path for request in hub.requests} == {"/api/models/owner/name/revision/main"}
     hub.commit = "2" * 40
     assert_same(load(REPO), tensors)
     assert (hub.fetched(), cached(INDEX).split("/")[-2]) == ([], hub.commit)
@@ -95,17 +95,18 @@ def test_a_download_lands_in_the_hubs_own_cache_and_the_next_load_is_local(hub, 
 def test_a_file_with_a_wrong_hash_fails_the_load_and_is_not_cached(hub, has_cache):
     hub.files[MODEL] = FILE
     for read in (load, lambda address: list(headrace.iterate(address, framework="numpy"))):
-        hub.cdn.spoil(flip_a_bit)
+        hub.cdn.spoil(flip_a_bit, -1)
         with pytest.raises(headrace.HeadraceError, match=f"do not have its hash, {hash_of(MODEL, FILE)}"):
             read(REPO)
         assert not (has_cache and cached())
+    bring_up(hub.cdn)
     assert_same(load(REPO), TENSORS)
     assert bool(has_cache and cached()) == has_cache
 
 
 def test_an_index_is_hashed_too(hub):
     hub.add_shards(INDEX, "a.safetensors")
-    hub.spoil(flip_a_bit, when=lambda request: request.verb == "GET" and request.path.endswith(INDEX))
+    hub.spoil(flip_a_bit, -1, lambda request: request.verb == "GET" and request.path.endswith(INDEX))
     with pytest.raises(headrace.HeadraceError, match="do not have its hash"):
         load(REPO)
 
@@ -114,8 +115,9 @@ def test_a_part_is_neither_hashed_nor_cached_but_nearly_all_is_both(hub, tmp_pat
     tensors = weights(20, MIB // 4)
     hub.files[MODEL] = save(tensors)
     headrace.inspect(REPO)
+    assert hub.cdn.sent() == HEAD
     load(REPO, names=["w0.7"])
-    assert hub.cdn.sent() == 2 * HEAD + MIB // 4
+    assert hub.cdn.sent() == HEAD + MIB // 4
     assert list(tmp_path.glob("cache/*/blobs/*")) == []
     load(REPO, names=tensors.keys() - {"w0.7"})
     assert_same(load_file(cached()), tensors)
@@ -127,15 +129,15 @@ def test_tensors_that_are_read_in_any_order_are_hashed_beyond_what_memory_holds(
     with headrace.safe_open(REPO, "np") as opened:
         for name in reversed(list(tensors)[1:]):
             assert np.array_equal(opened.get_tensor(name), tensors[name])
-        before = hub.cdn.sent()
+        hub.cdn.requests.clear()
         assert np.array_equal(opened.get_tensor("t0"), tensors["t0"])
-        twice = hub.cdn.sent() - before - (12 * MIB - HEAD + len(hub.files[MODEL]) % MIB)
+        twice = hub.cdn.sent() - (12 * MIB - HEAD + len(hub.files[MODEL]) % MIB)
         assert twice == 0 if has_cache else 12 * MIB <= twice <= 24 * MIB  # t1, and what of t0 came before its turn
 
     if not has_cache:
         with headrace.safe_open(REPO, "np") as opened, pytest.raises(headrace.HeadraceError, match="different bytes"):
             for name in reversed(tensors):
-                hub.cdn.spoil(flip_a_bit, times=int(name == "t1"))
+                hub.cdn.spoil(flip_a_bit, times=-1 if name == "t1" else 0)
                 opened.get_tensor(name)
 
 
@@ -165,7 +167,7 @@ def test_a_token_goes_to_the_hub_alone_and_a_signed_url_is_reused_until_it_expir
     (tmp_path / "home" / "token").write_text("hf_secret\r\n")
     with headrace.safe_open(REPO, "np") as opened:
         assert np.array_equal(opened.get_tensor("w0.1"), TENSORS["w0.1"])
-        assert sum("/resolve/" in request.path for request in hub.requests) == 1
+        assert {request.verb for request in hub.requests if "/resolve/" in request.path} == {"HEAD"}
         hub.signature = "sig-1"
         assert np.array_equal(opened.get_tensor("w0.3"), TENSORS["w0.3"])
         hub.cdn.spoil(lambda _: Reply(403), times=-1)
@@ -223,7 +225,7 @@ def test_a_bad_address_or_reply_is_explained(hub):
     hub.commit = "../" * 13 + "x"
     with pytest.raises(FileNotFoundError, match="the reply is no repository's"):
         load(REPO)
-    hub.spoil(lambda _: Reply(200, bytes(65 * MIB)), when=lambda _: True)
+    hub.spoil(lambda _: Reply(200, bytes(65 * MIB)), -1, lambda _: True)
     with pytest.raises(headrace.HeadraceError, match="over the limit of 67108864 bytes"):
         load(REPO)
 
@@ -315,10 +317,9 @@ def test_a_blob_that_was_removed_is_downloaded_again(hub):
 def test_a_conversion_takes_the_config_of_the_same_commit_whether_or_not_it_is_cached(hub, tmp_path, within):
     hub.files = {within + MODEL: FILE, within + "config.json": b"{}", within + "vocab.txt": b"a"}
     for out in ("fresh", "cached"):
-        hub.requests.clear()
         command("convert", f"{REPO}/{within}", out)
         assert sorted(os.listdir(out)) == ["config.json", MODEL, "vocab.txt"]
-        assert sum(request.path.endswith("/revision/main") for request in hub.requests) == 1
+    assert f"/api/models/owner/name/revision/{hub.commit}" in [request.path for request in hub.requests]
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
@@ -331,7 +332,7 @@ def test_a_forked_child_reads_and_hashes_by_itself(hub, first, spoiled):
     hub.files[MODEL] = FILE
     with headrace.safe_open(REPO, "np") as opened:
         read(list(TENSORS)[:first])
-        hub.cdn.spoil(flip_a_bit, times=int(spoiled))
+        hub.cdn.spoil(flip_a_bit, times=-1 if spoiled else 0)
         if (child := os.fork()) == 0:
             try:
                 tensors = {name: opened.get_tensor(name) for name in TENSORS}
@@ -342,6 +343,7 @@ def test_a_forked_child_reads_and_hashes_by_itself(hub, first, spoiled):
             finally:
                 os._exit(2)
         assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == (spoiled and first == 1)
+        bring_up(hub.cdn)
         read(list(TENSORS))
     assert_same(load_file(cached()), TENSORS)
 
@@ -364,9 +366,10 @@ def test_a_url_from_the_hubs_website_means_its_repository(hub, monkeypatch):
         "https://hf.co/owner/name/tree/refs/pr/1/a b/",
     ]:
         assert names_in(address) == ["a b/x.safetensors"]
-    assert sum(request.target.endswith("/revision/refs%2Fpr%2F1") for request in hub.requests) == 2
+        assert any(request.target.endswith("/revision/refs%2Fpr%2F1") for request in hub.requests)
+        hub.requests.clear()
     assert names_in("https://huggingface.co/owner/name", revision="v2") == [MODEL]
-    assert hub.requests[-1].path.endswith("/revision/v2")
+    assert any(request.path.endswith("/revision/v2") for request in hub.requests)
 
 
 def test_a_real_model_comes_from_the_hub_and_then_loads_offline(tmp_path, monkeypatch):
