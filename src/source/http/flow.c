@@ -13,6 +13,7 @@ enum {
     MOST_REDIRECTS = 10,
     MOST_CORRECTIONS = 2, /* of a signature or a region, in a row */
     MOST_RACES = 16,      /* at once, so that a slow network does not get twice the requests */
+    MOST_DOUBLINGS = 20,  /* of the wait for a race: past any timeout, so that rivals cannot put that off for ever */
     LEAST_PROGRESS = 16 * 1024,
     POLL_MS = 25,
 };
@@ -256,7 +257,8 @@ static hr_status race_if_slow(run *self) {
     hr_flow *flow = self->flow;
     hr_client *client = flow->client;
     uint64_t usual = client->first_byte_ns;
-    uint64_t patience = (usual ? hr_max(4 * usual, least_patience_ns) : HR_SECOND_NS) << hr_min(flow->races, 8);
+    uint64_t patience = (usual ? hr_max(4 * usual, least_patience_ns) : HR_SECOND_NS)
+                        << hr_min(flow->races, MOST_DOUBLINGS);
     uint64_t elapsed = flow->window_ns;
 
     if (elapsed < patience) return HR_OK;
