@@ -36,6 +36,13 @@ class ReadAhead(Generic[Tensor]):
 
     def take(self, position: int, window: int) -> Tensor:
         """A fresh tensor. At most `window` bytes of those that follow it are then loaded or loading."""
+        try:
+            return self._take(position, window)
+        except BaseException:
+            self.clear()  # Ctrl-C can come between a step of the load and our note of it
+            raise
+
+    def _take(self, position: int, window: int) -> Tensor:
         if not self.covers(position):
             self._skip_to(position)
             self._plan(window)

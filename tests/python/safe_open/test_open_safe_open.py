@@ -1,6 +1,7 @@
 """safe_open and the loading of bytes, against safetensors' own."""
 
 import os
+import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -288,6 +289,29 @@ def test_what_was_loaded_ahead_and_not_taken_is_freed(path, ledger, ending):
         file.get_tensor("t99")
     else:
         del file
+    assert ledger.alive == 0
+
+
+@pytest.mark.parametrize("call", ["Load.add", "Load.take"])
+def test_a_file_still_gives_every_tensor_after_ctrl_c(path, ledger, call):
+    def interrupt(_frame, event, function):
+        if event == "c_return" and function.__qualname__ == call:
+            raise KeyboardInterrupt  # where Python notices a signal that came during the call
+
+    file, stored = headrace.safe_open(path, "np"), common.stored_bytes(path)
+    names = file.keys()
+    for name in names[:10]:
+        file.get_tensor(name)
+    at = 10
+    sys.setprofile(interrupt)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            while True:
+                file.get_tensor(names[at])
+                at += 1
+    finally:
+        sys.setprofile(None)
+    assert all(file.get_tensor(name).tobytes() == stored[name] for name in names[at:])
     assert ledger.alive == 0
 
 
