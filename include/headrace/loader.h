@@ -49,8 +49,10 @@ HR_API hr_status hr_loader_add(hr_loader *loader, const hr_move *moves, size_t c
 
 /** Waits up to `timeout` nanoseconds, or HR_FOREVER, for all moves of a tensor so far. HR_NO_WAIT polls. Copies
  *  that are on the link already are waited for beyond the timeout.
- *  HR_OK means that the tensor is whole and of the version that was opened, also after the load has failed.
- *  Failure: HR_TIMED_OUT; HR_NOT_FOUND if it has no move; or the load's own, and then nothing more is written. */
+ *  HR_OK means that the tensor is whole and of the version that was opened, also after the load has failed. A hash
+ *  covers a whole file, so only hr_loader_finish() can tell that one does not match.
+ *  Failure: HR_TIMED_OUT; HR_NOT_FOUND if it has no move; or the load's own, and then nothing more is written. If a
+ *  source timed out, that is HR_IO_ERROR here. */
 HR_API hr_status hr_loader_wait(hr_loader *loader, size_t tensor, uint64_t timeout);
 
 /** Like hr_loader_wait(), but it returns once the tensor's copies are queued, and later work on `stream` waits for

@@ -307,7 +307,7 @@ static hr_status wait_for(hr_loader *loader, size_t tensor, uint64_t timeout, hr
     if (status != HR_OK) {
         hr_pipeline_note(&loader->pipeline, status);
         hr_loader_cancel(loader);
-        return hr_pipeline_status(&loader->pipeline);
+        return hr_loader_failure(loader);
     }
     hr_lock(&loader->lock);
     loader->flushed = hr_max(loader->flushed, queued);

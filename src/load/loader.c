@@ -261,6 +261,12 @@ hr_status hr_loader_submit(hr_loader *loader, const hr_item *items, size_t count
     return status;
 }
 
+hr_status hr_loader_failure(hr_loader *loader) {
+    hr_status status = hr_pipeline_status(&loader->pipeline);
+
+    return status == HR_TIMED_OUT ? HR_IO_ERROR : status;
+}
+
 hr_status hr_loader_await(hr_loader *loader, const hr_tally *tally, uint64_t timeout) {
     uint64_t deadline;
 
@@ -268,12 +274,8 @@ hr_status hr_loader_await(hr_loader *loader, const hr_tally *tally, uint64_t tim
     do {
         uint64_t until = hr_min(deadline, hr_gates_stand_in(loader) ? hr_now_ns() + STAND_IN_NS : loader->next_tick);
 
-        if (hr_pipeline_await(&loader->pipeline, &tally->left, until)) {
-            hr_status status = tally->left == 0 ? HR_OK : hr_pipeline_status(&loader->pipeline);
-
-            /* A source that timed out has failed the load, and its caller must not wait again. */
-            return status == HR_TIMED_OUT ? HR_IO_ERROR : status;
-        }
+        if (hr_pipeline_await(&loader->pipeline, &tally->left, until))
+            return tally->left == 0 ? HR_OK : hr_loader_failure(loader);
         hr_loader_tick(loader);
     } while (hr_now_ns() < deadline);
     return hr_fail(HR_TIMED_OUT, "%" PRIu64 " bytes are still to come", (uint64_t)tally->left);

@@ -88,6 +88,9 @@ hr_status hr_loader_submit(hr_loader *loader, const hr_item *items, size_t count
 /* Calls the options' `progress` if that is due. */
 void hr_loader_tick(hr_loader *loader);
 
+/* The load's status as a wait gives it. A source that timed out has failed the load, and nobody must wait again. */
+hr_status hr_loader_failure(hr_loader *loader);
+
 /* Until the tally's copies are queued. Failure: HR_TIMED_OUT, or the load's own once nothing is at work. */
 hr_status hr_loader_await(hr_loader *loader, const hr_tally *tally, uint64_t timeout);
 

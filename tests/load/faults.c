@@ -10,7 +10,7 @@ static void linger(int descriptor) {
 
     while (at_once > most && !atomic_compare_exchange_weak(&faults.most_at_once, &most, at_once)) continue;
     if (faults.sleep_us) usleep((useconds_t)faults.sleep_us);
-    while (descriptor == faults.hold_descriptor) usleep(1000);
+    while (faults.hold_all || descriptor == faults.hold_descriptor) usleep(1000);
     faults.reading_now--;
 }
 

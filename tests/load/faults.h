@@ -11,6 +11,7 @@ typedef struct fault_plan {
     atomic_bool refuse_direct_read;
     atomic_bool short_reads; /* and interrupted ones */
     atomic_bool no_threads;
+    atomic_bool hold_all;
     atomic_int hold_descriptor; /* reads of this one, if not 0, wait until it changes */
     atomic_size_t failing_read; /* counted from 1 */
     atomic_size_t sleep_us;

@@ -67,22 +67,23 @@ static int start_on_callbacks(void **state) {
     return 0;
 }
 
-static int close_all(void **state) {
-    held_from = NONE;
-    sim_release_all();
-    hr_loader_cancel(loader);
-    (void)hr_loader_finish(loader);
-    hr_checkpoint_close(checkpoint);
-    free(file);
-    file = NULL;
-    return close_fixture(state);
-}
-
 static hr_status finish(void) {
     hr_loader *finished = loader;
 
     loader = NULL;
     return hr_loader_finish(finished);
+}
+
+static int close_all(void **state) {
+    held_from = NONE;
+    faults.hold_all = false;
+    sim_release_all();
+    hr_loader_cancel(loader);
+    (void)finish();
+    hr_checkpoint_close(checkpoint);
+    free(file);
+    file = NULL;
+    return close_fixture(state);
 }
 
 static hr_span place_of(size_t tensor) { return arena_at(tensor * EACH, EACH); }
@@ -185,16 +186,31 @@ static void no_tensor_is_whole_that_was_read_after_the_file_changed(void **state
     (void)state;
     assert_ok(add(0, place_of(0), NULL));
     assert_ok(hr_loader_wait(loader, 0, HR_FOREVER));
-    faults.sleep_us = 50000;
+    faults.hold_all = true;
     assert_ok(add(1, place_of(1), NULL));
     while (faults.reading_now == 0) usleep(100);
     FILE *changed = fopen(path.text, "ab");
     assert_true(fputc(0, changed) == 0 && fclose(changed) == 0);
+    faults.hold_all = false;
     assert_fails(hr_loader_wait(loader, 1, HR_FOREVER), HR_BAD_FILE, "written to");
     assert_ok(hr_loader_wait(loader, 0, HR_NO_WAIT));
 }
 
 static bool is_simulated(void) { return sim_live().device_allocations > 0; }
+
+static void no_wait_says_to_wait_again_once_the_source_and_the_device_have_failed(void **state) {
+    (void)state;
+    if (!is_simulated()) skip_because("only a simulated device can be made to fail");
+    failing_from = 6;
+    assert_ok(add(0, place_of(0), NULL));
+    for (uint64_t done = 0; done < EACH; usleep(500)) hr_loader_progress(loader, &done, NULL);
+    assert_ok(add(6, place_of(6), NULL));
+    assert_fails(hr_loader_wait(loader, 6, HR_FOREVER), HR_IO_ERROR, "model");
+    sim_fail(SIM_ANY, 1, SIM_FROM_THEN_ON);
+    hr_status status = hr_loader_wait(loader, 0, HR_FOREVER);
+    sim_reset();
+    assert_int_equal(status, HR_IO_ERROR);
+}
 
 static hr_stream *stalled_stream(void) {
     hr_stream *stream = NULL;
@@ -395,6 +411,7 @@ int main(int argc, char **argv) {
         on_callbacks(the_span_of_a_tensor_that_has_arrived_is_reused_without_waiting_for_others),
         on_callbacks(a_failed_load_says_which_tensors_are_whole),
         on_file(no_tensor_is_whole_that_was_read_after_the_file_changed),
+        on_callbacks(no_wait_says_to_wait_again_once_the_source_and_the_device_have_failed),
         on_file(moves_wait_for_their_stream_and_hold_no_slot_meanwhile),
         on_file(another_thread_can_cancel_a_load_that_waits_for_a_stream),
         on_file(a_fence_makes_a_stream_wait_for_a_tensor_that_came_after_its_last),
