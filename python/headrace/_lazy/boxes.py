@@ -7,12 +7,12 @@ from typing import NamedTuple, TypeAlias
 import torch
 
 from headrace._loading.catalogue import DTYPE_NAMES, STORED_NAMES
-from headrace._loading.parts import DTYPES, Entry, Shape, held_type
+from headrace._loading.parts import CAST_TARGETS, DTYPES, Entry, Shape, held_type
 
 Axis: TypeAlias = tuple[int, int, int]  # as hr_dimension: a length, and the strides of the source and of the target
 Move: TypeAlias = tuple[int, int, bool, int, int, int, tuple[Axis, ...]]
 
-_CAST_TARGETS = (torch.float64, torch.float32, torch.float16, torch.bfloat16)
+_CAST_TARGETS = tuple(getattr(torch, DTYPE_NAMES[name]) for name in CAST_TARGETS)
 # float64 is absent: PyTorch may round it twice on the way to 16 bits, and the result must have PyTorch's bits.
 _CAST_SOURCES = (torch.float32, torch.float16, torch.bfloat16, torch.float8_e4m3fn, torch.float8_e5m2)
 _NUMBERS = {getattr(torch, name, None): DTYPES[stored].number for name, stored in STORED_NAMES.items()}
