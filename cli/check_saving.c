@@ -25,7 +25,7 @@ static double seconds_on_routes(hr_device *device, hr_direction direction, const
                  trial_copy(&rig, copy, 1, &outcome);
     double start = now();
     bool timed = ready && trial_copy(&rig, copy, REPEATS, &outcome);
-    double seconds = (now() - start) / REPEATS * (double)slow->bytes / (double)copy.size;
+    double seconds = (now() - start) / (double)REPEATS * (double)slow->bytes / (double)copy.size;
     bool right = timed && trial_check(&rig, copy, &outcome);
     trial_rig_close(&rig);
     return right ? seconds : NAN;

@@ -9,7 +9,7 @@ if(WIN32)
 else()
   file(GLOB os_sources CONFIGURE_DEPENDS os/linux/*.c)
   # A front's own names must mean its own entries, also behind another library that defines them.
-  set(os_link_options LINKER:-z,nodelete LINKER:-Bsymbolic-functions)
+  set(os_link_options LINKER:-z,nodelete LINKER:-Bsymbolic)
   set(os_libraries Threads::Threads ${CMAKE_DL_LIBS})
 endif()
 add_library(headrace_sim_os STATIC ${os_sources})

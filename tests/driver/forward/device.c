@@ -152,6 +152,9 @@ static int cuda_attribute(int attribute) {
     case HR_hipDeviceAttributePageableMemoryAccessUsesHostPageTables:
         return HR_CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES;
     case HR_hipDeviceAttributeWarpSize: return HR_CU_DEVICE_ATTRIBUTE_WARP_SIZE;
+    case HR_hipDeviceAttributePciDomainID: return HR_CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID;
+    case HR_hipDeviceAttributePciBusId: return HR_CU_DEVICE_ATTRIBUTE_PCI_BUS_ID;
+    case HR_hipDeviceAttributePciDeviceId: return HR_CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID;
     default: return 0;
     }
 }
