@@ -1,7 +1,9 @@
 """The lazy tensor. PyTorch works out its views; an operation that needs values gets a plain tensor in its place."""
 
+import re
 import threading
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -18,6 +20,8 @@ _natively = torch._C._DisableTorchDispatch
 # Their schemas do not say that they share, or look at, their argument's storage.
 _SECRET_VIEWS = (_aten._unsafe_view, _aten.unsafe_split, _aten.unsafe_split_with_sizes)
 _STORAGE_READERS = (_aten.as_strided_copy, _aten.as_strided_scatter, _aten._reshape_alias_copy, _aten.is_set_to)
+# Nor do theirs say that they write to an argument, or keep it in their result.
+_SECRET_WRITERS = re.compile(r"batch_norm|^dequantize$|^_sparse_.*_tensor|^sparse_.*_tensor")
 # These views have more to them than a shape, strides and a type.
 _FLAGGED_VIEWS = (_aten._conj, _aten._neg_view)
 
@@ -69,10 +73,9 @@ class LazyTensor(torch.Tensor):
         if self.requires_grad or self._bytes.memory is not None or not all(type(arg) is int for arg in args) or kwargs:
             return super().narrow(*args, **kwargs)
         with _natively():
-            return _wrap(super().narrow(*args), self._bytes)
-
-    def tolist(self) -> Any:
-        return _values(self).tolist()
+            view = super().narrow(*args).as_subclass(LazyTensor)  # autograd still knows its base
+        view._bytes = self._bytes
+        return view
 
     def __repr__(self) -> str:  # type: ignore[override]
         return repr(_values(self))
@@ -99,6 +102,15 @@ def _give_out_memory(name: str) -> None:
 for _name in ("data_ptr", "const_data_ptr", "untyped_storage", "numpy", "__dlpack__", "apply_", "map_", "map2_"):
     if hasattr(torch.Tensor, _name):
         _give_out_memory(_name)
+
+
+def _give_out_values(name: str) -> None:
+    setattr(LazyTensor, name, lambda self: getattr(_values(self), name)())
+
+
+# `torch.tensor([scalar, ...])` asks for the numbers while it has switched our dispatcher off.
+for _name in ("tolist", "__float__", "__int__", "__index__", "__complex__", "__bool__"):
+    _give_out_values(_name)
 
 
 def create(shared: Bytes, shape: Any, strides: Any, dtype: torch.dtype) -> LazyTensor:
@@ -271,21 +283,26 @@ def _on_data_assignment(target: torch.Tensor, source: torch.Tensor) -> Any:
     return is_allowed
 
 
+def _is_composite(function: Any) -> bool:
+    """The operator's own method also counts the compiler's kernels in Python, which the dispatcher cannot call."""
+    has_kernel = partial(torch._C._dispatch_has_kernel_for_dispatch_key, function.name())
+    return has_kernel(torch.DispatchKey.CompositeImplicitAutograd) and not has_kernel(torch.DispatchKey.CPU)
+
+
 def _choose_handler(function: Any) -> Callable[..., Any]:
     packet, schema = function.overloadpacket, function._schema
-    if (
-        function.has_kernel_for_dispatch_key(torch.DispatchKey.CompositeImplicitAutograd)
-        and function.namespace == "aten"
-    ):
+    name = packet.__name__
+    if function.namespace == "aten" and _is_composite(function):
         return _on_composite
     if schema.is_mutable:
         return _on_write
-    if function.namespace != "aten" or packet in _STORAGE_READERS + _FLAGGED_VIEWS:
+    if function.namespace != "aten" or packet in _STORAGE_READERS + _FLAGGED_VIEWS or _SECRET_WRITERS.search(name):
         return _on_memory
     if function.is_view or packet in _SECRET_VIEWS:
         return _on_view
-    name = packet.__name__
-    reads_nothing = name.startswith("new_") or name.endswith("_like") or name in ("is_pinned", "is_same_size")
+    has_one_tensor = sum(isinstance(argument.type, torch.TensorType) for argument in schema.arguments) == 1
+    makes_another = has_one_tensor and (name.startswith("new_") or name.endswith("_like"))
+    reads_nothing = makes_another or name in ("is_pinned", "is_same_size")
     return _on_blank if reads_nothing else _on_values
 
 

@@ -1,0 +1,59 @@
+"""Operations that take a way of their own through PyTorch. Each gives, and leaves, what it does with plain tensors."""
+
+import pytest
+import torch
+import torch._decomp  # adds kernels in Python, as torch.compile and the engines do
+from lazy_support import assert_same
+from safetensors.torch import save_file
+from torch.nn import functional
+
+import headrace
+
+torch.manual_seed(0)
+X = torch.randn(4, 6)
+STORED = {"w": torch.randn(4, 6), "mean": torch.randn(6), "var": torch.rand(6), "n": torch.tensor(7)}
+STORED |= {"scale": torch.tensor(0.5), "flag": torch.tensor(True), "phase": torch.tensor(1 + 2j)}
+
+
+def gradient_through_a_narrowed_view(tensors):
+    addend = torch.ones(6, requires_grad=True)
+    tensors["w"].narrow(0, 1, 2).add_(addend)
+    return torch.autograd.grad((tensors["w"] * X).sum(), addend)[0]
+
+
+OPERATIONS = {
+    "batch_norm": lambda t: functional.batch_norm(X, t["mean"], t["var"]),
+    "batch_norm in training": lambda t: functional.batch_norm(X, t["mean"], t["var"], training=True),
+    "batch_norm_update_stats": lambda t: torch.batch_norm_update_stats(X, t["mean"], t["var"], 0.1)[0],
+    "interpolate": lambda t: functional.interpolate(t["w"][None, None], scale_factor=2, mode="bilinear"),
+    "dequantize": lambda t: t["w"].dequantize().zero_(),
+    "sparse": lambda t: torch.sparse_coo_tensor([range(6)], t["mean"], check_invariants=True)._values().zero_(),
+    "randint_like": lambda t: torch.randint_like(X, t["n"]),
+    "list of floats": lambda t: torch.tensor([t["scale"], t["w"][1, 2]]),
+    "list of integers": lambda t: torch.tensor([t["n"]]),
+    "list of booleans": lambda t: torch.tensor([t["flag"]]),
+    "list of complex numbers": lambda t: torch.tensor([t["phase"]]),
+    "gradient": gradient_through_a_narrowed_view,
+}
+
+
+@pytest.mark.parametrize("name", OPERATIONS)
+def test_the_result_and_the_side_effects_are_those_of_plain_tensors(tmp_path, name):
+    save_file(STORED, tmp_path / "model.safetensors")
+    plain = {key: tensor.clone() for key, tensor in STORED.items()}
+    torch.manual_seed(1)
+    expected = OPERATIONS[name](plain)
+    with headrace.lazy(tmp_path) as tensors:
+        torch.manual_seed(1)
+        assert_same(OPERATIONS[name](tensors), expected)
+        for key, tensor in plain.items():
+            assert_same(tensors[key], tensor)
+
+
+def test_views_of_a_pickles_strided_tensors_have_their_values(tmp_path):
+    stored = {"turned": X.t(), "gaps": X[1:, ::2], "repeated": X[0].expand(3, 6)}
+    torch.save(stored, tmp_path / "model.pt")
+    with headrace.lazy(tmp_path / "model.pt") as tensors:
+        for name, tensor in stored.items():
+            assert_same(tensors[name][1:, 1:3].double(), tensor[1:, 1:3].double())
+            assert_same(tensors[name].reshape(-1)[2:7], tensor.reshape(-1)[2:7])
