@@ -62,10 +62,12 @@ def _start(call: _Call, model: Any, warm_up: Callable[..., Any]) -> None:
             folder, base = os.path.split(first)
         case _:
             return
-    if getattr(model.config, "distributed_config", None) is not None or (device := call.opened.device(place)) is None:
+    if getattr(model.config, "distributed_config", None) is not None or not files.is_gpu(place):
         return
     path = os.path.join(os.path.realpath(folder), base)
-    if (tensors := call.opened.open(path, files.stamp_of(path))) is None:
+    if (tensors := call.opened.open(path, files.stamp_of(path))) is None or (
+        device := call.opened.device(place)
+    ) is None:
         return
     own, wishes, size = model.state_dict(), [], 0
     if not tensors.keys() <= own.keys():

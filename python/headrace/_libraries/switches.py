@@ -6,7 +6,7 @@ import os
 import sys
 import threading
 from collections.abc import Sequence
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
@@ -43,6 +43,16 @@ def _install(library: str) -> bool:
     return True
 
 
+def _check_layout(library: str) -> None:
+    """A loader module that has moved is never imported, so its absence is noticed here. Nothing is imported."""
+    module = next(name for name, owner in _LOADER_MODULES.items() if owner == library)
+    spec = getattr(sys.modules.get(library), "__spec__", None)
+    for part in module.split(".")[1:]:
+        spec = spec and PathFinder.find_spec(part, list(spec.submodule_search_locations or ()))
+    if spec is None:
+        warn_of_version(library, f"it has no module {module}")
+
+
 class _Loader(importlib.abc.Loader):
     """Stands in for a module's loader until the module runs."""
 
@@ -59,13 +69,13 @@ class _Loader(importlib.abc.Loader):
     def exec_module(self, module: ModuleType) -> None:
         self._spec.loader = module.__loader__ = self._stock
         self._stock.exec_module(module)
-        if _wanted[library := _LOADER_MODULES[self._spec.name]]:
-            _install(library)
+        if _wanted[library := self._spec.name.partition(".")[0]]:
+            (_check_layout if library == self._spec.name else _install)(library)
 
 
 class _Finder(importlib.abc.MetaPathFinder):
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        if name not in _LOADER_MODULES or self not in sys.meta_path:
+        if (name not in _LOADER_MODULES and name not in LIBRARIES) or self not in sys.meta_path:
             return None
         for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
             if (spec := finder.find_spec(name, path, target)) is not None:
@@ -96,6 +106,8 @@ def enable_on_import(libraries: Sequence[str], asker: str | None = None) -> None
         for module, library in _LOADER_MODULES.items():
             if library in libraries and module in sys.modules:
                 _install(library)
+            elif library in libraries and sys.modules.get(library) is not None:
+                _check_layout(library)
 
 
 def disable(*libraries: str) -> None:

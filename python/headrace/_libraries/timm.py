@@ -15,7 +15,8 @@ from headrace._libraries.hook import Hook, arguments
 
 def _on_fill(hook: Hook, stock: Callable[..., Any], model: Any, *args: Any, **kwargs: Any) -> Any:
     with files.Files() as opened:
-        is_served = all(opened.device(tensor.device) is not None for tensor in model.parameters())
+        is_large = sum(tensor.numel() * tensor.itemsize for tensor in model.parameters()) >= files.SMALLEST_FILE
+        is_served = is_large and all(opened.device(tensor.device) is not None for tensor in model.parameters())
         with hook.during(opened if is_served else None):
             return stock(model, *args, **kwargs)
 

@@ -83,12 +83,13 @@ class _Load:
     ) -> Any:
         """Without a pool of threads, transformers wants one tensor at a time."""
         self._was_asked = True
-        target, lazy = self._files.device(device), None
-        if target is not None and id(tensor) in self._origins:
+        lazy = None
+        if files.is_gpu(device) and id(tensor) in self._origins:
             _, path, stamp, name = self._origins[id(tensor)]
             lazy = self._files.tensor(
                 path, stamp, name, tensor.shape if torch.is_tensor(tensor) else tensor.get_shape()
             )
+        target = None if lazy is None else self._files.device(device)  # a small file is not worth opening a device
         if target is None or lazy is None or stored_as(lazy, dtype) is None:
             pending = stock(thread_pool, tensor, device, dtype, *args, **kwargs)
         elif args or kwargs.get("sharding_op") is not None:

@@ -241,3 +241,29 @@ headrace.disable()
 assert not hasattr(modeling.safe_load_file, "__wrapped__") and "headrace" not in str(sys.meta_path)
 """
     subprocess.run([sys.executable, "-W", "error:headrace", "-c", program], check=True)
+
+
+@pytest.mark.parametrize("enables_first", [False, True])
+def test_enable_warns_of_a_version_whose_loader_module_has_another_name(tmp_path, enables_first):
+    (tmp_path / "peft" / "utils").mkdir(parents=True)
+    (tmp_path / "peft" / "__init__.py").write_text("__version__ = '99'")
+    (tmp_path / "peft" / "utils" / "__init__.py").touch()
+    steps = ["import peft", "headrace.enable()"][:: -1 if enables_first else 1]
+    program = "; ".join(["import headrace", *steps])
+    result = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True, capture_output=True, text=True)
+    assert (
+        "does not fit peft 99, which keeps its own loader: it has no module peft.utils.save_and_load" in result.stderr
+    )
+
+
+def test_small_models_do_not_make_headrace_open_a_device(tmp_path):
+    save_file((model := timm.create_model("test_vit")).state_dict(), tmp_path / "timm.safetensors")
+    folder = save(tmp_path / "llama")
+    with mock.patch.object(files, "is_gpu", return_value=True), mock.patch.object(files, "Torch") as opened:
+        headrace.enable()
+        try:
+            timm.models.load_checkpoint(model, str(tmp_path / "timm.safetensors"))
+            stock(folder, device_map="cpu")
+        finally:
+            headrace.disable()
+    opened.assert_not_called()
