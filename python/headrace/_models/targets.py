@@ -16,7 +16,8 @@ from headrace._native import HeadraceError
 _NO_MEMORY = (
     "has no memory yet. Build the model on its real device, so that the buffers which no checkpoint holds get their "
     "values. With transformers, skip the random weights by building it under `with torch.device(device), "
-    "transformers.initialization.no_init_weights():`, and then call model.tie_weights()"
+    "no_init_weights():` after `from transformers.initialization import no_init_weights`, and then call "
+    "model.tie_weights()"
 )
 
 
