@@ -13,7 +13,7 @@ from sglang.srt.plugins.hook_registry import HookRegistry, HookType
 
 from headrace._engines.options import Options, split_options
 from headrace._engines.stock import OWN_FILES, run_with_reader
-from headrace._engines.weights import Weights, read_checkpoint, read_files
+from headrace._engines.weights import Weights, one_load, read_checkpoint, read_files
 
 _NAME = "headrace"
 _LOADER = "sglang.srt.model_loader.loader"
@@ -70,6 +70,11 @@ def _prepare_weights(stock_method: Any, loader: Any, model_name_or_path: str, *a
     return stock_method(loader, model_name_or_path, *arguments, **keywords)
 
 
+def _load_weights(stock_function: Any, *arguments: Any, **keywords: Any) -> Any:
+    with one_load():
+        return stock_function(*arguments, **keywords)
+
+
 def _validate_options(stock_function: Any, *, extra_config: dict[str, Any], **keywords: Any) -> Any:
     return stock_function(extra_config={key: extra_config[key] for key in extra_config if key != _NAME}, **keywords)
 
@@ -84,6 +89,7 @@ _HOOKS: dict[str, tuple[Callable[..., Any], Any]] = {
     "sglang.srt.configs.load_config.LoadConfig._verify_load_format": (_take_the_format, HookType.BEFORE),
     f"{_LOADER}.DefaultModelLoader._get_weights_iterator": (_get_weights_iterator, HookType.AROUND),
     f"{_LOADER}.DefaultModelLoader._prepare_weights": (_prepare_weights, HookType.AROUND),
+    f"{_LOADER}.DefaultModelLoader.load_weights_and_postprocess": (_load_weights, HookType.AROUND),
     f"{_LOADER}._validate_default_loader_extra_config": (_validate_options, HookType.AROUND),
 }
 

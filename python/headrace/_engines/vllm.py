@@ -10,7 +10,7 @@ from vllm.model_executor.model_loader.default_loader import DefaultModelLoader
 
 from headrace._engines.options import split_options
 from headrace._engines.stock import OWN_FILES, run_with_reader
-from headrace._engines.weights import Weights, natural_order, read_checkpoint, read_files
+from headrace._engines.weights import Weights, natural_order, one_load, read_checkpoint, read_files
 
 _STOCK_READERS = (
     "safetensors_weights_iterator",
@@ -35,6 +35,10 @@ class HeadraceModelLoader(DefaultModelLoader):  # type: ignore[misc]
         stock_config.load_format = "auto"  # the default loader refuses a format or an option that it does not know
         stock_config.model_loader_extra_config = rest
         super().__init__(stock_config)
+        # Were the class to override `reload_model`, vLLM would reuse this loader, with its options and its experts.
+        for name in ("load_weights", "reload_model"):
+            if hasattr(self, name):
+                setattr(self, name, one_load()(getattr(self, name)))
 
     def _elsewhere(self, model: str) -> str | None:
         """Where the model's weights are, unless vLLM is to find them."""

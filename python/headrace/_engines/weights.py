@@ -1,5 +1,7 @@
 """A checkpoint as an engine takes it: pairs of a name and a lazy tensor, file by file and then by name."""
 
+import contextlib
+import contextvars
 import os
 import re
 import warnings
@@ -22,6 +24,19 @@ from headrace._text import printable
 Weights: TypeAlias = Iterator[tuple[str, torch.Tensor]]
 Wanted: TypeAlias = Callable[[str], bool]
 
+_load: contextvars.ContextVar[contextlib.ExitStack | None] = contextvars.ContextVar("load", default=None)
+
+
+@contextlib.contextmanager
+def one_load() -> Iterator[None]:
+    """Ends the reading that a model has walked away from, and raises its failure, such as a hash that does not match.
+
+    Python only prints what a dropped generator raises.
+    """
+    with contextlib.ExitStack() as load:
+        load.callback(_load.reset, _load.set(load))
+        yield
+
 
 def natural_order(path: str) -> list[str | int]:
     return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"(\d+)", os.path.basename(path)))]
@@ -35,8 +50,12 @@ def _pairs(catalogue: Catalogue, files: Sequence[str], options: Options, wanted:
     if options.device == "cpu":
         yield from ((name, catalogue.load(Torch("cpu"), [name])[name]) for name in names)
         return
-    with LazyCheckpoint(catalogue, names, reads_ahead=options.budget >= LARGEST_RING) as tensors:
+    tensors = LazyCheckpoint(catalogue, names, reads_ahead=options.budget >= LARGEST_RING)
+    if (load := _load.get()) is not None:
+        load.enter_context(tensors)
+    with tensors if load is None else contextlib.nullcontext():
         yield from ((name, tensors.unshared(name)) for name in names)
+    tensors.close()
 
 
 def read_checkpoint(path: str, options: Options, wanted: Wanted) -> Weights:

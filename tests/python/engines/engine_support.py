@@ -12,6 +12,7 @@ import torch
 from safetensors.torch import save_file
 
 import headrace
+from headrace import _native
 from headrace._engines import weights
 from headrace._lazy.tensor import LazyTensor
 
@@ -154,6 +155,20 @@ def counting():
 
     with mock.patch.object(weights, "LazyCheckpoint", Counted):
         yield lambda: sum(supply.bytes_read for supply in supplies)
+
+
+@contextlib.contextmanager
+def stopping_early(model):
+    """The model's class takes one tensor and no more, and the end of the load then fails, as a wrong hash makes it."""
+
+    def take_one(self, weights):
+        next(iter(weights))[1].clone()
+
+    with (
+        mock.patch.object(type(model), "load_weights", take_one),
+        mock.patch.object(_native, "finish_moves", side_effect=headrace.HeadraceError("another hash")),
+    ):
+        yield
 
 
 def size_of(model):

@@ -13,6 +13,7 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import headrace
+from headrace import _native
 from headrace._engines import entry_points, weights
 from headrace._engines.options import Options
 
@@ -109,6 +110,18 @@ def test_a_pickled_shard_with_a_tensor_that_only_pytorch_can_build_goes_to_the_s
     with pytest.warns(headrace.CheckpointWarning, match=r"reads .*b\.bin.*sparse"):
         tensors = dict(weights.read_files(files, Options(), bool, lambda file: iter(torch.load(file).items())))
     assert tensors["b"].is_sparse and tensors["a"].tolist() == tensors["b"].to_dense().tolist()
+
+
+@either_way
+@pytest.mark.parametrize("keeps", [False, True], ids=["dropped", "kept"])
+def test_a_failure_at_the_end_is_raised_when_the_model_stops_early(tmp_path, indexed, keeps):
+    write(tmp_path, 1, indexed)
+    late = mock.patch.object(_native, "finish_moves", side_effect=headrace.HeadraceError("another hash"))
+    with late, pytest.raises(headrace.HeadraceError, match="another hash"), weights.one_load():
+        pairs = read(tmp_path)
+        assert values([next(pairs)]) == [1]
+        if not keeps:
+            del pairs
 
 
 def test_loads_whole_or_abandoned_leave_nothing_behind(tmp_path):

@@ -8,7 +8,15 @@ from unittest import mock
 import pytest
 import sglang_support  # noqa: F401
 import torch
-from engine_support import assert_moved_its_share, assert_same_parameters, counting, on_ranks, size_of, write_model
+from engine_support import (
+    assert_moved_its_share,
+    assert_same_parameters,
+    counting,
+    on_ranks,
+    size_of,
+    stopping_early,
+    write_model,
+)
 from safetensors.torch import load_file
 from sglang.srt import runtime_context
 from sglang.srt.configs.device_config import DeviceConfig
@@ -19,6 +27,8 @@ from sglang.srt.model_executor.model_runner_components.weight_updater import Wei
 from sglang.srt.model_loader import get_model
 from sglang.srt.model_loader.loader import DefaultModelLoader
 from sglang.srt.server_args import ServerArgs
+
+import headrace
 
 CASES = [
     *((kind, ranks, 1, 1) for kind in ("dense", "experts", "fp8", "drafting") for ranks in (1, 2, 4)),
@@ -143,3 +153,14 @@ def test_other_formats_and_adapters_are_left_to_the_stock_loader(tmp_path):
 def test_a_bad_option_is_refused_by_name(extra):
     with pytest.raises(ValueError, match=next(iter(extra))):
         DefaultModelLoader(LoadConfig(load_format="headrace", model_loader_extra_config=json.dumps(extra)))
+
+
+def test_a_failure_at_the_end_is_raised_when_the_model_stops_early(tmp_path):
+    path = write_model(tmp_path / "model", "dense")
+
+    def check(rank):
+        arguments = start(path, tmp_path)
+        with stopping_early(load(arguments, path)[0]), pytest.raises(headrace.HeadraceError, match="another hash"):
+            load(arguments, path)
+
+    on_ranks(1, check)

@@ -5,12 +5,22 @@ from unittest import mock
 
 import pytest
 import vllm_support  # noqa: F401
-from engine_support import assert_moved_its_share, assert_same_parameters, counting, on_ranks, size_of, write_model
+from engine_support import (
+    assert_moved_its_share,
+    assert_same_parameters,
+    counting,
+    on_ranks,
+    size_of,
+    stopping_early,
+    write_model,
+)
 from vllm.config import VllmConfig, set_current_vllm_config
 from vllm.distributed import ensure_model_parallel_initialized, init_distributed_environment
 from vllm.engine.arg_utils import EngineArgs
 from vllm.model_executor.model_loader import base_loader, get_model
 from vllm.model_executor.model_loader.reload.inplace import reload_weights
+
+import headrace
 
 TP, PP, EP = "tensor_parallel_size", "pipeline_parallel_size", "enable_expert_parallel"
 MTP = {"speculative_config": {"method": "mtp", "num_speculative_tokens": 1}}
@@ -116,5 +126,20 @@ def test_weights_from_an_address_serve_their_model_and_neither_its_draft_nor_ano
         for path, source in ((other, other), (bare, stored), (f"{server}/3", other)):
             reload(ours, ours.model_config, model, path)
             assert_same_parameters(model, expected[source])
+
+    on_ranks(1, check)
+
+
+def test_a_failure_at_the_end_is_raised_when_the_model_stops_early(tmp_path):
+    ours = configure(path := write_model(tmp_path / "model", "dense"), "headrace")
+
+    def check(rank):
+        join(ours, rank, tmp_path)
+        model = load(ours, ours.model_config)[0]
+        with stopping_early(model):
+            with pytest.raises(headrace.HeadraceError, match="another hash"):
+                load(ours, ours.model_config)
+            with pytest.raises(headrace.HeadraceError, match="another hash"):
+                reload(ours, ours.model_config, model, path)
 
     on_ranks(1, check)
