@@ -131,14 +131,15 @@ def test_weights_from_an_address_serve_their_model_and_neither_its_draft_nor_ano
 
 
 def test_a_failure_at_the_end_is_raised_when_the_model_stops_early(tmp_path):
-    ours = configure(path := write_model(tmp_path / "model", "dense"), "headrace")
+    path = write_model(tmp_path / "model", "dense")
+    ours, other = (configure(path, "headrace") for _ in range(2))
 
     def check(rank):
         join(ours, rank, tmp_path)
         model = load(ours, ours.model_config)[0]
         with stopping_early(model):
             with pytest.raises(headrace.HeadraceError, match="another hash"):
-                load(ours, ours.model_config)
+                load(other, other.model_config)
             with pytest.raises(headrace.HeadraceError, match="another hash"):
                 reload(ours, ours.model_config, model, path)
 
