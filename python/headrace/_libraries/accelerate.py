@@ -5,6 +5,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import torch
+
+from headrace._lazy.tensor import stored_as
 from headrace._libraries import files
 from headrace._libraries.hook import Hook
 
@@ -22,9 +25,12 @@ def _on_open(hook: Hook, stock: Callable[..., Any], path: str, *args: Any, **kwa
 
     def get_tensor(name: str) -> Any:
         lazy = opened.tensor(path, stamp, name, file.get_slice(name).get_shape())
-        return (
-            file.get_tensor(name) if lazy is None or lazy.nbytes < files.SMALLEST_TENSOR else lazy.to(device, copy=True)
-        )
+        if lazy is None or lazy.nbytes < files.SMALLEST_TENSOR or (stored := stored_as(lazy, None)) is None:
+            return file.get_tensor(name)
+        # Not `lazy.to`: the first operation on any tensor subclass makes PyTorch import DTensor, which takes a second.
+        supply, box = stored
+        supply.deliver(box, tensor := torch.empty(box.shape, dtype=box.dtype, device=device))
+        return tensor
 
     return files.Overlay(file, get_tensor=get_tensor)
 

@@ -267,3 +267,14 @@ def test_small_models_do_not_make_headrace_open_a_device(tmp_path):
         finally:
             headrace.disable()
     opened.assert_not_called()
+
+
+def test_accelerate_is_spared_the_slow_import_that_a_tensor_subclass_sets_off(tmp_path):
+    save_file(stored := {"a": torch.randn(3, 4), "b": torch.randn(2).half()}, path := tmp_path / "model.safetensors")
+    with (
+        enabled(headrace.accelerate) as calls,
+        mock.patch.object(LazyTensor, "__torch_dispatch__", side_effect=OSError),
+    ):
+        loaded = accelerate.utils.modeling.load_state_dict(str(path), {"a": GPU, "b": "disk"})
+    assert "a" in moved(calls)
+    assert {name: tensor.tolist() for name, tensor in loaded.items()} == {name: stored[name].tolist() for name in "ab"}
