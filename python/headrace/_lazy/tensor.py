@@ -59,6 +59,7 @@ class LazyTensor(torch.Tensor):
     """A tensor on the CPU whose bytes are read when they are needed."""
 
     _bytes: Bytes
+    _reads_on_demand = True
 
     __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
 

@@ -17,11 +17,16 @@ class _NoSuchType(HeadraceError, KeyError):
     __str__ = HeadraceError.__str__
 
 
+def _gives_memory(tensor: Any) -> bool:
+    """A lazy tensor is known by its mark, as importing its class registers a kernel with PyTorch."""
+    return is_plain(tensor) or hasattr(tensor, "_reads_on_demand")
+
+
 def overlapping(tensors: Mapping[str, Any]) -> list[list[str]]:
     """Each group of names whose tensors overlap in one storage, sorted."""
     storages: dict[object, list[tuple[int, str]]] = {}
     for name, tensor in tensors.items():
-        if is_plain(tensor) and tensor.numel():
+        if _gives_memory(tensor) and tensor.numel():
             storage = tensor.untyped_storage()
             key = (tensor.device, storage.data_ptr(), storage.nbytes())
             storages.setdefault(key, []).append((tensor.data_ptr(), name))
@@ -59,7 +64,7 @@ def check_kinds(tensors: dict[str, torch.Tensor]) -> None:
             raise ValueError(f"{name!r} is sparse, which safetensors cannot hold: use to_dense()")
         if tensor.is_meta:
             raise NotImplementedError(f"{name!r} is on the meta device, so it has no data")
-        if not is_plain(tensor):
+        if not _gives_memory(tensor):
             raise RuntimeError(f"{name!r} ({type(tensor).__name__}) does not hold its data in a storage of its own")
 
 

@@ -4,10 +4,11 @@ import pytest
 import torch
 import torch._decomp  # adds kernels in Python, as torch.compile and the engines do
 from lazy_support import assert_same
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 from torch.nn import functional
 
 import headrace
+import headrace.torch
 
 torch.manual_seed(0)
 X = torch.randn(4, 6)
@@ -57,3 +58,16 @@ def test_views_of_a_pickles_strided_tensors_have_their_values(tmp_path):
         for name, tensor in stored.items():
             assert_same(tensors[name][1:, 1:3].double(), tensor[1:, 1:3].double())
             assert_same(tensors[name].reshape(-1)[2:7], tensor.reshape(-1)[2:7])
+
+
+def test_lazy_tensors_are_saved_like_plain_ones_even_over_their_own_file(tmp_path):
+    def edited(tensors):
+        return {"turned": tensors["w"].t().contiguous(), "half": tensors["var"].half(), "end": tensors["mean"][2:]}
+
+    save_file(STORED, path := tmp_path / "model.safetensors")
+    with headrace.lazy(path) as tensors, pytest.raises(RuntimeError, match="share memory"):
+        headrace.torch.save_file({"all": tensors["w"], "row": tensors["w"][1]}, path)
+    with headrace.lazy(path) as tensors:
+        headrace.torch.save_file(edited(tensors), path)
+    for name, tensor in edited(STORED).items():
+        assert_same(load_file(path)[name], tensor)
