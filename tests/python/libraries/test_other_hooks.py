@@ -178,6 +178,7 @@ def test_peft_loads_the_same_adapter_from_a_pytorch_file(tmp_path):
     assert_same(model, load())
 
 
+@pytest.mark.skipif(not hasattr(timm.models._helpers, "_torch_load"), reason="this timm reads such files by itself")
 @pytest.mark.parametrize("form", ["flat", "nested", "legacy"])
 def test_timm_fills_the_same_model_from_a_pytorch_file(tmp_path, form):
     expected, path = timm.create_model("test_vit").to(GPU), str(tmp_path / "pytorch_model.bin")

@@ -76,6 +76,9 @@ static void a_file_that_changes_at_any_point_gives_one_whole_version_or_an_error
     uint64_t runs = 0, refusals = 0;
 
     (void)state;
+    write_two_versions();
+    assert_int_equal(version_on_disk(file.text),
+                     1); /* from its first file on, a process has a descriptor for watches */
     for (size_t i = 0; i < 2 * COUNT(changes); i++) {
         bool sliced = i % 2, met = true;
 

@@ -141,6 +141,47 @@ static hr_status load_placed(world *self) {
     return HR_OK;
 }
 
+static bool allocate_nothing(void *user) {
+    (void)user;
+    return true;
+}
+
+static hr_status run_a_loader(world *self) {
+    hr_move moves[TENSORS];
+    size_t chosen[TENSORS], count = 0;
+    hr_loader *loader;
+
+    TRY(CALL(hr_load_choose(self->checkpoint, NULL, chosen, &count)));
+    for (size_t i = 0; i < count; i++) moves[i] = (hr_move){.view.tensor = chosen[i], .span = tensor_span(self, i)};
+    TRY(CALL(hr_loader_start(self->checkpoint, self->device, NULL, &loader)));
+    hr_status status = CALL(hr_loader_allocate(loader, allocate_nothing, NULL));
+    if (status == HR_OK) status = CALL(hr_loader_add(loader, moves, count, self->stream));
+    if (status == HR_OK) status = CALL(hr_loader_fence(loader, 0, HR_FOREVER, self->stream));
+    if (status == HR_OK) status = CALL(hr_loader_wait(loader, HR_ALL_TENSORS, HR_FOREVER));
+    hr_status finished = CALL(hr_loader_finish(loader));
+    return finished != HR_OK ? finished : status;
+}
+
+/* Its workers run between the calls too, so all of them are judged as one. */
+static hr_status load_by_handle(world *self) {
+    STEP(run_a_loader(self));
+    EXPECT(holds_model(self));
+    return HR_OK;
+}
+
+static hr_status prepare_for_a_load(world *self) {
+    const hr_settings settings = small_settings((hr_settings){0});
+    const char *path = hr_checkpoint_file(self->checkpoint, 0)->path;
+    uint64_t bytes_read;
+    bool checked = true;
+
+    STEP(hr_host_check_room(WORLD_SIZE));
+    STEP(hr_check_cached_file(path, NULL, NULL, &checked));
+    STEP(hr_load_open_device(self->checkpoint, NULL, device_name, &settings, &bytes_read, &self->device));
+    EXPECT(!checked && self->device);
+    return HR_OK;
+}
+
 static hr_status load_ranges(world *self) {
     hr_range ranges[TENSORS];
 
@@ -258,6 +299,8 @@ const scenario file_scenarios[] = {
     {"a load with nothing pinned", load, open_model, {.no_pinned = HR_ON}, .blocks = true, .thorough = true},
     {"a load into spans", load_into, open_model, .blocks = true, .thorough = true},
     {"a placed load", load_placed, open_model, .blocks = true},
+    {"a load by its handle", load_by_handle, open_model, .blocks = false},
+    {"preparing for a load", prepare_for_a_load, open_model, .bare = true},
     {"a load of ranges", load_ranges, open_model, {.threads = 1, .chunk_size = WORLD_SIZE}, .blocks = true},
     {"a load of a view", load_a_view, open_model, .size = KIB, .blocks = true},
     {"a save over a file", save_file, with_one_file, {.chunk_size = WORLD_SIZE}, SAVING},
