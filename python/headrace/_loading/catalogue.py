@@ -1,9 +1,9 @@
 """The steps of a load that all frameworks share."""
 
-import atexit
 import errno
 import math
 import os
+import threading
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -16,6 +16,7 @@ from headrace._loading.parts import DTYPES, Row, make_row
 from headrace._loading.parts import Entry as Entry
 from headrace._loading.parts import Part as Part
 from headrace._loading.parts import Shape as Shape
+from headrace._loading.shutdown import loading_threads
 from headrace._native import HeadraceError
 from headrace._text import printable
 
@@ -50,8 +51,6 @@ STORED_NAMES = {name: dtype for dtype, name in DTYPE_NAMES.items()}
 # Only PyTorch's own files have these, so they are never saved.
 DTYPE_NAMES |= {"C128": "complex128", "C32": "complex32", "BC32": "bcomplex32", "F8_E5M3FNU": "float8_e5m3fnu"}
 DTYPE_NAMES |= {name.upper(): name for name in ("bits8", "bits16", "bits1x8", "bits2x4", "bits4x2")}
-
-atexit.register(_native.close_devices)
 
 
 class CheckpointWarning(UserWarning):
@@ -292,6 +291,7 @@ def _run(
     loads: list[_native.Load] = []
     results: list[dict[str, Tensor]] = []
     tick = None if progress is None else partial(_tick, loads, progress)
+    loading_threads.append(thread := threading.get_ident())
     try:
         for framework, names, rows in requests:
             loads.append(_native.Load(catalogue.handle, framework, framework.device))
@@ -311,6 +311,8 @@ def _run(
         _native.close_loads(loads, whole)
         results.clear()  # a traceback would keep them alive
         raise
+    finally:
+        loading_threads.remove(thread)
     return results
 
 

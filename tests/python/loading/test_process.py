@@ -180,6 +180,23 @@ def test_the_process_exits_quietly_while_a_daemon_thread_loads(countless, framew
     assert run_python(script, countless, framework) == "True\n"
 
 
+def test_the_exit_waits_for_a_stopped_thread_to_let_go_of_what_it_holds(countless):
+    """PyTorch aborts the process if the interpreter ends while that thread frees a tensor."""
+    script = """
+        import os, sys, threading, time, headrace
+        under_way = threading.Event()
+        def load():
+            try:
+                headrace.load(sys.argv[1], "cpu", "numpy", progress=lambda *_: (under_way.set(), time.sleep(0.1)))
+            finally:
+                time.sleep(0.2)
+                os.write(1, b"ended")
+        threading.Thread(target=load, daemon=True).start()
+        under_way.wait(60)
+    """
+    assert run_python(script, countless) == "ended"
+
+
 def test_a_load_stuck_in_its_callback_does_not_hold_up_the_exit(path):
     script = """
         import os, sys, threading, time, headrace
