@@ -51,7 +51,12 @@ def _options() -> argparse.Namespace:
     add = parser.add_argument
     add("--device", default="cuda:0", help="cuda:N or cpu (default: %(default)s)")
     add("--sizes", type=_list_of(checkpoints.SIZES), help="in GB, of tiny,1,7,30 (default: 7, and 1 on the CPU)")
-    add("--storages", type=_list_of(STORAGES), default="cache,tmpfs,cold", help="default: %(default)s; overlay needs root")
+    add(
+        "--storages",
+        type=_list_of(STORAGES),
+        default="cache,tmpfs,cold",
+        help="default: %(default)s; overlay needs root",
+    )
     add("--loaders", type=_list_of(loaders.LOADERS), help=f"of {', '.join(loaders.LOADERS)}")
     add("--variant", type=_variant, action="append", default=[], help="adds headrace under HEADRACE_A=1,HEADRACE_B=2")
     add("--build", type=_build, action="append", dest="variant", help="adds another build of headrace, as NAME=FOLDER")

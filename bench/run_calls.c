@@ -13,9 +13,9 @@
 #define LOOK_UP(need, result, name, parameters) *(void **)&table->name = dlsym(library, #name);
 #define ENTRIES(X)                                                                                                     \
     HR_CUDA_FUNCTIONS(X)                                                                                               \
-    HR_CUDA_HOST_FUNCTIONS(X) HR_CUDA_LAUNCH_FUNCTIONS(X)                                                              \
-        X(REQUIRED, int, cuGetProcAddress_v2,                                                                          \
-          (const char *name, void **entry, int version, uint64_t flags, int *status))
+    HR_CUDA_HOST_FUNCTIONS(X)                                                                                          \
+    HR_CUDA_LAUNCH_FUNCTIONS(X)                                                                                        \
+    X(REQUIRED, int, cuGetProcAddress_v2, (const char *name, void **entry, int version, uint64_t flags, int *status))
 
 typedef struct entries {
     ENTRIES(FIELD)

@@ -51,7 +51,7 @@ static void write_checkpoint(const char *path) {
 /* A download for each tensor would take longer than the load, so neighbours come back together. */
 static uint64_t check(const hr_checkpoint *checkpoint, const hr_weights *weights) {
     enum { GROUP = 500 };
-    static char arrived[GROUP * 128 * KIB];
+    static char arrived[(size_t)GROUP * 128 * KIB];
     uint64_t offset = 0;
 
     require(hr_checkpoint_tensor_count(checkpoint) == TENSORS, "FILE is some other checkpoint");

@@ -1,8 +1,8 @@
 """How each loader is called, and the settings among which the trials look for its best."""
 
 import os
-import sys
 import re
+import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field

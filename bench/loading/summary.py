@@ -4,7 +4,13 @@ from dataclasses import dataclass
 from statistics import median
 from typing import Any
 
-STORAGES = {"cache": "page cache", "overlay": "page cache under overlayfs", "tmpfs": "tmpfs", "cold": "cold disk", "second": "second load after a cold one"}
+STORAGES = {
+    "cache": "page cache",
+    "overlay": "page cache under overlayfs",
+    "tmpfs": "tmpfs",
+    "cold": "cold disk",
+    "second": "second load after a cold one",
+}
 TITLES = {
     "safetensors": "safetensors, mmap",
     "safetensors-pread": "safetensors, pread",

@@ -109,7 +109,7 @@ def _allocate(sources: list[_Bytes], device: torch.device, gpu: Torch) -> Iterat
 
 
 def _carry(sources: list[_Bytes], device: torch.device) -> list[torch.UntypedStorage]:
-    """Copies on `device`, made after the work on the GPU's current stream: of the first, and of the rest if they fit."""
+    """Copies on `device` of the first, and of the rest if they fit. They follow the GPU's current stream."""
     upload = device.type != "cpu"
     gpu = Torch(device if upload else sources[0].storage.device)
     try:

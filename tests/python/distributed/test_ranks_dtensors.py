@@ -2,7 +2,6 @@
 
 import pytest
 import torch
-from ranks_support import on_ranks
 from safetensors.torch import save_file
 from torch import nn
 from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
@@ -11,6 +10,7 @@ from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distrib
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
 
 import headrace
+from ranks_support import on_ranks
 
 
 def store(folder, state):

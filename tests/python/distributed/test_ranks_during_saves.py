@@ -5,11 +5,11 @@ import json
 import pytest
 import torch
 import torch.distributed as dist
-from ranks_support import on_ranks
 from safetensors.torch import save_file
 
 from headrace import distributed
 from headrace._distributed import shared_load
+from ranks_support import on_ranks
 
 
 def put_version(folder, version):

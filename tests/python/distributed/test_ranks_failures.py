@@ -13,11 +13,11 @@ import pytest
 import safetensors.torch
 import torch
 import torch.distributed as dist
-from ranks_support import Allocations, assert_same, on_ranks, write, write_many
 
 from headrace import HeadraceError, distributed
 from headrace._distributed import voting
 from headrace.distributed import RankError
+from ranks_support import Allocations, assert_same, on_ranks, write, write_many
 
 BUDGET = 8192  # several rounds
 

@@ -13,12 +13,12 @@ import torch
 import torch.distributed as dist
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from ranks_support import MIB, TORCH_DTYPES, assert_same, counter, on_ranks, write, write_many
 
 import headrace
 from headrace import distributed
 from headrace._distributed.schedule import Rounds
 from headrace._loading import catalogue as _catalogue
+from ranks_support import MIB, TORCH_DTYPES, assert_same, counter, on_ranks, write, write_many
 
 
 def record_collectives(events):

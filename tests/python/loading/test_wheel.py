@@ -22,11 +22,11 @@ def test_the_version_is_the_librarys():
     assert headrace.__version__ == metadata.version("headrace")
 
 
-def test_the_wheel_holds_the_module_the_command_and_the_simulator_alone():
+def test_the_wheel_holds_the_module_the_command_and_its_libraries_alone():
     files = {str(file) for file in installed_files() if not file.parts[0].endswith(".dist-info")}
     assert {"headrace/py.typed", "headrace/_native.pyi", "headrace/_native.abi3.so", "headrace/bin/headrace"} <= files
     assert any(file.startswith("headrace/sim/") for file in files)
-    allowed = r"headrace/((_\w+/)?\w+\.pyi?|py\.typed|_native\.abi3\.so|sim/.*\.so[.\d]*)|.*bin/headrace"
+    allowed = r"headrace/((_\w+/)?\w+\.pyi?|py\.typed|_native\.abi3\.so|(sim|interpose)/.*\.so[.\d]*)|.*bin/headrace"
     assert [file for file in files if not re.fullmatch(allowed, file)] == []
 
 

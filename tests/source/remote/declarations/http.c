@@ -22,6 +22,7 @@ CHECK_SCALAR(hr_curl_option, CURLoption);
 CHECK_SCALAR(hr_curl_info, CURLINFO);
 CHECK_STRUCT(hr_curl_message, CURLMsg);
 CHECK_FIELD(hr_curl_message, kind, CURLMsg, msg);
+// NOLINTNEXTLINE(bugprone-sizeof-expression): it compares the sizes of two pointers
 CHECK_FIELD(hr_curl_message, easy, CURLMsg, easy_handle);
 CHECK_FIELD(hr_curl_message, data.result, CURLMsg, data.result);
 
