@@ -7,9 +7,9 @@ import pytest
 import safetensors.torch
 import torch
 import torch.distributed as dist
-from ranks_support import MIB, TORCH_DTYPES, assert_same, write
 
 from headrace import HeadraceError, distributed
+from ranks_support import MIB, TORCH_DTYPES, assert_same, write
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU that PyTorch can use")
 
