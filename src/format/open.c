@@ -47,6 +47,8 @@ static hr_status read_file(hr_checkpoint *checkpoint, const char *path, bool may
     if (status == HR_OK) {
         status = (may_be_index && hr_header_is_json(&header) ? read_index : hr_format_read_model)(checkpoint, &header);
     }
+    /* A file that is not held can be replaced between its opening and its first read. */
+    if (status != HR_OK && header.source) status = note_if_overtaken(checkpoint, header.source, status);
     hr_header_close(&header);
     /* A link to the folder may have been turned to another version between two files. */
     return checkpoint->files.count > 1 ? note_if_overtaken(checkpoint, hr_checkpoint_source(checkpoint, 0), status)

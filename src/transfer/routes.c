@@ -159,7 +159,9 @@ hr_status hr_copy_by_staging(hr_device *device, hr_direction direction, hr_stage
                              size_t size, bool *moved) {
     const hr_policy *policy = &device->policy;
 
-    if (direction != HR_UPLOAD || count > 1 || tiles->whole.shape.rows > 1 || size < smallest_relayed)
+    /* The relay gives up at exit, where the CPU device must still work. */
+    if (direction != HR_UPLOAD || count > 1 || tiles->whole.shape.rows > 1 || size < smallest_relayed ||
+        hr_process_is_exiting())
         return run_pipeline(device, direction, tiles, count, size, moved);
     /* Uploads that run at once share the link, so they share the threads too. */
     size_t uploads = ++device->staged_uploads;

@@ -118,6 +118,7 @@ static void *entry_for(const char *name, int version, uint64_t flags) {
 }
 
 TEST(a_lookup_goes_by_version_and_by_the_default_stream) {
+    if (BY_SYSTEM(false, true)) skip_because("an imported function's address is that of a stub");
     assert_ptr_equal(entry_for("cuMemAlloc", 12000, 0), (void *)cuMemAlloc_v2);
     assert_ptr_equal(entry_for("cuCtxCreate", 11000, 0), (void *)cuCtxCreate_v2);
     assert_ptr_equal(entry_for("cuCtxCreate", 12000, 0), (void *)cuCtxCreate_v3);

@@ -251,6 +251,7 @@ TEST(a_bound_handle_works_on_its_stream_and_in_its_workspace) { assert_is_bound(
 /* It runs first, so that only hipBLAS has brought rocBLAS into the process. */
 TEST(a_hipblas_handle_is_bound_as_a_rocblas_one_is) {
     if (!on_hip()) skip_because("it is HIP's");
+    if (BY_SYSTEM(false, true)) skip_because("a DLL's own dependencies are not sought where the simulator lies");
     void *handle = new_handle_of(HIPBLAS, (const char *[]){"hipblasCreate", "hipblasDestroy", "hipblasSgemm"});
 
     assert_ok(hr_workspace_bind(stream, handle));

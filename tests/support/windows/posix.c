@@ -4,6 +4,7 @@
 
 int posix_access(const char *path, int mode) { return _waccess(widen(path).text, mode); }
 int posix_chdir(const char *path) { return _wchdir(widen(path).text); }
+int posix_chmod(const char *path, int mode) { return _wchmod(widen(path).text, mode); }
 int posix_mkdir(const char *path) { return _wmkdir(widen(path).text); }
 int posix_remove(const char *path) { return _wunlink(widen(path).text) == 0 ? 0 : _wrmdir(widen(path).text); }
 

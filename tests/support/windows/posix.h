@@ -18,6 +18,7 @@
 #define access(path, mode) posix_access(path, mode)
 #define alarm(seconds) posix_alarm(seconds)
 #define chdir(path) posix_chdir(path)
+#define chmod(path, mode) posix_chmod(path, mode)
 #define fopen(path, mode) posix_fopen(path, mode)
 #define ftruncate(descriptor, size) posix_ftruncate(descriptor, size)
 #define mkdir(path, mode) posix_mkdir(path)
@@ -29,6 +30,7 @@
 int posix_access(const char *path, int mode);
 void posix_alarm(unsigned seconds);
 int posix_chdir(const char *path);
+int posix_chmod(const char *path, int mode);
 FILE *posix_fopen(const char *path, const char *mode);
 int posix_mkdir(const char *path);
 int posix_remove(const char *path);
