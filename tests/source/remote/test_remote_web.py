@@ -385,6 +385,15 @@ def wait_for(condition):
     assert condition()
 
 
+@pytest.fixture
+def ctrl_c():
+    """A background job starts with it ignored, and passes that on to its children."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
+
+
+@pytest.mark.usefixtures("ctrl_c")
 @pytest.mark.parametrize("of_data", [True, False], ids=["loading", "opening"])
 def test_ctrl_c_stops_a_wait_for_a_silent_server(web, url, monkeypatch, of_data):
     monkeypatch.setenv("HEADRACE_NETWORK_TIMEOUT", "3600")
@@ -403,6 +412,7 @@ def test_ctrl_c_stops_a_wait_for_a_silent_server(web, url, monkeypatch, of_data)
         load(url, names=["w0.1"])
 
 
+@pytest.mark.usefixtures("ctrl_c")
 def test_ctrl_c_stops_a_verification_that_waits_for_a_silent_server(web, url, monkeypatch):
     monkeypatch.setenv("HEADRACE_NETWORK_TIMEOUT", "3600")
     spoiled = web.spoil(FAULTS["silence"], -1, lambda request: request.range[1] - request.range[0] == MIB)
