@@ -10,7 +10,7 @@
 static const size_t smallest_piece = 256 * HR_KIB;
 static const size_t bytes_worth_a_thread = HR_MIB;
 
-/* Measured on an H200: between these the relay wins, as it starts sooner. The pipeline then runs faster. */
+/* The relay starts sooner, and the pipeline runs faster. These bounds come from a prototype on an H200. */
 static const size_t smallest_relayed = 6 * HR_MIB;
 static const size_t largest_relayed_alone = 128 * HR_MIB;
 
