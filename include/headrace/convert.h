@@ -31,6 +31,8 @@ typedef struct hr_convert_options {
 /** Writes the tensors of whatever hr_checkpoint_open() takes, the tied and unlisted ones too, each dense and row-major.
  *  A `destination` that ends in ".safetensors" is written as by hr_save(). Any other is a folder, written as by
  *  hr_save_sharded(), which also gets those of the model's configuration and tokenizer files that it lacks.
+ *  A model's own code is not copied. The source's metadata stays, and "format" is "pt" unless the source gave another.
+ *  If `transformers_weights` in the copied config.json names another file, the conversion fails after writing.
  *  Failure: HR_UNSUPPORTED for a tensor that safetensors cannot hold, and HR_INVALID_ARGUMENT if a file of the source
  *  would be replaced; nothing is written then. Otherwise as for a save.
  *  Thread-safe. Blocks. Callbacks run on the calling thread. */

@@ -183,12 +183,19 @@ def load_into(
     device's current stream has finished, and all hold their data on return. The model's load hooks run. If the call
     fails once writing has begun, the exception says so, and its `damaged` lists the tensors that are not whole and new.
 
+    A wrong shape, a meta, freed or expanded tensor, or a module whose `state_dict()` gives copies raises HeadraceError
+    and leaves the model as it was. A tensor that is not contiguous, overlaps another or needs an unusual cast goes
+    through `copy_`, which takes up to 256 MiB more on its device, or the size of the largest such tensor. A module
+    with a load pre-hook or its own loading code gets its tensors on the CPU first, so they need room there.
+
     Args:
         model: A module, compiled or not, or a mapping from names to tensors. A DTensor gets this rank's share.
+            To skip the load hooks and overrides of `load_state_dict`, pass `dict(model.state_dict())`.
         path: As `load` takes it, like `slices`, `revision`, `ignore_trailing_bytes` and `progress`.
-        strict: Refuse a checkpoint whose names are not the model's. One name is enough for tied tensors.
+        strict: Refuse a checkpoint whose names are not the model's. One name is enough for tied tensors, and of
+            several the model's last wins. The `_orig_mod` of `torch.compile` is ignored on both sides.
         rename: A function from a stored name to the model's, or a mapping that replaces the longest dotted prefix of
-            a stored name. None for a name leaves that tensor out.
+            a stored name. None for a name leaves that tensor out. `slices` takes the stored names.
 
     Returns:
         A named tuple of the `missing` and the `unexpected` names.
@@ -216,7 +223,16 @@ def lazy(
     """Opens a checkpoint, for a `with` block, as a mapping of PyTorch tensors that have no bytes yet.
 
     Views stay lazy. `parameter.copy_(view)` and `view.to(device)` move just the view's bytes, and any other operation
-    reads what it needs first. The arguments are as `load` takes them.
+    reads what it needs first. The arguments are as `load` takes them. Names come in the order of their bytes, and the
+    mapping's `bytes_read` counts the stored bytes that were delivered within the block.
+
+    `contiguous()` and `to(dtype)` between float types read nothing until the block ends. Casts from float32, float16,
+    bfloat16, float8_e4m3fn and float8_e5m2 to float64, float32, float16 and bfloat16 happen on the way. PyTorch makes
+    any other from a copy in host memory. Two names are two tensors, even if a file stores them in one storage.
+
+    A copy to a GPU is ordered on the current stream, and is refused in a capture. Several threads may copy at once.
+    Once a copy has raised, nothing more is written, and other threads' copies to that device fail too. The end of the
+    block waits for all transfers, and raises any failure that has not been raised yet.
     """
     with _imports.importing:
         from headrace._lazy.checkpoint import LazyCheckpoint
@@ -229,7 +245,16 @@ def enable() -> None:
     """Makes transformers, diffusers, accelerate, PEFT and timm load through headrace, and imports none of them.
 
     A library's hook goes in when the program imports it, or now if it has. A version that headrace does not know keeps
-    its own loader, with a RuntimeWarning.
+    its own loader, with a RuntimeWarning. A file that headrace refuses goes to the library, with a CheckpointWarning.
+
+    Where headrace would not be faster, the library loads as usual, with no warning:
+
+    - tensors that stay on the CPU or on disk, devices other than CUDA and ROCm GPUs, and files under 32 MiB;
+    - files that are neither safetensors nor of `torch.save`, and tensors there that are not row-major;
+    - every .bin file of accelerate, and those of timm that are nested or from before PyTorch 1.6;
+    - `state_dict=`, `disable_mmap=True`, DeepSpeed ZeRO-3, and a `to` with `non_blocking` or `memory_format`;
+    - in transformers, a cast that `lazy` does not make on the way;
+    - in diffusers, quantized models, tensor-parallel loads and `from_single_file`.
     """
     _switches.enable_on_import(_switches.LIBRARIES)
 

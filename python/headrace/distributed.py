@@ -57,14 +57,21 @@ def load(
 
     The ranks that have opened the very same files as the first share the reading, and the others receive.
     It is a collective: every rank of the group must call it. If one fails it raises its own exception, the others
-    raise `RankError`, no tensor stays allocated, and the group can still be used.
+    raise `RankError`, no tensor stays allocated, and the group can still be used. Use the group for nothing else
+    meanwhile. Ctrl-C and SIGTERM's handler wait for the current collective to end.
+
+    The ranks first compare their arguments, the tensors' names, types and shapes, and samples of the bytes. On a
+    difference every rank raises HeadraceError. A killed process, a broken network or a GPU too full for the collective
+    cannot be announced, so the other ranks then get PyTorch's error, at the latest after the group's timeout.
 
     Args:
         path: As `headrace.load` takes it, and so are `names`, `dtype`, `revision` and `include_unlisted`. Each rank
             may have its own copy of the checkpoint. The ranks must choose the same tensors, `dtype` and `budget`.
         device: This rank's device. "cuda" is PyTorch's current GPU, and so is "auto" if there is one.
         group: The process group, or None for the default one.
-        budget: The bytes of each rank's buffers, which it needs beside the tensors until the call returns.
+        budget: The bytes of each rank's buffers, which it needs beside the tensors until the call returns. They
+            are on the CPU with gloo, which may add a copy of one, and on the GPU with NCCL. In a group with both
+            backends they follow `device`, so all ranks must choose the same kind.
         progress: Called on this thread with the bytes done and the total, after each round of sharing.
     """
     if _dist.get_rank(group) < 0:

@@ -68,9 +68,10 @@ def load_pt(path: _catalogue.Path, map_location: _load_pt.MapLocation = None) ->
     tensors, and the classes that the program has allowed. `headrace.load` calls nothing that a file names.
 
     Args:
-        path: One file. For a folder or a shard index, use `headrace.load`.
+        path: One file, here or at an address. For a folder or a shard index, use `headrace.load`.
         map_location: A device for every storage, a dict from the saved devices' names to others, or a function. By
-            default each storage returns to the device that it was saved from.
+            default each storage returns to the device that it was saved from. A function gets each storage on the CPU,
+            so name a device for the speed of the link.
     """
     return _load_pt.load_pt(path, map_location)
 
@@ -109,6 +110,7 @@ def save_sharded(
 
     It replaces the folder's checkpoint in one step, so a failure or a crash leaves the old one or the new one, whole.
     It is refused if it would destroy a tensor that the old index does not list, or if config.json would hide it.
+    It removes the old shards of its `name` unless another index lists them, and leaves files of other names.
 
     Args:
         tensors: Dense ones. Those that share memory are each written in full.
@@ -168,7 +170,8 @@ def to(thing: _Thing, device: str | int | torch.device) -> _Thing:
     """Moves a module, a tensor or a nest of them, as their own `to` would. Between the CPU and a GPU, in either
     direction, the bytes go through headrace's staged copies, and tensors that shared memory still do.
 
-    The copies follow the work on the GPU's current stream, and are complete on return.
+    The copies follow the work on the GPU's current stream, and are complete on return. Gradients flow back through
+    them. PyTorch itself moves sparse and quantized tensors, subclasses of Tensor, and tensors between two GPUs.
 
     Args:
         thing: A module moves in place. Mappings, lists, tuples, sets and dataclasses are rebuilt, and whatever else

@@ -1,6 +1,9 @@
 /* Changes a folder from its old checkpoint to the new one, so that a reader finds one of them whole after every step.
  * While both a single file and an index are there, readers take the one or the other by its name, and both are whole.
- * A sync of the folder comes between any two steps whose order matters. */
+ * A sync of the folder comes between any two steps whose order matters.
+ *
+ * New shards first have interim names. Those stay after a crash, on a file system with no hard links, or when a file
+ * that must be left has the usual name. */
 #include <stdlib.h>
 
 #include "base/error.h"

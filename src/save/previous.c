@@ -1,4 +1,8 @@
-/* Reads the indexes and shards that a save finds, to tell what it replaces from what it must leave. */
+/* Reads the indexes and shards that a save finds, to tell what it replaces from what it must leave.
+ *
+ * It removes the shards of its own name that the old index lists, unless another index lists them too. Of those that
+ * no index lists, it removes the ones whose tensors are all in the old index or the new checkpoint. It is refused if a
+ * listed shard has a tensor that is in neither, or if its single file is a shard of another index. */
 #include "save/previous.h"
 
 #include <fnmatch.h>

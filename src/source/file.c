@@ -1,5 +1,11 @@
 /* A source that is a file. It keeps its descriptor, so it stays the version that was opened whatever becomes of its
- * name. Once the process holds too many, each reader opens the path again and must find the same file there. */
+ * name. Once the process holds too many, each reader opens the path again and must find the same file there.
+ *
+ * A write is seen by the file's size and times, and on Linux by a watch. No reader can see a write through a shared
+ * mapping, one that was under way or in the same tick of the clock as the opening, or another machine's until the
+ * mount refreshes the file's attributes. Without a watch, as on Windows or past 1,024 files, a chmod that changes
+ * nothing counts as a write, and a rewrite that restores the size and the time is missed if the file's name, links or
+ * permissions change with it. */
 #include <inttypes.h>
 #include <stdatomic.h>
 #include <stdio.h>

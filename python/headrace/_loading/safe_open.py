@@ -126,7 +126,12 @@ class Slice:
 class safe_open:
     """Opens one safetensors file and reads its header. `with` is optional, and threads may share the object.
 
-    Every tensor that it gives is new, owns its memory and holds its data on return.
+    Every tensor that it gives is new, owns its memory and holds its data on return. When `get_tensor` calls follow the
+    order of `keys()` or `offset_keys()`, the next tensors load while you work. They take at most four times the bytes
+    that you have taken, and never more than 1 GiB.
+
+    `get_slice` loads only the chosen elements for integers and slices, the range that a list of integers spans, and the
+    whole tensor for any other index. With JAX, an integer out of range raises IndexError.
 
     Args:
         filename: The file.

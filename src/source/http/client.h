@@ -1,4 +1,4 @@
-/* Requests to one service, which are retried, raced and redirected within bounds. docs/remote.md states those. */
+/* Requests to one service, which are retried, raced and redirected within bounds. flow.c states those. */
 #ifndef HR_SOURCE_HTTP_CLIENT_H
 #define HR_SOURCE_HTTP_CLIENT_H
 

@@ -1,4 +1,8 @@
-/* When a flow tries again, when it races a slow attempt, and when it gives up. */
+/* When a flow tries again, when it races a slow attempt, and when it gives up.
+ *
+ * After a reset, a short body, a 408, a 429 or a 5xx, the request goes on from the byte where it stopped. A wait that
+ * the server asks for is kept if it fits in the timeout. A slow request is raced by a second on a new connection. A
+ * signed URL is reused until it is refused. A server that ignores Range is read in order, on one connection. */
 #include "source/http/flow.h"
 
 #include <errno.h>

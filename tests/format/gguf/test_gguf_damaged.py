@@ -1,5 +1,8 @@
 """Of all the files one changed byte or one cut away from a valid one, headrace reads those that the gguf package reads,
-with equal contents, but for the exceptions that docs/reference/checkpoints.md lists."""
+with equal contents, with these exceptions. It refuses a file that is big-endian or truncated, whose tensors overlap or
+are misaligned, or that is one part of a split model without the others. It refuses a model that the package split with
+a custom alignment where the bytes would be wrong, since only the first part records the alignment. It takes Q8_1 in
+blocks of 36 bytes, as ggml does, where the package takes 40."""
 
 import itertools
 import math
