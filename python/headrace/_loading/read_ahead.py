@@ -23,6 +23,7 @@ class ReadAhead(Generic[Tensor]):
         self._catalogue, self._framework = catalogue, framework
         self._starts = [0, *itertools.accumulate(catalogue.entry(name).size for name in names)]
         self._load: _native.Load | None = None
+        self._arrived: dict[str, Tensor] = {}  # not taken yet, of loads that have finished
         self._batches: deque[tuple[int, int | None]] = deque()  # where each ends, and the stream of its memory
         self._cursor = 0  # the batches cover the positions from here
         self._planned = 0  # up to here
@@ -34,15 +35,18 @@ class ReadAhead(Generic[Tensor]):
     def bytes_between(self, begin: int, end: int) -> int:
         return self._starts[end] - self._starts[begin]
 
-    def take(self, position: int, window: int) -> Tensor:
-        """A fresh tensor. At most `window` bytes of those that follow it are then loaded or loading."""
+    def take(self, position: int, window: int, finish: bool = False) -> Tensor:
+        """A fresh tensor. At most `window` bytes of those that follow it are then loaded or loading.
+
+        With `finish` it first ends the load under way, since a source may know only then that its bytes were wrong.
+        """
         try:
-            return self._take(position, window)
+            return self._take(position, window, finish)
         except BaseException:
             self.clear()  # Ctrl-C can come between a step of the load and our note of it
             raise
 
-    def _take(self, position: int, window: int) -> Tensor:
+    def _take(self, position: int, window: int, finish: bool) -> Tensor:
         if not self.covers(position):
             self._skip_to(position)
             self._plan(window)
@@ -53,20 +57,23 @@ class ReadAhead(Generic[Tensor]):
             name = self.names[position]
             tensor = self._catalogue.load(self._framework, (name,))[name]
             self._skip_to(position + 1)
+        if finish:
+            self.finish()
         self._plan(window)
         return tensor
 
     def finish(self) -> None:
-        """For a caller who has taken all. A source may know only now that its bytes were wrong."""
+        """Waits for all that was planned, and fails if it completes a file that does not have its hash."""
         load, self._load = self._load, None
         if load is not None:
-            load.finish()
+            self._arrived |= load.finish()
 
     def clear(self) -> None:
         """Stops loading, and frees what was not taken."""
         load, self._load = self._load, None
         self._planned = self._cursor
         self._batches.clear()
+        self._arrived.clear()
         _native.close_loads([load] if load else [])
 
     def _skip_to(self, position: int) -> None:
@@ -103,7 +110,10 @@ class ReadAhead(Generic[Tensor]):
     def _claim(self) -> Tensor | None:
         """The tensor at the cursor, or None with everything cleared."""
         end, stream = self._batches[0]
-        tensor: Tensor | None = self._load.take(self.names[self._cursor]) if self._load else None
+        name = self.names[self._cursor]
+        tensor = self._arrived.pop(name, None)
+        if tensor is None and self._load:
+            tensor = self._load.take(name)
         if tensor is None:
             self._give_up(end)
             return None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import threading
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
 
 MAX_WINDOW = 1 << 30
 WINDOW_PER_BYTE_TAKEN = 4
+# A load that finishes checks a download's hash if nearly all of the file has been read. This is well before that point.
+_UNTAKEN_SHARE_TO_CHECK = 1 / 8
 
 
 class _Walk:
@@ -44,6 +47,10 @@ class _Reader:
         self._walk: _Walk | None = None
         self._credit = 0  # bytes taken in order, less those skipped
         self._walks: list[_Walk] = []
+        self._until_checks = math.inf  # bytes left to take before each step of a walk finishes its load
+        if (file := catalogue.files[0]).path.startswith("hf://"):
+            total = sum(entry.size for entry in catalogue.tensors.values())
+            self._until_checks = total - file.size * _UNTAKEN_SHARE_TO_CHECK
 
     def entry(self, name: str) -> Entry:
         if not isinstance(name, str):
@@ -51,15 +58,18 @@ class _Reader:
         return self.catalogue.entry(name)
 
     def part(self, name: str, index: _indexing.Index) -> Any:
+        self._until_checks -= self.entry(name).size
         return self.framework.deliver(self.catalogue.load(self.framework, (name,), parts={name: Part(index)})[name])
 
     def whole(self, name: str) -> Any:
         size = self.entry(name).size
+        self._until_checks -= size
         if not self.closed and self._lock.acquire(blocking=False):
             try:
                 if walk := self._follow(name, size):
                     window = min(WINDOW_PER_BYTE_TAKEN * self._credit, MAX_WINDOW)
-                    return self.framework.deliver(walk.ahead.take(walk.positions[name], window))
+                    finish = self._until_checks <= 0
+                    return self.framework.deliver(walk.ahead.take(walk.positions[name], window, finish))
             finally:
                 self._lock.release()
                 if self.closed:  # by another thread, meanwhile

@@ -104,6 +104,24 @@ def test_a_file_with_a_wrong_hash_fails_the_load_and_is_not_cached(hub, has_cach
     assert bool(has_cache and cached()) == has_cache
 
 
+@pytest.mark.parametrize("left_out", [None, 0, 10, 19])
+def test_a_get_tensor_loop_checks_the_hash_where_a_load_of_its_tensors_would(hub, has_cache, left_out):
+    def walk():
+        with headrace.safe_open(REPO, "np") as opened:
+            return {name: opened.get_tensor(name) for name in wanted}
+
+    tensors = {f"t{i:02}": np.full(MIB // 16, i, np.uint32) for i in range(20)}
+    wanted = {name: tensor for i, (name, tensor) in enumerate(tensors.items()) if i != left_out}
+    hub.files[MODEL] = save(tensors)
+    hub.cdn.spoil(flip_a_bit, -1, lambda request: not request.headers["Range"].startswith("bytes=0-"))
+    with pytest.raises(headrace.HeadraceError, match="do not have its hash"):
+        walk()
+    assert not (has_cache and cached())
+    bring_up(hub.cdn)
+    assert_same(walk(), wanted)
+    assert bool(has_cache and cached()) == has_cache
+
+
 def test_an_index_is_hashed_too(hub):
     hub.add_shards(INDEX, "a.safetensors")
     hub.spoil(flip_a_bit, -1, lambda request: request.verb == "GET" and request.path.endswith(INDEX))
