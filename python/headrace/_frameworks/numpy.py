@@ -41,5 +41,7 @@ class NumPy(Framework[Array]):
     def allocator(self, dtype: str) -> Callable[[Shape], Array]:
         if dtype == "F4" or dtype not in DTYPE_NAMES:
             raise HeadraceError(f"NumPy has no type for {dtype}, whose values share bytes")
-        extended = dtype in ("BF16", "C32", "BC32") or dtype.startswith(("F8_", "BITS"))
+        if dtype.startswith("BITS"):
+            raise HeadraceError(f'NumPy has no type for {dtype}, which only PyTorch has: pass framework="torch"')
+        extended = dtype in ("BF16", "C32", "BC32") or dtype.startswith("F8_")
         return partial(np.empty, dtype=np.dtype(_extended_type(dtype) if extended else DTYPE_NAMES[dtype]))

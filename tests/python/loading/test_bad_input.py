@@ -160,6 +160,12 @@ def test_numpy_asks_for_ml_dtypes_when_it_is_missing(path, monkeypatch):
         headrace.numpy.load_file(path)
 
 
+def test_numpy_refuses_pytorchs_bits_with_advice_that_helps(tmp_path):
+    torch.save({"raw": torch.zeros(4, dtype=torch.uint8).view(torch.bits8)}, tmp_path / "raw.pt")
+    with pytest.raises(headrace.HeadraceError, match=r"'raw' .*no type for BITS8.*framework=.torch"):
+        headrace.load(tmp_path / "raw.pt", framework="numpy")
+
+
 def live_tensors():
     return sum(type(each) is torch.Tensor and each.numel() > 0 for each in gc.get_objects())
 
