@@ -61,6 +61,10 @@ static bool same_size_and_time(const hr_file_identity *a, const hr_file_identity
            a->modified_nanoseconds == b->modified_nanoseconds;
 }
 
+static bool same_access(const hr_file_identity *a, const hr_file_identity *b) {
+    return a->mode == b->mode && a->owners == b->owners;
+}
+
 /* Whether a path that was opened again gave the same file. Where inodes may be renumbered, all else must agree. */
 static bool is_same_file(const file_source *file, int descriptor, const hr_file_identity *now) {
     sighting before = last_seen(file);
@@ -71,21 +75,27 @@ static bool is_same_file(const file_source *file, int descriptor, const hr_file_
            before.place == hr_file_place(descriptor);
 }
 
-static hr_status fail_changed(const hr_source *source, uint64_t size) {
-    return hr_fail(HR_BAD_FILE, "%s: it was %s after it was validated; open it again", source->address,
-                   size < source->size ? "truncated" : "replaced or written to");
+static hr_status fail_changed(const file_source *file, const hr_file_identity *now) {
+    sighting before = last_seen(file);
+    const char *change = now->size < file->source.size ? "truncated"
+                         : same_access(&before.identity, now)
+                             ? "replaced or written to"
+                             : "given other permissions, and perhaps replaced or written to";
+
+    return hr_fail(HR_BAD_FILE, "%s: it was %s after it was validated; open it again", file->source.address, change);
 }
 
 /* A writer can put the size and the time of modification back, as cp -p does, but not the time of the last change of
  * any kind. That also moves when the file is renamed, linked, unlinked or given permissions. A watch tells which it
- * was. Where there is none, or another machine may have written, a change of those kinds must be there to see. */
+ * was. Where there is none, or another machine may have written, a change of its names must be there to see. A change
+ * of permissions is then no excuse, since cp -p makes that too. */
 static bool is_unwritten(const file_source *file, int descriptor, const sighting *before, const sighting *now) {
     bool watched = file->watch && (now->identity.links > 0 || !now->had_links);
 
     if (watched && !hr_watch_stands(file->watch, descriptor)) return false;
     if (watched && hr_file_is_local(descriptor)) return true;
-    return now->identity.links != before->identity.links || now->identity.mode != before->identity.mode ||
-           now->identity.owners != before->identity.owners || now->place != before->place;
+    return same_access(&before->identity, &now->identity) &&
+           (now->identity.links != before->identity.links || now->place != before->place);
 }
 
 /* The system moves the time a moment before it shows the change, so that gets a few looks. */
@@ -111,7 +121,7 @@ static hr_status check_file(const hr_reader *reader) {
         return HR_OK;
     }
     file->written_to = true;
-    return fail_changed(&file->source, now.identity.size);
+    return fail_changed(file, &now.identity);
 }
 
 static void let_go(const hr_reader *reader, int descriptor) {
@@ -126,7 +136,7 @@ static hr_status open_reader(hr_reader *reader, bool spare_cache) {
     reader->cached = file->held;
     if (reader->cached < 0) {
         HR_TRY(hr_file_open(file->source.address, &reader->cached, &now));
-        if (!is_same_file(file, reader->cached, &now)) return fail_changed(&file->source, now.size);
+        if (!is_same_file(file, reader->cached, &now)) return fail_changed(file, &now);
     }
     HR_TRY(check_file(reader));
     reader->spares_cache = traits->only_direct || (spare_cache && traits->storage != HR_STORAGE_MEMORY);

@@ -95,8 +95,26 @@ static void a_rewrite_that_restores_the_size_and_time_is_an_error_for_good(void 
     assert_int_equal(chmod(path.text, 0600), 0);
 }
 
+/* As cp -p does, from a file that has another mode. */
+static void a_rewrite_that_also_changes_the_mode_is_an_error(void **state) {
+    (void)state;
+    set_last_byte(path.text, 2);
+    assert_int_equal(chmod(path.text, 0400), 0);
+    assert_fails(read_version_1(), HR_BAD_FILE, "given other permissions");
+    assert_int_equal(chmod(path.text, 0600), 0);
+}
+
+static void need_watching(void) {
+    int descriptor = open_file(path.text, O_RDONLY);
+    bool local = hr_file_is_local(descriptor);
+
+    close(descriptor);
+    if (!local) skip_because("no watch can vouch for a file in TMPDIR");
+}
+
 static void a_change_of_mode_is_no_error_and_excuses_no_later_rewrite(void **state) {
     (void)state;
+    need_watching();
     assert_int_equal(chmod(path.text, 0400), 0);
     assert_ok(read_version_1());
     assert_int_equal(chmod(path.text, 0600), 0);
@@ -182,7 +200,8 @@ int main(void) {
         held(a_rewrite_that_restores_the_size_and_time_is_an_error_for_good),
         unheld(a_rewrite_that_restores_the_size_and_time_is_an_error_for_good),
         held(a_change_of_mode_is_no_error_and_excuses_no_later_rewrite),
-        unheld(a_change_of_mode_is_no_error_and_excuses_no_later_rewrite),
+        held(a_rewrite_that_also_changes_the_mode_is_an_error),
+        unheld(a_rewrite_that_also_changes_the_mode_is_an_error),
         held(a_new_link_is_no_error),
         unheld(a_new_link_is_no_error),
         unheld(a_file_that_is_not_held_must_be_found_again),
