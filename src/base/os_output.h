@@ -32,8 +32,8 @@ hr_path hr_output_path(const hr_output_folder *folder, const char *name);
 /* A path by which the folder itself reaches `name`. */
 hr_path hr_output_route(const hr_output_folder *folder, const char *name);
 
-/* Keeps other saves, of any process, from changing names until it is unlocked or closed. False if one of them has the
- * lock; true also where the file system has no locks. */
+/* Keeps other saves, of any process or machine, from changing names until it is unlocked or closed. False if one of
+ * them has the lock; true also where none can be made. */
 bool hr_output_try_lock(hr_output_folder *folder);
 void hr_output_unlock(hr_output_folder *folder);
 

@@ -1,7 +1,7 @@
 hr_add_test_program(save SOURCES main.c contents.c crashes.c devices.c mounts.c neighbours.c rig.c steps.c ${system}/steps.c
                     LIBRARIES headrace_static headrace_sim)
 target_include_directories(test_save PRIVATE ${PROJECT_SOURCE_DIR}/src)
-set(linux_calls openat fallocate pwritev writev fsync linkat renameat unlinkat madvise)
+set(linux_calls openat fallocate pwritev writev fsync linkat renameat unlinkat madvise fstatfs)
 set(windows_calls hr_win_open hr_win_replace hr_win_remove __imp_SetFileInformationByHandle __imp_WriteFile
                   __imp_FlushFileBuffers __imp_CreateHardLinkW)
 foreach(call IN LISTS ${system}_calls)

@@ -143,6 +143,12 @@ static void assert_no_file_is_partial(void) {
     }
 }
 
+static void age_lock(void) {
+    test_path lock = inside(".headrace.lock");
+
+    if (access(lock.text, F_OK) == 0) set_modified_time(lock.text, (time(NULL) - 100) * NS_PER_SECOND);
+}
+
 static void a_kill_at_any_step_leaves_one_whole_checkpoint_and_no_partial_file(void **state) {
     static const char *const stems[] = {"model", "ema", "diffusion_pytorch_model"};
     char expected[300];
@@ -163,6 +169,7 @@ static void a_kill_at_any_step_leaves_one_whole_checkpoint_and_no_partial_file(v
             assert_true(holds_model(folder.text, before) || holds_model(folder.text, new));
             assert_no_file_is_partial();
 
+            age_lock(); /* on a file system that other machines may share, the next save would wait for that */
             reset_steps();
             assert_ok(save_in_shards(old, 1));
             assert_true(holds_model(folder.text, old));
@@ -237,9 +244,49 @@ static void a_save_waits_for_another_ones_lock_and_can_be_cancelled_meanwhile(vo
     assert_fails(hr_save_sharded(folder.text, new->tensors, 6, &options), HR_CANCELLED, "cancelled");
     assert_string_equal(list_folder().text, ".headrace.lock " TWO_SHARDS INDEX);
     close(lock);
+    age_lock();
     assert_ok(save_in_shards(new, 2));
     assert_string_equal(list_folder().text, TWO_SHARDS INDEX);
 }
+
+#ifdef _WIN32
+SKIPPED_TEST(a_save_waits_for_a_machine_whose_locks_it_cannot_see, "a share's server keeps Windows' locks")
+SKIPPED_TEST(a_save_keeps_its_lock_fresh_for_other_machines, "a share's server keeps Windows' locks")
+#else
+static void a_save_waits_for_a_machine_whose_locks_it_cannot_see(void **state) {
+    int calls = 0;
+    hr_save_options options = {.struct_size = sizeof options, .progress = count_calls, .user = &calls};
+
+    (void)state;
+    lay_out(2);
+    steps.shared = true;
+    write_scratch("saved/.headrace.lock", "", 0);
+    assert_fails(hr_save_sharded(folder.text, new->tensors, 6, &options), HR_CANCELLED, "cancelled");
+    assert_string_equal(list_folder().text, ".headrace.lock " TWO_SHARDS INDEX);
+    age_lock();
+    assert_ok(save_in_shards(new, 2));
+    assert_string_equal(list_folder().text, TWO_SHARDS INDEX);
+}
+
+static size_t stale_steps;
+
+/* As if every step took minutes. */
+static void check_and_age_lock(void) {
+    test_path lock = inside(".headrace.lock");
+
+    if (access(lock.text, F_OK) == 0) stale_steps += modified_time(lock.text) < (time(NULL) - 50) * NS_PER_SECOND;
+    age_lock();
+}
+
+static void a_save_keeps_its_lock_fresh_for_other_machines(void **state) {
+    (void)state;
+    lay_out(2);
+    steps.shared = steps.no_unnamed_files = true;
+    steps.before_each = check_and_age_lock;
+    assert_ok(save_in_shards(new, 2));
+    assert_in_range(stale_steps, 0, 1); /* the lock's own removal */
+}
+#endif
 
 static void more_shards_than_descriptors_can_be_saved(void **state) {
     model *many = even_model(1, device, 150, 1);
@@ -264,6 +311,8 @@ int run_crash_tests(void) {
         crash_test(a_new_shard_never_completes_an_old_set_that_lacked_it),
         crash_test(only_the_old_checkpoints_shards_and_abandoned_drafts_are_removed),
         crash_test(a_save_waits_for_another_ones_lock_and_can_be_cancelled_meanwhile),
+        crash_test(a_save_waits_for_a_machine_whose_locks_it_cannot_see),
+        crash_test(a_save_keeps_its_lock_fresh_for_other_machines),
         crash_test(more_shards_than_descriptors_can_be_saved),
     };
 

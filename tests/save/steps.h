@@ -17,6 +17,7 @@ typedef struct step_plan {
     bool no_pages; /* for a mapping */
     bool short_writes;
     bool no_rename;
+    bool shared;       /* the folder is on NFS */
     bool in_order;     /* a write at an offset fails */
     bool stalls_write; /* the first of a tensor, until other threads have turned to a mapping */
 

@@ -208,6 +208,7 @@ hr_status hr_draft_close(hr_draft *draft) {
 hr_status hr_draft_place(hr_draft *draft, const char *name) {
     int folder = draft->folder->descriptor;
 
+    hr_output_renew_lock(draft->folder);
     HR_TRY(hr_draft_close(draft));
     if (!draft->exposed && renameat(folder, draft->hidden, folder, name) != 0) {
         if (hr_lacks_rename(draft->folder, name)) draft->folder->in_order = draft->folder->no_rename = true;

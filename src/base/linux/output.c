@@ -20,7 +20,7 @@
 #include "base/error.h"
 #include "base/os_thread.h"
 
-enum { ABANDONED_SECONDS = 3600, PAUSE_NS = 20000000 };
+enum { ABANDONED_SECONDS = 3600, STALE_LOCK_SECONDS = 60, PAUSE_NS = 20000000 };
 static const char lock_name[] = ".headrace.lock";
 
 static const char *shown(const hr_output_folder *folder) { return folder->path.text[0] ? folder->path.text : "."; }
@@ -102,9 +102,14 @@ hr_status hr_output_open(const char *path, size_t size, bool create, hr_output_f
     return absent ? HR_NOT_FOUND : status;
 }
 
+void hr_output_renew_lock(const hr_output_folder *folder) {
+    if (folder->lock >= 0) (void)futimens(folder->lock, NULL);
+}
+
 void hr_output_unlock(hr_output_folder *folder) {
     if (folder->lock < 0) return;
-    (void)unlinkat(folder->descriptor, lock_name, 0);
+    /* One that must stay is made stale, so that nobody waits for it. */
+    if (unlinkat(folder->descriptor, lock_name, 0) != 0) (void)futimens(folder->lock, (struct timespec[2]){0});
     (void)flock(folder->lock, LOCK_UN); /* closing would leave it to a child that was forked meanwhile */
     close(folder->lock);
     folder->lock = -1;
@@ -119,6 +124,7 @@ hr_path hr_output_route(const hr_output_folder *folder, const char *name) {
     hr_path out;
     size_t at = (size_t)snprintf(out.text, sizeof out.text, "/proc/self/fd/%d/", folder->descriptor);
 
+    hr_output_renew_lock(folder);
     if (access(out.text, F_OK) != 0) at = (size_t)snprintf(out.text, sizeof out.text, "%.4000s/", shown(folder));
     (void)snprintf(out.text + at, sizeof out.text - at, "%s", name);
     return out;
@@ -135,22 +141,37 @@ static bool was_removed(const hr_output_folder *folder, int lock) {
     return errno == ENOENT || errno == ESTALE;
 }
 
-/* The lock is a file of our own, because the program that started us may hold one on the folder. */
+static bool take_lock(const hr_output_folder *folder, int lock) {
+    return flock(lock, LOCK_EX | LOCK_NB) == 0 ? !was_removed(folder, lock) : errno != EWOULDBLOCK;
+}
+
+static bool is_fresh(int lock) {
+    struct stat facts;
+
+    return fstat(lock, &facts) == 0 && labs(time(NULL) - facts.st_mtime) <= STALE_LOCK_SECONDS;
+}
+
+/* The lock is a file of our own, because the program that started us may hold one on the folder. A network file system
+ * may keep flock() to each machine. So there only the file's maker holds it, for as long as it renews it. A stale one
+ * is removed, and all who waited try again to make the next. */
 bool hr_output_try_lock(hr_output_folder *folder) {
-    const int flags = O_CREAT | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK;
-    int lock = openat(folder->descriptor, lock_name, O_RDWR | flags, 0666);
+    const int flags = O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK;
+    int lock = openat(folder->descriptor, lock_name, O_RDWR | O_CREAT | O_EXCL | flags, 0666);
+    bool found = lock < 0 && errno == EEXIST;
 
-    if (lock < 0 && errno == EACCES) lock = openat(folder->descriptor, lock_name, O_RDONLY | flags, 0666);
-    if (lock < 0) return true;
+    if (found) lock = openat(folder->descriptor, lock_name, O_RDWR | flags);
+    if (found && lock < 0 && errno == EACCES) lock = openat(folder->descriptor, lock_name, O_RDONLY | flags);
+    if (lock < 0) return !found || (errno != ENOENT && errno != ESTALE);
 
-    bool ours = flock(lock, LOCK_EX | LOCK_NB) == 0;
-    bool unsupported = !ours && errno != EWOULDBLOCK;
-    if ((ours && !was_removed(folder, lock)) || unsupported) {
+    bool may_be_foreign = found && !hr_file_is_local(lock);
+    bool ours = !(may_be_foreign && is_fresh(lock)) && take_lock(folder, lock);
+    if (ours && may_be_foreign) ours = unlinkat(folder->descriptor, lock_name, 0) != 0 && errno != ENOENT;
+    if (ours) {
         folder->lock = lock;
     } else {
         close(lock);
     }
-    return folder->lock >= 0;
+    return ours;
 }
 
 void hr_output_pause(void) { (void)nanosleep(&(struct timespec){.tv_nsec = PAUSE_NS}, NULL); }
@@ -159,6 +180,7 @@ hr_status hr_output_examine(const hr_output_folder *folder, const char *name, hr
     struct stat facts;
 
     *out = HR_PATH_ABSENT;
+    hr_output_renew_lock(folder);
     if (fstatat(folder->descriptor, name, &facts, AT_SYMLINK_NOFOLLOW) != 0) {
         return errno == ENOENT ? HR_OK : hr_fail_system(hr_output_path(folder, name).text, "examine it");
     }
@@ -176,12 +198,14 @@ bool hr_output_is_barred(const hr_output_folder *folder, const char *name) {
 }
 
 hr_status hr_output_link(const hr_output_folder *folder, const char *from, const char *to, bool *linked) {
+    hr_output_renew_lock(folder);
     *linked = linkat(folder->descriptor, from, folder->descriptor, to, 0) == 0;
     if (*linked || errno == EPERM || errno == EOPNOTSUPP || errno == ENOSYS || errno == EMLINK) return HR_OK;
     return hr_fail_system(hr_output_path(folder, to).text, "create it");
 }
 
 hr_status hr_output_remove(const hr_output_folder *folder, const char *name) {
+    hr_output_renew_lock(folder);
     if (unlinkat(folder->descriptor, name, 0) == 0 || errno == ENOENT) return HR_OK;
     return hr_fail_system(hr_output_path(folder, name).text, "remove it");
 }

@@ -7,6 +7,9 @@
 /* A hidden name that tells hr_output_sweep() which process it is of. */
 void hr_name_draft(char *out, size_t capacity);
 
+/* Tells other machines that the lock's holder, if we are it, is alive. Each step on a file in the folder calls it. */
+void hr_output_renew_lock(const hr_output_folder *folder);
+
 /* Whether a failed rename to `name` shows that the file system has none. */
 bool hr_lacks_rename(const hr_output_folder *folder, const char *name);
 

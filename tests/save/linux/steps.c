@@ -2,11 +2,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 enum { POPULATE_WRITE = 23 };
@@ -28,6 +31,7 @@ __typeof__(linkat) __real_linkat, __wrap_linkat;
 __typeof__(renameat) __real_renameat, __wrap_renameat;
 __typeof__(unlinkat) __real_unlinkat, __wrap_unlinkat;
 __typeof__(madvise) __real_madvise, __wrap_madvise;
+__typeof__(fstatfs) __real_fstatfs, __wrap_fstatfs;
 #pragma GCC visibility pop
 
 int __wrap_openat(int folder, const char *name, int flags, ...) {
@@ -38,7 +42,7 @@ int __wrap_openat(int folder, const char *name, int flags, ...) {
     va_start(rest, flags);
     mode_t mode = va_arg(rest, mode_t); // NOLINT(clang-analyzer-valist.Uninitialized): it is started above
     va_end(rest);
-    if (unnamed || (flags & O_EXCL)) steps.created_mode |= mode;
+    if (unnamed || ((flags & O_EXCL) && strcmp(name, ".headrace.lock") != 0)) steps.created_mode |= mode;
     if (unnamed && steps.no_unnamed_files) return fail_with(EOPNOTSUPP);
     return step_fails() ? fail_with(ENOSPC) : __real_openat(folder, name, flags, mode);
 }
@@ -93,5 +97,12 @@ int __wrap_unlinkat(int folder, const char *name, int flags) {
 int __wrap_madvise(void *address, size_t size, int advice) {
     if (advice == POPULATE_WRITE && ++steps.populated > 3 && steps.no_pages) return fail_with(EFAULT);
     return __real_madvise(address, size, advice);
+}
+
+int __wrap_fstatfs(int descriptor, struct statfs *out) {
+    int result = __real_fstatfs(descriptor, out);
+
+    if (steps.shared) out->f_type = NFS_SUPER_MAGIC;
+    return result;
 }
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
