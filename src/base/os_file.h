@@ -120,6 +120,9 @@ bool hr_file_has_cached(int descriptor, uint64_t offset);
  * network mounts. It is only a hint: the read that follows reports any fault. */
 void hr_file_prefetch(int descriptor, uint64_t offset, size_t size);
 
+/* Likewise a hint, for exactly the range. The read that follows then starts no read-ahead. */
+void hr_file_request(int descriptor, uint64_t offset, size_t size);
+
 /* Drops the pages that the range touches from the page cache. */
 void hr_file_evict(int descriptor, uint64_t offset, uint64_t size);
 

@@ -3,7 +3,6 @@
 
 #include "base/checked.h"
 #include "base/error.h"
-#include "base/os_memory.h"
 #include "load/gather.h"
 #include "load/loader.h"
 
@@ -102,7 +101,6 @@ static hr_status read_chunk(chunk_move *move) {
     uint64_t begin = move->chunk->begin;
     size_t size = move->chunk->end - begin;
 
-    if (move->input->prefetches && size >= HR_HUGE_PAGE / 2) hr_reader_prefetch(reader, begin, size);
     if (!reader->spares_cache || hr_reader_residence(reader, begin, size) == HR_CACHED) return read_cached(move);
 
     if (!read_direct(move)) HR_TRY(read_cached(move));
@@ -119,7 +117,6 @@ static hr_status gather_chunk(chunk_move *move, hr_carrier *carrier) {
     move->in_slot = !move->loader->device->policy.traits.host_addressable;
     hr_gather gather = {.reader = &move->input->reader,
                         .expects_resident = move->loader->reading.resident,
-                        .prefetches = move->input->prefetches,
                         .may_map = !move->loader->device->policy.no_mappings,
                         .item = item,
                         .begin = move->chunk->begin,
@@ -168,35 +165,6 @@ static hr_status send_gathered(const chunk_move *move, hr_carrier *carrier) {
     return HR_OK;
 }
 
-/* Where a chunk lies in its source, and the widest gap within it. False unless it is read from start to end. */
-static bool extent_of(const hr_chunk *chunk, uint64_t *begin, uint64_t *end, uint64_t *gap) {
-    const hr_pattern *pattern = chunk->items->pattern;
-
-    *begin = chunk->begin;
-    *end = chunk->end;
-    *gap = hr_max(HR_LARGEST_GAP, pattern ? hr_walk_gap(&pattern->source) : 0);
-    return !pattern || hr_gather_extent(chunk->items, chunk->begin, chunk->end - chunk->begin, begin, end);
-}
-
-/* Has one request serve as much of this thread's run as lies together. */
-static void announce_run(const chunk_move *move, const hr_carrier *carrier) {
-    hr_loader *loader = move->loader;
-    uint64_t begin, end, gap, next_begin, next_end;
-
-    if (!extent_of(move->chunk, &begin, &end, &gap) || gap > move->input->source->traits.skip_gap) return;
-    hr_lock(&loader->lock);
-    for (size_t i = move->number + 1; i < hr_carrier_run_end(carrier); i++) {
-        const hr_chunk *next = (const hr_chunk *)loader->chunks.items + i;
-
-        if (next->items->source != move->chunk->items->source || !extent_of(next, &next_begin, &next_end, &gap)) break;
-        /* A step back wraps round, and so is too wide a gap. */
-        if (gap > move->input->source->traits.skip_gap || next_begin - end > gap) break;
-        end = next_end;
-    }
-    hr_unlock(&loader->lock);
-    hr_reader_announce(&move->input->reader, begin, end);
-}
-
 static bool is_wanted(void *loader) { return !((hr_loader *)loader)->pipeline.failed && !hr_process_is_exiting(); }
 
 static hr_status open_reader(hr_loader *loader, hr_input *input) {
@@ -218,8 +186,10 @@ static hr_status read_checked(chunk_move *move, hr_carrier *carrier) {
     hr_unlock(&input->lock);
     HR_TRY(status);
 
-    if (input->source->traits.longest_request) announce_run(move, carrier);
+    if (input->source->traits.longest_request)
+        hr_stretch_announce(move->loader, move->number, hr_carrier_run_end(carrier));
     uint64_t sleeps = hr_thread_sleeps();
+    if (input->prefetches) hr_stretch_prefetch(move->loader, move->number);
     HR_TRY(move->chunk->items->pattern ? gather_chunk(move, carrier) : read_chunk(move));
     hr_carrier_report(carrier, !move->resident && hr_thread_sleeps() != sleeps);
     HR_TRY(hr_reader_check(&input->reader));

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "base/error.h"
-#include "base/os_memory.h"
 #include "load/cast.h"
 #include "policy/reading.h"
 #include "transfer/pipeline.h"
@@ -177,10 +176,6 @@ hr_status hr_gather_run(const hr_gather *gather, bool *resident) {
     (void)hr_gather_extent(gather->item, gather->begin, gather->size, &first, &end);
     hr_walker_seek(&self.at, &pattern->source, gather->item->offset, begin);
     *resident = is_resident(gather, first, end);
-    /* Over more than this, most of the range may be gaps that no read would touch. */
-    bool dense = end - first <= 16 * size;
-    if (gather->prefetches && !*resident && dense && end - first >= HR_HUGE_PAGE / 2)
-        hr_reader_prefetch(reader, first, end - first);
     hr_gather_facts facts = {.gap = hr_walk_gap(&pattern->source), .extent = end - first, .resident = *resident};
     hr_gathering way = hr_policy_gathering(&reader->source->traits, &facts);
     self.widest_gap = way.widest_gap;

@@ -8,7 +8,6 @@
 typedef struct hr_gather {
     hr_reader *reader;
     bool expects_resident;
-    bool prefetches;
     bool may_map;
     const hr_item *item;
     uint64_t begin; /* among the bytes of the item's values on the device; like `size`, whole elements if it casts */

@@ -128,6 +128,14 @@ bool hr_gates_stand_in(hr_loader *loader);
 /* Reads one chunk and queues its copies. */
 hr_status hr_chunk_move(hr_loader *loader, const hr_chunk *chunk, size_t number, hr_carrier *carrier, char *slot);
 
+/* stretch.c. The chunk's reader is open. */
+
+/* Has one request to a server serve as many of the chunks from `number` to before `end` as lie together. */
+void hr_stretch_announce(hr_loader *loader, size_t number, size_t end);
+
+/* Brings a chunk into the page cache, and with it nothing that the load does not read. */
+void hr_stretch_prefetch(hr_loader *loader, size_t number);
+
 /* tensors.c */
 
 /* hr_loader_init() with a checkpoint's files as the inputs, and an item with no address for each chosen tensor. */

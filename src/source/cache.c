@@ -22,6 +22,10 @@ void hr_reader_prefetch(const hr_reader *reader, uint64_t offset, size_t size) {
     if (reader->cached >= 0) hr_file_prefetch(reader->cached, offset, size);
 }
 
+void hr_reader_request(const hr_reader *reader, uint64_t offset, size_t size) {
+    if (reader->cached >= 0) hr_file_request(reader->cached, offset, size);
+}
+
 void hr_reader_evict(const hr_reader *reader, uint64_t offset, uint64_t size) {
     if (reader->cached >= 0) hr_file_evict(reader->cached, offset, size);
 }

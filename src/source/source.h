@@ -108,6 +108,7 @@ hr_status hr_source_settle(hr_source *source, hr_stop stop);
 hr_residence hr_reader_residence(const hr_reader *reader, uint64_t offset, size_t size);
 bool hr_reader_has_cached(const hr_reader *reader, uint64_t offset);
 void hr_reader_prefetch(const hr_reader *reader, uint64_t offset, size_t size);
+void hr_reader_request(const hr_reader *reader, uint64_t offset, size_t size);
 void hr_reader_evict(const hr_reader *reader, uint64_t offset, uint64_t size);
 bool hr_reader_read_direct(const hr_reader *reader, uint64_t offset, void *to, size_t size, size_t needed);
 

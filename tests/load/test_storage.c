@@ -69,6 +69,18 @@ static void with_ram_to_spare_a_cold_load_leaves_the_file_cached_for_the_next(vo
     assert_cached(&file, SIZE, SIZE);
 }
 
+static void a_cold_load_of_a_part_takes_only_that_part_from_the_disk(void **state) {
+    const size_t offset = 3 * MIB + 13, size = 5 * MIB + 200 * KIB;
+    test_path file = cold_file();
+
+    (void)state;
+    reopen_with((hr_settings){.integrated = HR_OFF});
+    hr_range range = {.path = file.text, .offset = offset, .size = size, .span = arena_at(0, size)};
+    assert_ok(hr_load_ranges(device, &range, 1, NULL));
+    assert_span_holds(range.span, 0, offset);
+    assert_cached(&file, size, size + 256 * KIB);
+}
+
 static bool until_half(void *user, uint64_t done, uint64_t total) {
     (void)user;
     return done < total / 2;
@@ -270,6 +282,7 @@ static void an_integrated_device_that_is_full_has_the_files_evicted_and_is_asked
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         load_test(with_ram_to_spare_a_cold_load_leaves_the_file_cached_for_the_next),
+        load_test(a_cold_load_of_a_part_takes_only_that_part_from_the_disk),
         load_test(a_cold_load_of_many_chunks_can_fail_be_cancelled_and_then_arrive_whole),
         load_test(on_an_integrated_device_a_load_does_not_grow_the_cache),
         load_test(nor_does_it_where_o_direct_is_refused_on_opening),

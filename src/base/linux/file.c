@@ -323,6 +323,13 @@ void hr_file_prefetch(int descriptor, uint64_t offset, size_t size) {
     }
 }
 
+void hr_file_request(int descriptor, uint64_t offset, size_t size) {
+    const size_t step = 128 * HR_KIB; /* the kernel cuts a request to its window for read-ahead */
+
+    for (size_t at = 0; at < size; at += step)
+        posix_fadvise(descriptor, (off_t)(offset + at), (off_t)hr_min(step, size - at), POSIX_FADV_WILLNEED);
+}
+
 void hr_file_evict(int descriptor, uint64_t offset, uint64_t size) {
     uint64_t first = hr_round_down(offset, hr_page_size());
 

@@ -18,6 +18,8 @@ bool hr_file_has_cached(int descriptor, uint64_t offset) {
 
 void hr_file_prefetch(int descriptor, uint64_t offset, size_t size) { (void)descriptor, (void)offset, (void)size; }
 
+void hr_file_request(int descriptor, uint64_t offset, size_t size) { (void)descriptor, (void)offset, (void)size; }
+
 void hr_file_evict(int descriptor, uint64_t offset, uint64_t size) { (void)descriptor, (void)offset, (void)size; }
 
 /* No system call gathers from a mapping, and a mapped file could not be replaced. */
