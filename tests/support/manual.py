@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -61,6 +62,8 @@ class Reader:
 
     def follow(self, example, headers=ROOT / "include"):
         """A C program runs on the CPU and on both vendors' simulators."""
+        if 'Path("model").mkdir()' in example.source:  # the example that makes the model overwrites none
+            shutil.rmtree(self.folder / "model")
         if example.language == "python":
             self.run(sys.executable, "-c", example.source)
         elif example.language == "sh":
