@@ -2,10 +2,7 @@
 #include "native.h"
 
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
-
-enum { EXIT_WAIT_MS = 2000 };
 
 static shared_device *devices;
 static PyThreadState *exiting;
@@ -101,26 +98,20 @@ PyObject *native_open_devices(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(u
     return names;
 }
 
-static void sleep_a_millisecond(void) {
-    PyThreadState *thread = PyEval_SaveThread();
-    (void)nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
-    PyEval_RestoreThread(thread);
-}
-
-/* Loads in daemon threads are stopped first, because PyTorch aborts the process if the interpreter ends under one of
- * its calls. A load that is stuck must not hold up the exit, so its device stays open. */
+/* Tells the calls of other threads to stop, and closes the devices that are idle. True while a call is under way. */
 PyObject *native_close_devices(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(unused)) {
-    int waited_ms = 0;
+    bool is_used = false;
 
     exiting = PyThreadState_Get();
-    for (shared_device *device = first_usable(devices); device; device = first_usable(device->next)) {
+    for (shared_device *device = devices; device; device = device->next) {
+        if (device->process != getpid() || !device->handle) continue;
         device->closing = true;
-        for (; device->users > 0 && waited_ms < EXIT_WAIT_MS; waited_ms++) sleep_a_millisecond();
+        is_used = is_used || device->users > 0;
         if (device->users > 0 || device->loads > 0) continue;
         close_handle(device->handle);
         device->handle = NULL;
     }
-    return Py_NewRef(Py_None);
+    return PyBool_FromLong(is_used);
 }
 
 PyObject *native_trim(PyObject *Py_UNUSED(module), PyObject *args) {

@@ -15,9 +15,11 @@ loading_threads: list[int] = []
 
 @atexit.register
 def _stop_loads() -> None:
-    """A stopped thread frees tensors as it unwinds, and PyTorch aborts if the interpreter ends meanwhile."""
+    """A stopped thread frees tensors as it unwinds, and PyTorch aborts if the interpreter ends meanwhile.
+
+    A load that is stuck must not hold up the exit, so its device stays open.
+    """
     stopped = set(loading_threads) - {threading.get_ident()}
-    _native.close_devices()
     deadline = time.monotonic() + _PATIENCE_SECONDS
-    while not stopped.isdisjoint(sys._current_frames()) and time.monotonic() < deadline:
+    while (_native.close_devices() or not stopped.isdisjoint(sys._current_frames())) and time.monotonic() < deadline:
         time.sleep(0.001)
