@@ -1,31 +1,16 @@
 /* Load, a loader with the tensors that it fills. It holds the GIL only to allocate, report progress and notice signals.
  */
-#include "native.h"
+#include "load.h"
 
 #include <time.h>
 
 /* Taking the GIL from a busy thread costs 5 ms, so tensors are allocated for this long once it is held. */
 enum { BATCH_NS = 500000, BATCH_MOVES = 1024, TICK_NS = 50000000 };
 
-typedef struct load_object {
-    PyObject base;
-    PyObject *checkpoint;
-    PyObject *framework;
-    PyObject *expected;
-    PyObject *tensors; /**< By name: each lives for as long as it may be written. NULL once the load is over. */
-    shared_device *device;
-    hr_loader *loader; /**< From the first add. */
-    hr_stream *idle;   /**< For memory that no stream has work for, which need not wait for the default one. */
-    uint64_t total;
-    int64_t next_tick;
-    bool busy;
-} load_object;
-
 typedef struct addition {
     selection chosen;
     part_list parts;
     tensor_maker maker;
-    hr_stream *stream;
     hr_move *moves;
     size_t count;
     size_t capacity;
@@ -53,14 +38,18 @@ static void cancel(const load_object *self) {
 static hr_status conclude(load_object *self, PyObject **tensors) {
     hr_loader *loader = self->loader;
     hr_stream *idle = self->idle;
+    hr_stream *stream = self->stream;
 
     *tensors = self->tensors;
     self->tensors = NULL;
     self->loader = NULL;
-    self->idle = NULL;
+    self->idle = self->stream = NULL;
+    ahead_destroy(self->ahead);
+    self->ahead = NULL;
     PyThreadState *thread = PyEval_SaveThread();
     hr_status status = hr_loader_finish(loader);
     hr_stream_destroy(idle);
+    hr_stream_destroy(stream);
     PyEval_RestoreThread(thread);
     self->device->loads--;
     return status;
@@ -76,67 +65,82 @@ static void abandon(load_object *self) {
     Py_CLEAR(self->checkpoint); /* and with it the files */
 }
 
-static bool enter(load_object *self) {
-    if (self->busy || !self->tensors) {
-        PyErr_SetString(PyExc_RuntimeError, self->busy ? "the load is in use" : "the load is over");
+bool succeeded(hr_status status) {
+    if (status != HR_OK && !PyErr_Occurred()) raise_status(status);
+    return status == HR_OK;
+}
+
+static bool wrap_stream(load_object *self, PyObject *handle, hr_stream **out) {
+    void *native = PyLong_AsVoidPtr(handle);
+
+    if (PyErr_Occurred()) return false;
+    if (self->stream && native == hr_stream_native(self->stream)) {
+        *out = self->stream;
+        return true;
+    }
+    if (!succeeded(hr_stream_wrap(self->device->handle, native, out))) return false;
+    if (!self->stream) self->stream = *out;
+    return true;
+}
+
+bool load_enter(PyObject *object, bool shared, PyObject *stream, load_call *out) {
+    load_object *self = (load_object *)object;
+
+    if (!self->tensors || self->is_reserved || (!shared && self->calls > 0)) {
+        PyErr_SetString(PyExc_RuntimeError, self->tensors ? "the load is in use" : "the load is over");
         return false;
     }
-    self->busy = true;
+    *out = (load_call){.load = self, .tick = Py_None};
+    if (stream != Py_None && !wrap_stream(self, stream, &out->stream)) return false;
+    self->is_reserved = !shared;
+    self->calls++;
     self->device->users++;
     return true;
 }
 
 /* PyTorch aborts the process if the interpreter ends under one of its calls, as that of a tensor's destructor. So a
  * thread that is stopped for the exit frees its tensors while the exit still waits for it. */
-static PyObject *leave(load_object *self, PyObject *result) {
-    if (!result && is_left_behind()) abandon(self);
-    self->busy = false;
+PyObject *load_leave(load_call *call, PyObject *result) {
+    load_object *self = call->load;
+
+    if (call->stream != self->stream) hr_stream_destroy(call->stream);
+    if (!result && is_left_behind() && self->is_reserved) abandon(self);
+    self->is_reserved = false;
+    self->calls--;
     device_release(self->device);
     return result;
 }
 
-static bool may_go_on(load_object *self, PyObject *tick) {
+bool load_may_go_on(const load_call *call) {
+    load_object *self = call->load;
+
     if (is_left_behind()) {
         PyErr_SetNone(PyExc_SystemExit); /* ends a daemon thread without a traceback */
         return false;
     }
     if (PyErr_CheckSignals() < 0) return false;
-    if (tick == Py_None || now_ns() < self->next_tick) return true;
+    if (call->tick == Py_None || now_ns() < self->next_tick) return true;
 
-    PyObject *result = PyObject_CallNoArgs(tick);
+    PyObject *result = PyObject_CallNoArgs(call->tick);
     Py_XDECREF(result);
     self->next_tick = now_ns() + TICK_NS;
     return result != NULL;
 }
 
-static bool succeeded(hr_status status) { return status == HR_OK || raise_status(status) != NULL; }
-
-static bool start(load_object *self, const addition *first) {
+static bool start(load_object *self, selection expected, const part_list *parts) {
     const hr_checkpoint *checkpoint = checkpoint_in(self);
-    bool named = self->expected != Py_None;
-    selection expected = first->chosen;
-
-    if (named && !select_tensors(checkpoint, self->expected, false, &expected)) return false;
     hr_load_options options = {.struct_size = sizeof options,
                                .tensors = expected.numbers,
                                .tensor_count = expected.count,
-                               .views = first->parts.views,
-                               .view_count = first->parts.count};
+                               .views = parts->views,
+                               .view_count = parts->count};
     hr_loader *loader = NULL;
+
     PyThreadState *thread = PyEval_SaveThread();
     hr_status status = hr_loader_start(checkpoint, self->device->handle, &options, &loader);
     PyEval_RestoreThread(thread);
     self->loader = loader;
-    if (named) PyMem_Free(expected.numbers);
     return succeeded(status);
-}
-
-static bool find_stream(load_object *self, PyObject *handle, hr_stream **wrapped) {
-    hr_device *device = self->device->handle;
-
-    if (handle == Py_None) return self->idle || succeeded(hr_stream_create(device, &self->idle));
-    void *native = PyLong_AsVoidPtr(handle);
-    return !PyErr_Occurred() && succeeded(hr_stream_wrap(device, native, wrapped));
 }
 
 /* The kernel grants each tensor on its own, and ends the process once they are filled. So they are checked as one. */
@@ -179,19 +183,22 @@ static bool make_batch(void *user) {
     return true;
 }
 
-static bool add_in_batches(load_object *self, addition *added, PyObject *tick) {
+static bool add_in_batches(const load_call *call, addition *added) {
+    load_object *self = call->load;
+
+    if (!call->stream && !self->idle && !succeeded(hr_stream_create(self->device->handle, &self->idle))) return false;
     added->capacity = added->at_once || added->chosen.count < BATCH_MOVES ? added->chosen.count : BATCH_MOVES;
     added->moves = PyMem_Calloc(added->capacity, sizeof *added->moves);
     if (!added->moves) return PyErr_NoMemory() != NULL;
 
     for (; added->maker.made < added->chosen.count; added->count = 0) {
-        if (!may_go_on(self, tick)) return false;
+        if (!load_may_go_on(call)) return false;
         hr_status status = hr_loader_allocate(self->loader, make_batch, added);
         if (PyErr_Occurred() || !succeeded(status)) return false;
 
         for (size_t i = 0; i < added->count; i++) added->moves[i].span.device = self->device->handle;
         PyThreadState *thread = PyEval_SaveThread();
-        status = hr_loader_add(self->loader, added->moves, added->count, added->stream ? added->stream : self->idle);
+        status = hr_loader_add(self->loader, added->moves, added->count, call->stream ? call->stream : self->idle);
         PyEval_RestoreThread(thread);
         if (!succeeded(status)) return false;
     }
@@ -203,41 +210,74 @@ static PyObject *load_add(PyObject *object, PyObject *args) {
     PyObject *names, *rows, *stream, *tick;
     int include_unlisted = 0;
     addition added = {0};
+    load_call call;
 
     if (!PyArg_ParseTuple(args, "OpO!OO", &names, &include_unlisted, &PyTuple_Type, &rows, &stream, &tick)) return NULL;
-    if (!enter(self)) return NULL;
+    if (!load_enter(object, false, stream, &call)) return NULL;
     const hr_checkpoint *checkpoint = checkpoint_in(self);
-    bool ok = may_go_on(self, Py_None) && select_tensors(checkpoint, names, include_unlisted != 0, &added.chosen) &&
-              parts_parse(checkpoint, rows, &added.parts) && find_stream(self, stream, &added.stream) &&
+    bool ok = load_may_go_on(&call) && select_tensors(checkpoint, names, include_unlisted != 0, &added.chosen) &&
+              parts_parse(checkpoint, rows, &added.parts) &&
               maker_start(&added.maker, checkpoint, self->framework, added.chosen, &added.parts, self->tensors) &&
-              measure(self, &added) && (self->loader || start(self, &added)) && add_in_batches(self, &added, tick);
+              measure(self, &added) && (self->loader || start(self, added.chosen, &added.parts));
+    call.tick = tick;
+    ok = ok && add_in_batches(&call, &added);
 
     PyMem_Free(added.moves);
     maker_clear(&added.maker);
     parts_clear(&added.parts);
-    hr_stream_destroy(added.stream);
     PyMem_Free(added.chosen.numbers);
-    return leave(self, ok ? Py_NewRef(Py_None) : NULL);
+    return load_leave(&call, ok ? Py_NewRef(Py_None) : NULL);
 }
 
-/* False if it was interrupted, and else `*status` is the wait's. */
-static bool await(load_object *self, size_t tensor, PyObject *tick, hr_status *status) {
-    for (*status = HR_TIMED_OUT; *status == HR_TIMED_OUT;) {
-        if (!may_go_on(self, tick)) return false;
-        PyThreadState *thread = PyEval_SaveThread();
-        *status = hr_loader_wait(self->loader, tensor, TICK_NS);
-        PyEval_RestoreThread(thread);
+hr_status load_await(load_call *call, size_t tensor) {
+    hr_loader *loader = call->load->loader;
+
+    for (;;) {
+        hr_status status = call->stream ? hr_loader_fence(loader, tensor, TICK_NS, call->stream)
+                                        : hr_loader_wait(loader, tensor, TICK_NS);
+        if (status != HR_TIMED_OUT) return status;
+
+        PyEval_RestoreThread(call->thread);
+        bool goes_on = load_may_go_on(call);
+        call->thread = PyEval_SaveThread();
+        if (!goes_on) return HR_CANCELLED;
     }
-    return true;
+}
+
+/* With the GIL. */
+static hr_status await(load_call *call, size_t tensor) {
+    if (!load_may_go_on(call)) return HR_CANCELLED;
+    call->thread = PyEval_SaveThread();
+    hr_status status = load_await(call, tensor);
+    PyEval_RestoreThread(call->thread);
+    return status;
 }
 
 static PyObject *load_wait(PyObject *object, PyObject *tick) {
-    load_object *self = (load_object *)object;
-    hr_status status = HR_OK;
+    load_call call;
 
-    if (!enter(self)) return NULL;
-    bool ok = (!self->loader || await(self, HR_ALL_TENSORS, tick, &status)) && succeeded(status);
-    return leave(self, ok ? Py_NewRef(Py_None) : NULL);
+    if (!load_enter(object, false, Py_None, &call)) return NULL;
+    call.tick = tick;
+    bool ok = !call.load->loader || succeeded(await(&call, HR_ALL_TENSORS));
+    return load_leave(&call, ok ? Py_NewRef(Py_None) : NULL);
+}
+
+static PyObject *load_settle(PyObject *object, PyObject *args) {
+    unsigned long long tensor = 0;
+    PyObject *stream = NULL;
+    load_call call;
+
+    if (!PyArg_ParseTuple(args, "KO", &tensor, &stream) || !load_enter(object, true, stream, &call)) return NULL;
+    return load_leave(&call, succeeded(await(&call, tensor)) ? Py_NewRef(Py_None) : NULL);
+}
+
+static PyObject *load_cancel(PyObject *object, PyObject *Py_UNUSED(unused)) {
+    load_object *self = (load_object *)object;
+
+    self->calls++; /* so that no other thread finishes it meanwhile */
+    cancel(self);
+    self->calls--;
+    return Py_NewRef(Py_None);
 }
 
 static bool number_of(const load_object *self, PyObject *name, size_t *number) {
@@ -249,41 +289,43 @@ static bool number_of(const load_object *self, PyObject *name, size_t *number) {
 
 static PyObject *load_take(PyObject *object, PyObject *name) {
     load_object *self = (load_object *)object;
-    hr_status status = HR_OK;
     size_t number = 0;
+    load_call call;
 
-    if (!enter(self)) return NULL;
-    if (!number_of(self, name, &number) || !await(self, number, Py_None, &status)) return leave(self, NULL);
-    if (status != HR_OK) return leave(self, Py_NewRef(Py_None));
+    if (!load_enter(object, false, Py_None, &call)) return NULL;
+    if (!number_of(self, name, &number) || await(&call, number) != HR_OK)
+        return load_leave(&call, PyErr_Occurred() ? NULL : Py_NewRef(Py_None));
 
     PyObject *tensor = PyObject_GetItem(self->tensors, name);
     if (tensor && PyDict_DelItem(self->tensors, name) < 0) Py_CLEAR(tensor);
-    return leave(self, tensor);
+    return load_leave(&call, tensor);
 }
 
 static PyObject *load_peek(PyObject *object, PyObject *Py_UNUSED(unused)) {
-    load_object *self = (load_object *)object;
+    load_call call;
 
-    return enter(self) ? leave(self, PyDict_Copy(self->tensors)) : NULL;
+    return load_enter(object, false, Py_None, &call) ? load_leave(&call, PyDict_Copy(call.load->tensors)) : NULL;
 }
 
 static PyObject *load_finish(PyObject *object, PyObject *Py_UNUSED(unused)) {
-    load_object *self = (load_object *)object;
     PyObject *tensors = NULL;
+    load_call call;
 
-    if (!enter(self)) return NULL;
-    hr_status status = conclude(self, &tensors);
+    if (!load_enter(object, false, Py_None, &call)) return NULL;
+    hr_status status = conclude(call.load, &tensors);
     if (!succeeded(status)) Py_CLEAR(tensors);
-    Py_CLEAR(self->checkpoint);
-    return leave(self, tensors);
+    Py_CLEAR(call.load->checkpoint);
+    return load_leave(&call, tensors);
 }
 
 static PyObject *load_progress(PyObject *object, PyObject *Py_UNUSED(unused)) {
     const load_object *self = (load_object *)object;
     uint64_t done = 0;
+    uint64_t added = 0;
 
-    hr_loader_progress(self->loader, &done, NULL);
-    return Py_BuildValue("KK", (unsigned long long)done, (unsigned long long)self->total);
+    hr_loader_progress(self->loader, &done, &added);
+    return Py_BuildValue("KK", (unsigned long long)done,
+                         (unsigned long long)(added > self->total ? added : self->total));
 }
 
 /* The load has stopped, so these waits have nothing to wait for. */
@@ -307,15 +349,24 @@ PyObject *native_close_loads(PyObject *Py_UNUSED(module), PyObject *args) {
     if (!PyArg_ParseTuple(args, "O!|O", &PyList_Type, &loads, &whole)) return NULL;
     for (Py_ssize_t i = 0; i < PyList_Size(loads); i++) {
         load_object *load = (load_object *)PyList_GetItem(loads, i);
+        load_call call;
 
         if ((PyObject *)Py_TYPE(&load->base) != load_type) return PyErr_Format(PyExc_TypeError, "that is no load");
-        if (!load->tensors || load->busy || !enter(load)) continue;
+        if (!load->tensors || load->calls > 0 || !load_enter(&load->base, false, Py_None, &call)) continue;
         cancel(load);
         if (whole != Py_None && ok) ok = list_whole(load, whole);
         abandon(load);
-        (void)leave(load, Py_None);
+        (void)load_leave(&call, Py_None);
     }
     return ok ? Py_NewRef(Py_None) : NULL;
+}
+
+static bool start_for(load_object *self, PyObject *names) {
+    selection expected = {0};
+    bool ok = select_tensors(checkpoint_in(self), names, false, &expected) && start(self, expected, &(part_list){0});
+
+    PyMem_Free(expected.numbers);
+    return ok;
 }
 
 static PyObject *load_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
@@ -329,11 +380,10 @@ static PyObject *load_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSE
     if (self) {
         self->checkpoint = Py_NewRef(checkpoint);
         self->framework = Py_NewRef(framework);
-        self->expected = Py_NewRef(expected);
         self->device = device;
         self->tensors = PyDict_New();
         if (self->tensors) device->loads++;
-        if (!self->tensors) Py_CLEAR(self);
+        if (!self->tensors || (expected != Py_None && !start_for(self, expected))) Py_CLEAR(self);
     }
     device_release(device);
     return (PyObject *)self;
@@ -345,7 +395,6 @@ static void load_destroy(PyObject *object) {
     abandon(self);
     Py_XDECREF(self->checkpoint);
     Py_DECREF(self->framework);
-    Py_DECREF(self->expected);
     PyObject_Free(self);
     Py_DECREF(load_type);
 }
@@ -354,6 +403,12 @@ bool add_load_type(PyObject *module) {
     static PyMethodDef methods[] = {
         {"add", load_add, METH_VARARGS, NULL},
         {"wait", load_wait, METH_O, NULL},
+        {"move", load_move, METH_VARARGS, NULL},
+        {"settle", load_settle, METH_VARARGS, NULL},
+        {"read_ahead", load_read_ahead, METH_VARARGS, NULL},
+        {"set_ring", load_set_ring, METH_VARARGS, NULL},
+        {"deliver", load_deliver, METH_VARARGS, NULL},
+        {"cancel", load_cancel, METH_NOARGS, NULL},
         {"take", load_take, METH_O, NULL},
         {"peek", load_peek, METH_NOARGS, NULL},
         {"finish", load_finish, METH_NOARGS, NULL},

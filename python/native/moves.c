@@ -1,213 +1,152 @@
-/* A running load that takes strided moves to memory that the caller has. No call holds the GIL while it works. */
-#include "native.h"
+/* The methods of Load that take strided moves to memory that the caller has. */
+#include "load.h"
 
-enum { SIGNAL_CHECK_NS = 50000000 };
+/* A target has no two elements in one place, so at most 64 of its axes are longer than one. Bytes are one more. */
+enum { MOST_AXES = 65 };
 
-static const char capsule_name[] = "headrace.moves";
+typedef struct axes {
+    hr_dimension each[MOST_AXES];
+    size_t count;
+} axes;
 
-typedef struct mover {
-    hr_loader *loader;     /**< NULL once it is finished. */
-    shared_device *device; /**< Counted as used only within a call, so that an idle load does not hold up the exit. */
-    PyObject *checkpoint;  /**< Owned. */
-    hr_stream *stream;     /**< Owned: the first that was given, kept since the load remembers what it has fenced. */
-    void *native_stream;
-    size_t calls; /**< Under way. */
-} mover;
+/* The outermost comes first. */
+static bool add_axis(axes *all, hr_dimension inner) {
+    hr_dimension *outer = all->count > 0 ? &all->each[all->count - 1] : NULL;
 
-static hr_status finish(mover *self, bool cancels) {
-    hr_loader *loader = self->loader;
-
-    self->loader = NULL;
-    if (!loader) return HR_OK;
-    PyThreadState *thread = PyEval_SaveThread();
-    if (cancels) hr_loader_cancel(loader);
-    hr_status status = hr_loader_finish(loader);
-    hr_stream_destroy(self->stream);
-    PyEval_RestoreThread(thread);
-    self->device->loads--;
-    return status;
-}
-
-static void destroy(PyObject *capsule) {
-    mover *self = PyCapsule_GetPointer(capsule, capsule_name);
-
-    (void)finish(self, true);
-    Py_DECREF(self->checkpoint);
-    PyMem_Free(self);
-}
-
-static mover *enter(PyObject *capsule) {
-    mover *self = PyCapsule_GetPointer(capsule, capsule_name);
-
-    if (!self) return NULL;
-    if (is_left_behind()) PyErr_SetNone(PyExc_SystemExit); /* ends a daemon thread without a traceback */
-    if (!is_left_behind() && !self->loader) PyErr_SetString(headrace_error, "the load has ended");
-    if (is_left_behind() || !self->loader) return NULL;
-    self->calls++;
-    self->device->users++;
-    return self;
-}
-
-static PyObject *leave(mover *self, hr_status status) {
-    self->calls--;
-    device_release(self->device);
-    if (is_left_behind() && !PyErr_Occurred()) PyErr_SetNone(PyExc_SystemExit);
-    return PyErr_Occurred() ? NULL : status == HR_OK ? Py_NewRef(Py_None) : raise_status(status);
-}
-
-/* Call drop_stream() afterwards. */
-static bool wrap_stream(mover *self, PyObject *handle, hr_stream **out) {
-    if (handle == Py_None) return true;
-
-    void *native = PyLong_AsVoidPtr(handle);
-    if (PyErr_Occurred()) return false;
-    if (self->stream && native == self->native_stream) {
-        *out = self->stream;
-        return true;
-    }
-    hr_status status = hr_stream_wrap(self->device->handle, native, out);
-    if (status != HR_OK) return raise_status(status) != NULL;
-    if (!self->stream) self->native_stream = native;
-    if (!self->stream) self->stream = *out;
-    return true;
-}
-
-static void drop_stream(const mover *self, hr_stream *stream) {
-    if (stream != self->stream) hr_stream_destroy(stream);
-}
-
-PyObject *native_start_moves(PyObject *Py_UNUSED(module), PyObject *args) {
-    PyObject *checkpoint_capsule = NULL;
-    const char *device_name = NULL;
-    PyObject *names = NULL;
-    PyObject *capsule = NULL;
-    selection expected = {0};
-
-    if (!PyArg_ParseTuple(args, "OsO!", &checkpoint_capsule, &device_name, &PyTuple_Type, &names)) return NULL;
-    const hr_checkpoint *checkpoint = checkpoint_of(checkpoint_capsule);
-    mover *self = checkpoint ? PyMem_Calloc(1, sizeof *self) : NULL;
-    if (!self) return checkpoint ? PyErr_NoMemory() : NULL;
-    capsule = PyCapsule_New(self, capsule_name, destroy);
-    if (!capsule) {
-        PyMem_Free(self);
-        return NULL;
-    }
-    self->checkpoint = Py_NewRef(checkpoint_capsule);
-    if (select_tensors(checkpoint, names, true, &expected)) self->device = device_acquire(device_name);
-    if (self->device) {
-        hr_load_options options = {
-            .struct_size = sizeof options, .tensors = expected.numbers, .tensor_count = expected.count};
-        PyThreadState *thread = PyEval_SaveThread();
-        hr_status status = hr_loader_start(checkpoint, self->device->handle, &options, &self->loader);
-        PyEval_RestoreThread(thread);
-        device_release(self->device);
-        if (status == HR_OK) self->device->loads++;
-        if (status != HR_OK) raise_status(status);
-    }
-    PyMem_Free(expected.numbers);
-    if (!self->loader) Py_CLEAR(capsule);
-    return capsule;
-}
-
-/* Free the move's `dimensions` with PyMem_Free(), also after a failure. */
-static bool parse_move(PyObject *row, hr_device *device, hr_move *out) {
-    unsigned long long tensor = 0;
-    unsigned long long address = 0;
-    unsigned long long size = 0;
-    unsigned long long first = 0;
-    int dtype = 0;
-    int as_bytes = 0;
-    PyObject *axes = NULL;
-
-    if (!PyArg_ParseTuple(row, "KipKKKO!", &tensor, &dtype, &as_bytes, &address, &size, &first, &PyTuple_Type, &axes))
+    if (outer && inner.length == 1) return true;
+    if (outer && (outer->length == 1 || (outer->from_stride == inner.length * inner.from_stride &&
+                                         outer->to_stride == inner.length * inner.to_stride))) {
+        inner.length *= outer->length;
+        *outer = inner;
+    } else if (all->count < MOST_AXES) {
+        all->each[all->count++] = inner;
+    } else {
+        PyErr_SetString(PyExc_ValueError, "the move has too many dimensions");
         return false;
-    size_t rank = (size_t)PyTuple_Size(axes);
-    hr_dimension *dimensions = PyMem_Calloc(rank, sizeof *dimensions);
-    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
-    *out = (hr_move){.span = {.address = (void *)(uintptr_t)address, .size = size, .device = device},
-                     .view = {.tensor = tensor, .dtype = (hr_dtype)dtype, .as_bytes = as_bytes != 0},
-                     .dimensions = dimensions,
-                     .rank = rank,
-                     .first = first};
-    if (!dimensions) return PyErr_NoMemory() != NULL;
-    for (size_t i = 0; i < rank; i++) {
-        unsigned long long length = 0;
-        unsigned long long from = 0;
-        unsigned long long to = 0;
-
-        if (!PyArg_ParseTuple(PyTuple_GetItem(axes, (Py_ssize_t)i), "KKK", &length, &from, &to)) return false;
-        dimensions[i] = (hr_dimension){.length = length, .from_stride = from, .to_stride = to};
     }
     return true;
 }
 
-PyObject *native_add_moves(PyObject *Py_UNUSED(module), PyObject *args) {
-    PyObject *capsule = NULL;
-    PyObject *rows = NULL;
-    PyObject *stream_handle = NULL;
-    hr_stream *stream = NULL;
-    hr_status status = HR_OK;
+static uint64_t number_at(PyObject *tuple, Py_ssize_t at) {
+    PyObject *item = PyTuple_GetItem(tuple, at);
 
-    if (!PyArg_ParseTuple(args, "OO!O", &capsule, &PyTuple_Type, &rows, &stream_handle)) return NULL;
-    mover *self = enter(capsule);
-    if (!self) return NULL;
+    return item ? PyLong_AsUnsignedLongLong(item) : 0;
+}
+
+/* See Move in boxes.py. `out` points at `all`. */
+static bool parse_move(PyObject *row, hr_device *device, axes *all, hr_move *out) {
+    unsigned long long tensor, width, first, address;
+    PyObject *shape, *from, *to;
+    int dtype = 0;
+    uint64_t last = 0;
+
+    if (!PyArg_ParseTuple(row, "KiKKO!O!KO!", &tensor, &dtype, &width, &first, &PyTuple_Type, &shape, &PyTuple_Type,
+                          &from, &address, &PyTuple_Type, &to)) {
+        return false;
+    }
+    uint64_t unit = dtype == 0 ? width : 1;
+    all->each[0] = (hr_dimension){1, 1, 1};
+    all->count = 1;
+    for (Py_ssize_t i = 0; i < PyTuple_Size(shape); i++) {
+        hr_dimension axis = {number_at(shape, i), number_at(from, i) * unit, number_at(to, i) * unit};
+
+        if (PyErr_Occurred() || !add_axis(all, axis)) return false;
+        last += (axis.length - 1) * (axis.to_stride / unit);
+    }
+    if (!add_axis(all, (hr_dimension){unit, 1, 1})) return false;
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+    *out = (hr_move){.span = {.address = (void *)(uintptr_t)address, .size = (last + 1) * width, .device = device},
+                     .view = {.tensor = tensor, .dtype = (hr_dtype)dtype, .as_bytes = dtype == 0},
+                     .dimensions = all->each,
+                     .rank = all->count,
+                     .first = first * unit};
+    return true;
+}
+
+static PyObject *conclude_call(load_call *call, hr_status status) {
+    PyEval_RestoreThread(call->thread);
+    return load_leave(call, succeeded(status) ? Py_NewRef(Py_None) : NULL);
+}
+
+PyObject *load_move(PyObject *object, PyObject *args) {
+    PyObject *rows, *stream;
+    load_call call;
+
+    if (!PyArg_ParseTuple(args, "O!O", &PyTuple_Type, &rows, &stream) || !load_enter(object, true, stream, &call))
+        return NULL;
     size_t count = (size_t)PyTuple_Size(rows);
     hr_move *moves = PyMem_Calloc(count, sizeof *moves);
-    if (!moves) PyErr_NoMemory();
-    bool ready = moves && wrap_stream(self, stream_handle, &stream);
-    for (size_t i = 0; ready && i < count; i++)
-        ready = parse_move(PyTuple_GetItem(rows, (Py_ssize_t)i), self->device->handle, &moves[i]);
-    if (ready) {
-        PyThreadState *thread = PyEval_SaveThread();
-        status = hr_loader_add(self->loader, moves, count, stream);
-        PyEval_RestoreThread(thread);
-    }
-    for (size_t i = 0; moves && i < count; i++) PyMem_Free((void *)moves[i].dimensions);
+    axes *all = PyMem_Calloc(count, sizeof *all);
+    bool ok = ((moves && all) || PyErr_NoMemory()) && load_may_go_on(&call);
+
+    for (size_t i = 0; ok && i < count; i++)
+        ok = parse_move(PyTuple_GetItem(rows, (Py_ssize_t)i), call.load->device->handle, &all[i], &moves[i]);
+    call.thread = PyEval_SaveThread();
+    PyObject *result =
+        conclude_call(&call, ok ? hr_loader_add(call.load->loader, moves, count, call.stream) : HR_CANCELLED);
+    PyMem_Free(all);
     PyMem_Free(moves);
-    drop_stream(self, stream);
-    return leave(self, status);
+    return result;
 }
 
-PyObject *native_await_moves(PyObject *Py_UNUSED(module), PyObject *args) {
-    PyObject *capsule = NULL;
-    Py_ssize_t number = 0;
-    PyObject *stream_handle = NULL;
-    hr_stream *stream = NULL;
-    hr_status status = HR_TIMED_OUT;
+static bool may_guess(const load_object *self) {
+    if (self->ahead && !self->is_guessing) return true;
+    PyErr_SetString(PyExc_RuntimeError, self->ahead ? "the load is in use" : "the load does not read ahead");
+    return false;
+}
 
-    if (!PyArg_ParseTuple(args, "OnO", &capsule, &number, &stream_handle)) return NULL;
-    mover *self = enter(capsule);
-    if (!self) return NULL;
-    size_t tensor = number < 0 ? HR_ALL_TENSORS : (size_t)number;
-    for (bool waits = wrap_stream(self, stream_handle, &stream); waits;) {
-        PyThreadState *thread = PyEval_SaveThread();
-        status = stream ? hr_loader_fence(self->loader, tensor, SIGNAL_CHECK_NS, stream)
-                        : hr_loader_wait(self->loader, tensor, SIGNAL_CHECK_NS);
-        PyEval_RestoreThread(thread);
-        waits = status == HR_TIMED_OUT && !is_left_behind() && PyErr_CheckSignals() == 0;
+PyObject *load_deliver(PyObject *object, PyObject *args) {
+    load_object *self = (load_object *)object;
+    PyObject *row, *stream;
+    load_call call;
+    hr_move move;
+    axes all;
+
+    if (!PyArg_ParseTuple(args, "O!O", &PyTuple_Type, &row, &stream) || !may_guess(self) ||
+        !load_enter(object, true, stream, &call)) {
+        return NULL;
     }
-    drop_stream(self, stream);
-    return leave(self, status);
+    self->is_guessing = true;
+    bool ok = load_may_go_on(&call) && parse_move(row, self->device->handle, &all, &move);
+    call.thread = PyEval_SaveThread();
+    PyObject *result = conclude_call(&call, ok ? ahead_deliver(self->ahead, &call, &move) : HR_CANCELLED);
+    self->is_guessing = false;
+    return result;
 }
 
-PyObject *native_cancel_moves(PyObject *Py_UNUSED(module), PyObject *capsule) {
-    mover *self = PyCapsule_GetPointer(capsule, capsule_name);
-    if (!self) return NULL;
+PyObject *load_set_ring(PyObject *object, PyObject *args) {
+    const load_object *self = (load_object *)object;
+    unsigned long long address, size;
 
-    hr_loader *loader = self->loader;
-    self->calls++;
-    PyThreadState *thread = PyEval_SaveThread();
-    hr_loader_cancel(loader);
-    PyEval_RestoreThread(thread);
-    self->calls--;
-    return Py_NewRef(Py_None);
+    if (!PyArg_ParseTuple(args, "KK", &address, &size) || !may_guess(self)) return NULL;
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+    hr_span ring = {.address = (void *)(uintptr_t)address, .size = size, .device = self->device->handle};
+    return PyBool_FromLong(ahead_set_ring(self->ahead, ring));
 }
 
-PyObject *native_finish_moves(PyObject *Py_UNUSED(module), PyObject *capsule) {
-    mover *self = PyCapsule_GetPointer(capsule, capsule_name);
+static bool parse_numbers(PyObject *tuple, size_t count, size_t limit, size_t *out) {
+    for (size_t i = 0; i < count && !PyErr_Occurred(); i++) {
+        out[i] = number_at(tuple, (Py_ssize_t)i);
+        if (out[i] >= limit) PyErr_SetString(PyExc_IndexError, "a tensor's number or place is out of range");
+    }
+    return !PyErr_Occurred();
+}
 
-    if (!self) return NULL;
-    if (self->calls > 0) return PyErr_Format(PyExc_RuntimeError, "another thread is using the load");
-    hr_status status = finish(self, false);
-    return status == HR_OK ? Py_NewRef(Py_None) : raise_status(status);
+PyObject *load_read_ahead(PyObject *object, PyObject *args) {
+    PyObject *order, *kinds;
+    load_call call;
+
+    if (!PyArg_ParseTuple(args, "O!O!", &PyTuple_Type, &order, &PyTuple_Type, &kinds) ||
+        !load_enter(object, false, Py_None, &call)) {
+        return NULL;
+    }
+    const hr_checkpoint *checkpoint = checkpoint_of(call.load->checkpoint);
+    size_t count = (size_t)PyTuple_Size(order);
+    size_t *numbers = PyMem_Calloc(2 * count, sizeof *numbers);
+    if (numbers && !call.load->ahead && parse_numbers(order, count, hr_checkpoint_tensor_count(checkpoint), numbers) &&
+        parse_numbers(kinds, count, count, numbers + count)) {
+        call.load->ahead = ahead_create(checkpoint, numbers, numbers + count, count);
+    }
+    PyMem_Free(numbers);
+    return load_leave(&call, call.load->ahead ? Py_NewRef(Py_None) : PyErr_Occurred() ? NULL : PyErr_NoMemory());
 }

@@ -49,14 +49,6 @@ PyObject *native_usage(PyObject *module, PyObject *args);
 
 PyObject *native_copy(PyObject *module, PyObject *args);
 
-/* moves.c */
-
-PyObject *native_start_moves(PyObject *module, PyObject *args);
-PyObject *native_add_moves(PyObject *module, PyObject *args);
-PyObject *native_await_moves(PyObject *module, PyObject *args);
-PyObject *native_cancel_moves(PyObject *module, PyObject *capsule);
-PyObject *native_finish_moves(PyObject *module, PyObject *capsule);
-
 /* catalogue.c */
 
 /** Tensor numbers in ascending order, each once. */

@@ -10,7 +10,8 @@ from headrace._loading.catalogue import DTYPE_NAMES, STORED_NAMES
 from headrace._loading.parts import CAST_TARGETS, DTYPES, Entry, Shape, held_type
 
 Axis: TypeAlias = tuple[int, int, int]  # as hr_dimension: a length, and the strides of the source and of the target
-Move: TypeAlias = tuple[int, int, bool, int, int, int, tuple[Axis, ...]]
+# A tensor's number; the target's type, or 0 to take bytes, and its width; a box; the target's address and strides.
+Move: TypeAlias = tuple[int, int, int, int, Shape, Shape, int, Shape]
 
 _CAST_TARGETS = tuple(getattr(torch, DTYPE_NAMES[name]) for name in CAST_TARGETS)
 # float64 is absent: PyTorch may round it twice on the way to 16 bits, and the result must have PyTorch's bits.
@@ -26,10 +27,6 @@ def held_dtype(entry: Entry) -> torch.dtype | None:
 def span(shape: Sequence[int], strides: Sequence[int]) -> int:
     """The elements from the first of a view that has any to its last."""
     return 1 + sum((length - 1) * stride for length, stride in zip(shape, strides, strict=True))
-
-
-def dense_strides(shape: Shape) -> Shape:
-    return tuple(math.prod(shape[dimension + 1 :]) for dimension in range(len(shape)))
 
 
 def is_nested(shape: Sequence[int], strides: Sequence[int]) -> bool:
@@ -76,20 +73,11 @@ class Box(NamedTuple):
             return None
         return self._replace(dtype=dtype)
 
-    def rows(self, begin: int, end: int) -> "Box":
-        return self._replace(first=self.first + begin * self.strides[0], shape=(end - begin, *self.shape[1:]))
-
     def move_to(self, target: torch.Tensor) -> Move:
         """`target` has the box's shape and type, and nested strides."""
-        return self.move(target.data_ptr(), target.stride())
-
-    def move(self, address: int, strides: Sequence[int]) -> Move:
-        width = self.dtype.itemsize
-        axes, size = tuple(zip(self.shape, self.strides, strides, strict=True)), span(self.shape, strides) * width
-        if not self.as_bytes:
-            return self.number, _NUMBERS[self.dtype], False, address, size, self.first, (*axes, (1, 1, 1))
-        axes = tuple((length, source * width, stride * width) for length, source, stride in axes)
-        return self.number, 0, True, address, size, self.first * width, (*axes, (width, 1, 1))
+        number, _, as_bytes, dtype, first, shape, strides = self
+        code = 0 if as_bytes else _NUMBERS[dtype]
+        return number, code, dtype.itemsize, first, shape, strides, target.data_ptr(), target.stride()
 
 
 class Packing:

@@ -1,6 +1,5 @@
 """One running load, from a checkpoint to one of PyTorch's devices."""
 
-import threading
 from collections.abc import Mapping
 
 import torch
@@ -13,13 +12,11 @@ from headrace._loading.catalogue import Catalogue
 from headrace._loading.parts import Entry
 from headrace._native import HeadraceError
 
-_ALL = -1
-
 
 class Link:
     """Any failure, Ctrl-C too, cancels the load before it is raised, so that no memory is written afterwards."""
 
-    _moves: object = None
+    _load: _native.Load | None = None
 
     def __init__(
         self, catalogue: Catalogue, entries: Mapping[str, Entry], device: torch.device, reads_ahead: bool
@@ -29,9 +26,9 @@ class Link:
         self.has_failed = False
         self._gpu = None if device.type == "cpu" else device.index
         self._held: dict[int, torch.Tensor] = {}
-        self._ahead = ReadAhead.create(entries, device, self._stream()) if reads_ahead else None
-        self._guessing = threading.Lock()
-        self._moves = _native.start_moves(catalogue.handle, Torch(device).device, tuple(entries))
+        framework = Torch(device)
+        self._load = _native.Load(catalogue.handle, framework, framework.device, tuple(entries))
+        self._ahead = ReadAhead.create(self._load, entries, device, self._stream()) if reads_ahead else None
 
     def __del__(self) -> None:
         self.cancel()  # before the memory that it writes to is freed
@@ -41,23 +38,19 @@ class Link:
         return None if self._gpu is None else torch._C._cuda_getCurrentRawStream(self._gpu)
 
     def send(self, moves: tuple[Move, ...], stream: int | None) -> None:
-        _native.add_moves(self._moves, moves, stream)
+        assert self._load is not None
+        self._load.move(moves, stream)
 
     def settle(self, number: int, stream: int | None) -> None:
         """Waits until the tensor's copies are queued, and makes the stream wait for them."""
-        _native.await_moves(self._moves, number, stream)
+        assert self._load is not None
+        self._load.settle(number, stream)
 
     def deliver(self, box: Box, target: torch.Tensor) -> None:
-        stream, ahead = self._stream(), self._ahead
+        stream, ahead, move = self._stream(), self._ahead, box.move_to(target)
         try:
-            # Several threads keep the link busy without reading ahead.
-            if ahead is not None and ahead.stream == stream and self._guessing.acquire(blocking=False):
-                try:
-                    ahead.deliver(self, box, target)
-                finally:
-                    self._guessing.release()
-            else:
-                self.send((box.move_to(target),), stream)
+            if ahead is None or not ahead.deliver(move, target.nbytes, stream):
+                self.send((move,), stream)
                 self.settle(box.number, stream)
         except BaseException:
             self.cancel()
@@ -76,10 +69,10 @@ class Link:
             raise
 
     def release(self, number: int) -> None:
-        if self.has_failed and self._moves is None:
+        if self.has_failed and self._load is None:
             raise HeadraceError("the load was stopped by an earlier failure")
         try:
-            if self._moves is not None:
+            if self._load is not None:
                 self.settle(number, self._stream())
         except BaseException:
             self.cancel()
@@ -87,21 +80,21 @@ class Link:
         self._held.pop(number, None)
 
     def cancel(self) -> None:
-        if (moves := self._moves) is not None:
+        if (load := self._load) is not None:
             self.has_failed = True
-            _native.cancel_moves(moves)
+            load.cancel()
 
     def finish(self) -> None:
         """Waits for all that is under way, and raises a failure that has not been raised yet."""
-        if self._moves is None:
+        if self._load is None:
             return
         try:
             if not self.has_failed:
-                self.settle(_ALL, None)
-                _native.finish_moves(self._moves)
+                self._load.wait(None)
+                self._load.finish()
         except BaseException:
             self.cancel()
             raise
         finally:
-            self._moves = self._ahead = None
+            self._load = self._ahead = None
             self._held.clear()

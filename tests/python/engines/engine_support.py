@@ -12,8 +12,8 @@ import torch
 from safetensors.torch import save_file
 
 import headrace
-from headrace import _native
 from headrace._engines import weights
+from headrace._lazy.link import Link
 from headrace._lazy.tensor import LazyTensor
 
 # No engine may report its use, ask the hub, or listen beyond this machine. Both read these as they are imported.
@@ -166,7 +166,7 @@ def stopping_early(model):
 
     with (
         mock.patch.object(type(model), "load_weights", take_one),
-        mock.patch.object(_native, "finish_moves", side_effect=headrace.HeadraceError("another hash")),
+        mock.patch.object(Link, "finish", side_effect=headrace.HeadraceError("another hash")),
     ):
         yield
 

@@ -13,9 +13,9 @@ import torch
 from safetensors.torch import load_file, save_file
 
 import headrace
-from headrace import _native
 from headrace._engines import entry_points, weights
 from headrace._engines.options import Options
+from headrace._lazy.link import Link
 
 pytestmark = pytest.mark.filterwarnings("error::headrace.CheckpointWarning")
 either_way = pytest.mark.parametrize("indexed", [True, False], ids=["one checkpoint", "loose files"])
@@ -116,7 +116,7 @@ def test_a_pickled_shard_with_a_tensor_that_only_pytorch_can_build_goes_to_the_s
 @pytest.mark.parametrize("keeps", [False, True], ids=["dropped", "kept"])
 def test_a_failure_at_the_end_is_raised_when_the_model_stops_early(tmp_path, indexed, keeps):
     write(tmp_path, 1, indexed)
-    late = mock.patch.object(_native, "finish_moves", side_effect=headrace.HeadraceError("another hash"))
+    late = mock.patch.object(Link, "finish", side_effect=headrace.HeadraceError("another hash"))
     with late, pytest.raises(headrace.HeadraceError, match="another hash"), weights.one_load():
         pairs = read(tmp_path)
         assert values([next(pairs)]) == [1]

@@ -4,6 +4,7 @@ import torch
 from safetensors.torch import save_file
 
 import headrace
+from headrace._lazy.link import Link
 
 
 def bits(tensor):
@@ -26,6 +27,20 @@ def save_layers(path, layers=8, width=64, experts=0):
     tensors = {f"layers.{i}.{name}": torch.randn(shape) for i in range(layers) for name, shape in shapes.items()}
     save_file(tensors, path)
     return tensors
+
+
+def count_traffic(monkeypatch):
+    """Gives the bytes that were sent for in all, and by how many the copies were ahead of those."""
+    sent, deliver = {"all": 0, "late": 0, "wanted": 0}, Link.deliver
+
+    def counting(link, box, target):
+        sent["wanted"] += target.nbytes
+        sent["late"] += max(sent["wanted"] - sent["all"], 0)
+        deliver(link, box, target)
+        sent["all"] = link._load.progress()[1]
+
+    monkeypatch.setattr(Link, "deliver", counting)
+    return sent
 
 
 def shares_of(name, tensor, rank, ranks):

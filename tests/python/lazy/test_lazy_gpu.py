@@ -4,10 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
-from lazy_support import assert_same, load_rank, save_layers
+from lazy_support import assert_same, count_traffic, load_rank, save_layers
 
 import headrace
-from headrace import _native
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 GPU = "cuda:0"
@@ -21,10 +20,9 @@ def model(tmp_path_factory):
 
 @pytest.mark.parametrize(("ranks", "dtype"), [(1, torch.float32), (2, torch.bfloat16), (4, torch.float32)])
 def test_a_rank_gets_its_shares_while_the_ring_is_reused(model, ranks, dtype, monkeypatch):
-    calls, add = [], _native.add_moves
-    monkeypatch.setattr(_native, "add_moves", lambda *given: (calls.append(len(given[1])), add(*given)))
+    traffic = count_traffic(monkeypatch)
     kept, counted = load_rank(*model, ranks - 1, ranks, GPU, dtype)
-    assert kept == counted and max(calls) > 1
+    assert kept == counted and traffic["late"] < traffic["all"]
 
 
 def test_a_busy_stream_orders_each_copy_after_its_earlier_work_and_before_its_later(model):

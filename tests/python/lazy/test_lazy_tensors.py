@@ -13,12 +13,12 @@ import gguf
 import numpy as np
 import pytest
 import torch
-from lazy_support import assert_same, load_rank, save_layers
+from lazy_support import assert_same, count_traffic, load_rank, save_layers
 from safetensors.torch import save_file
 
 import headrace
-from headrace import _native
 from headrace._lazy import ahead
+from headrace._lazy.link import Link
 
 torch.manual_seed(0)
 STORED = {"w": torch.randn(8, 12), "b": torch.randn(12).half(), "scale": torch.tensor(0.5), "none": torch.ones(0, 3)}
@@ -156,7 +156,7 @@ def test_nothing_is_written_after_ctrl_c_and_the_next_copy_works(tmp_path):
     save_file({"w": (stored := torch.ones(32 << 20, dtype=torch.uint8))}, tmp_path / "model.safetensors")
     target = torch.zeros_like(stored)
     with headrace.lazy(tmp_path) as tensors:
-        with mock.patch.object(_native, "await_moves", side_effect=KeyboardInterrupt), pytest.raises(KeyboardInterrupt):
+        with mock.patch.object(Link, "settle", side_effect=KeyboardInterrupt), pytest.raises(KeyboardInterrupt):
             target.view(-1, 2).t().copy_(tensors["w"].view(2, -1))  # a transposition takes its time
         target.zero_()
         time.sleep(0.05)
@@ -178,23 +178,15 @@ def test_a_forked_child_reads_on_its_own(path):
 
 @pytest.fixture
 def traffic(monkeypatch):
-    """The CPU reads ahead as a GPU does. Gives the bytes that were sent in all, and those sent straight to a target."""
-    sent, add, rings = {"all": 0, "straight": 0}, _native.add_moves, []
+    """The CPU reads ahead as a GPU does."""
 
-    def counting(load, moves, stream):
-        ring = rings[-1]._ring if rings[-1]._room else torch.empty(0)
-        for _, _, _, address, size, _, _ in moves:
-            sent["all"] += size
-            sent["straight"] += 0 if 0 <= address - ring.data_ptr() < ring.numel() else size
-        add(load, moves, stream)
+    def create(load, entries, device, stream):
+        return ahead.ReadAhead(load, entries, device, stream, sent.get("ring", 48 << 10) * ahead._SHARE)
 
-    def create(entries, device, stream):
-        rings.append(ahead.ReadAhead(entries, device, stream, sent.get("ring", 48 << 10) * ahead._SHARE))
-        return rings[-1]
-
+    sent = count_traffic(monkeypatch)
     monkeypatch.setattr(ahead, "_SMALLEST_RING", 1)
     monkeypatch.setattr(ahead.ReadAhead, "create", create)
-    monkeypatch.setattr(_native, "add_moves", counting)
+    monkeypatch.setattr(Link, "_stream", lambda _: 0)
     return sent
 
 
@@ -205,7 +197,7 @@ def test_reading_ahead_guesses_a_ranks_shares_and_sends_no_others(tmp_path, traf
     stored = save_layers(tmp_path / "model.safetensors", experts=4)
     kept, counted = load_rank(tmp_path, stored, ranks - 1, ranks, "cpu")
     assert kept == counted <= traffic["all"] <= kept + (ring if ranks == 1 else 0)  # it first guesses whole tensors
-    assert traffic["straight"] <= (kept // 8 if ring > 3 * 64 << 10 else kept - ring)
+    assert traffic["late"] <= (kept // 8 if ring > 3 * 64 << 10 else kept - ring)
 
 
 ORDERS = {
