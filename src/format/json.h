@@ -9,7 +9,7 @@
 
 #define HR_JSON_MAX_DEPTH 127 /* as in the reference safetensors reader */
 
-enum { HR_JSON_PADDING = 8 };
+enum { HR_JSON_PADDING = 32 };
 
 typedef enum hr_json_dialect {
     HR_JSON_STRICT, /* RFC 8259, with no lone surrogate and no number too large for a double */

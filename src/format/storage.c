@@ -63,22 +63,23 @@ void hr_arena_free(hr_arena *arena) {
     }
 }
 
-void *hr_list_push(hr_list *list, size_t item_size) {
+bool hr_list_reserve(hr_list *list, size_t item_size, size_t count) {
     size_t used = list->count * item_size;
 
-    if (item_size > list->capacity - used) {
-        /* Capacity that is never touched costs nothing, and each move is a copy. */
-        size_t capacity = hr_max(list->capacity * 4, 16 * item_size);
-        void *items = hr_block_allocate(capacity);
+    if (count * item_size <= list->capacity - used) return true;
+    /* Capacity that is never touched costs nothing, and each move is a copy. */
+    size_t capacity = hr_max(list->capacity * 4, used + hr_max(count, 16) * item_size);
+    void *items = hr_block_allocate(capacity);
+    if (!items) return false;
+    if (used > 0) memcpy(items, list->items, used);
+    hr_block_free(list->items, list->capacity);
+    list->items = items;
+    list->capacity = capacity;
+    return true;
+}
 
-        if (!items) return NULL;
-        if (used > 0) memcpy(items, list->items, used);
-        hr_block_free(list->items, list->capacity);
-        list->items = items;
-        list->capacity = capacity;
-    }
-    list->count++;
-    return (char *)list->items + used;
+void *hr_list_push(hr_list *list, size_t item_size) {
+    return hr_list_reserve(list, item_size, 1) ? (char *)list->items + list->count++ * item_size : NULL;
 }
 
 void hr_list_free(hr_list *list) {

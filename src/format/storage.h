@@ -29,6 +29,9 @@ typedef struct hr_list {
     size_t capacity; /* in bytes */
 } hr_list;
 
+/* Room for so many more items. It may move the earlier ones. */
+bool hr_list_reserve(hr_list *list, size_t item_size, size_t count);
+
 /* Room for one more item, not initialised, or NULL. It may move the earlier ones. */
 void *hr_list_push(hr_list *list, size_t item_size);
 

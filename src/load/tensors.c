@@ -79,11 +79,18 @@ static hr_status sort_views(hr_loader *loader, hr_view **out) {
 
 static hr_status make_item(hr_loader *loader, size_t number, const hr_view *views, hr_item *out) {
     const hr_view *view = bsearch(&number, views, loader->options.view_count, sizeof *views, by_number);
-    hr_move move = {.view = view ? *view : (hr_view){.tensor = number}};
+    const hr_tensor_info *tensor = hr_checkpoint_tensor(loader->checkpoint, number);
     hr_box box;
 
+    /* With tens of thousands of tensors, the link would wait milliseconds for their boxes. */
+    if (!view && !tensor->strides && !tensor->obstacle &&
+        !hr_dtype_can_cast(tensor->dtype, loader->options.float_dtype)) {
+        out->offset = tensor->offset;
+        out->size = tensor->size;
+        return HR_OK;
+    }
+    hr_move move = {.view = view ? *view : (hr_view){.tensor = number}};
     HR_TRY(hr_box_resolve(loader->checkpoint, &move, loader->options.float_dtype, &box));
-    const hr_tensor_info *tensor = hr_checkpoint_tensor(loader->checkpoint, number);
     if (tensor->strides && box.size > 0) {
         hr_view *kept = allocate_array(loader, 1, sizeof *kept);
 

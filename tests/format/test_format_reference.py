@@ -65,6 +65,12 @@ FIELDS = "'dtype':'U8','shape':[4],'data_offsets':[0,4]"
 A = f"'a':{{{FIELDS}}}"
 EMPTY = "'e':['U8',[0],[4,4]]"
 
+
+def after_a(shape, offsets="0,0", dtype="U8"):
+    """A second entry as the reference writes it, for which the reader has a shorter way."""
+    return f"{{{A},'e':{{'dtype':'{dtype}','shape':[{shape}],'data_offsets':[{offsets}]}}}}"
+
+
 # Each header goes with four bytes of data, and ' stands for ".
 ACCEPTED = [
     f"{{{A}}}",
@@ -84,8 +90,13 @@ ACCEPTED = [
     f"{{{EMPTY},'f':['U8',[0],[4,4]],{A},'g':['F32',[0],[0,0]]}}",
     f"{{{A},'e':['U8',[0,{2**64 - 1}],[0,0]]}}",
     f"{{{A},'e':['U8',[0,{2**40},{2**40}],[0,0]]}}",
+    *map(after_a, ["0", "3,0,10", "0,1,2,3,4,5,6,7", "0,1,2,3,4,5,6,7,8", f"0,{10**19 - 1}", f"0,{2**64 - 1}"]),
+    after_a("0", "4,4", "I8"),
 ]
 REJECTED = [
+    *map(after_a, ["", "00", "0,01", "0,", ",0", "0,1.0", "0,1e1", f"0,{2**64}", f"0,{10**20}"]),
+    *(after_a("0", offsets) for offsets in ["0", "0,", "04,4", "4,04", "4,4,4", f"{2**64},{2**64}"]),
+    *(after_a("0", dtype=dtype) for dtype in ["U", "U88"]),
     "",
     "[]",
     "{}",

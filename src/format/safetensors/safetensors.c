@@ -8,7 +8,7 @@
 #include "format/bounds.h"
 #include "format/dtype.h"
 
-enum { LENGTH_SIZE = sizeof(uint64_t) };
+enum { LENGTH_SIZE = sizeof(uint64_t), USUAL_RANK = 8, USUAL_ENTRY_SIZE = 100 };
 
 /* In the order that an entry written as an array has them. */
 typedef enum entry_field { DTYPE, SHAPE, DATA_OFFSETS, FIELD_COUNT } entry_field;
@@ -19,8 +19,10 @@ typedef struct header_parser {
     hr_checkpoint *checkpoint;
     const char *path;
     hr_json json;
-    hr_tensor_info tensor; /* the one being read */
-    hr_list shape;         /* its dimensions */
+    hr_tensor_info tensor;            /* the one being read */
+    hr_list shape;                    /* its dimensions */
+    uint64_t usual_shape[USUAL_RANK]; /* or these */
+    hr_text dtype;                    /* the name of its type, or of the last one's */
     hr_list metadata;
     bool seen_metadata;
     bool surveying; /* entries are counted and not kept */
@@ -46,6 +48,7 @@ static hr_status read_dtype(header_parser *parser) {
                hr_json_next_key(json, &extra)) { /* {"F32":null} means "F32" */
         hr_json_fail(json, "expected a string");
     }
+    parser->dtype = name;
     if (json->fault || hr_dtype_parse(name, &parser->tensor.dtype)) return HR_OK;
     return hr_fail(HR_BAD_FILE, "%s: tensor '%s' has the unknown dtype '%s'", parser->path, tensor_name(parser).text,
                    hr_shorten(name.data, name.size).text);
@@ -136,10 +139,52 @@ static hr_status read_array_entry(header_parser *parser, bool seen[FIELD_COUNT])
     return HR_OK;
 }
 
-static hr_status read_tensor(header_parser *parser, hr_text name) {
+/* No text is longer than the padding. */
+static inline bool take_text(char **at, const char *text) {
+    if (memcmp(*at, text, strlen(text)) != 0) return false;
+    *at += strlen(text);
+    return true;
+}
+
+/* Of up to 19 digits, which cannot overflow. */
+static inline bool take_number(char **at, uint64_t *out) {
+    char *first = *at;
+    uint64_t value = 0;
+
+    for (; **at >= '0' && **at <= '9'; ++*at) value = value * 10 + (uint64_t)(**at - '0');
+    *out = value;
+    return *at - first == 1 || (*at > first && *at - first <= 19 && *first != '0');
+}
+
+/* An entry as the reference writer spells it, with the dtype of the one before, takes half the time this way. Any
+ * other is left to read_entry(). */
+static bool take_usual_entry(header_parser *parser) {
+    hr_tensor_info *tensor = &parser->tensor;
+    char *at = parser->json.at;
+    uint64_t end;
+
+    if (!parser->dtype.data || !take_text(&at, "{\"dtype\":\"")) return false;
+    for (size_t i = 0; i < parser->dtype.size; i++) {
+        if (*at++ != parser->dtype.data[i]) return false;
+    }
+    if (!take_text(&at, "\",\"shape\":[")) return false;
+    tensor->shape = parser->usual_shape;
+    tensor->rank = 0;
+    do {
+        if (tensor->rank == USUAL_RANK || !take_number(&at, &parser->usual_shape[tensor->rank++])) return false;
+    } while (take_text(&at, ","));
+    if (!take_text(&at, "],\"data_offsets\":[") || !take_number(&at, &tensor->offset) || !take_text(&at, ",") ||
+        !take_number(&at, &end) || !take_text(&at, "]}")) {
+        return false;
+    }
+    tensor->size = end - tensor->offset;
+    parser->json.at = at;
+    return true;
+}
+
+static hr_status read_entry(header_parser *parser) {
     bool seen[FIELD_COUNT] = {false};
 
-    parser->tensor.name = name;
     HR_TRY(hr_json_peek(&parser->json) == '[' ? read_array_entry(parser, seen) : read_object_entry(parser, seen));
     if (parser->json.fault) return fail_in_tensor(parser, "entry");
     for (size_t field = 0; field < FIELD_COUNT; field++) {
@@ -147,6 +192,12 @@ static hr_status read_tensor(header_parser *parser, hr_text name) {
         return hr_fail(HR_BAD_FILE, "%s: tensor '%s' has no %s", parser->path, tensor_name(parser).text,
                        field_names[field]);
     }
+    return HR_OK;
+}
+
+static hr_status read_tensor(header_parser *parser, hr_text name) {
+    parser->tensor.name = name;
+    if (!take_usual_entry(parser)) HR_TRY(read_entry(parser));
     if (parser->surveying) return hr_catalogue_count_tensors(parser->checkpoint, 1);
     return hr_catalogue_add_tensor(parser->checkpoint, &parser->tensor);
 }
@@ -226,6 +277,9 @@ static hr_status read_file(hr_checkpoint *checkpoint, hr_header *header) {
 
         HR_TRY(parse(&tally, header, length, true));
     }
+    if (!hr_list_reserve(&checkpoint->tensors, sizeof(hr_tensor_info),
+                         hr_min(length, HR_SURVEY_SIZE) / USUAL_ENTRY_SIZE))
+        return hr_fail_memory(header->path);
     HR_TRY(parse(checkpoint, header, length, false));
     HR_TRY(hr_catalogue_name_tensors(checkpoint, first));
     return hr_safetensors_lay_out(checkpoint, first, header, LENGTH_SIZE + length);
