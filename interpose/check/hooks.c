@@ -5,6 +5,8 @@
  *  - a race on a batch of copies, or on a graph whose nodes were changed after the capture;
  *  - on a blocking stream, a race on work that is queued while it is held, if other streams write pinned memory too;
  *  - a kernel's pinned arguments before CUDA 12.4, and on HIP those that are not themselves pointers. */
+#include <string.h>
+
 #include "check/graphs.h"
 #include "check/journal.h"
 #include "check/launches.h"
@@ -21,13 +23,13 @@ static int after_wait(int code) {
     return code;
 }
 
-static hr_seen_launch configured(const hr_cu_launch *launch, const void *function, void **arguments, void **extra) {
+static hr_seen_launch configured(const hr_vendor_library *library, const hr_cu_launch *launch, const void *function,
+                                 void **arguments, void **extra) {
     const unsigned *grid = launch->grid;
     const unsigned *block = launch->block;
 
-    return (hr_seen_launch){
-        &hr_cuda_library, function, false, {grid[0], grid[1], grid[2]}, {block[0], block[1], block[2]},
-        arguments,        extra};
+    return (hr_seen_launch){library,   function, false, {grid[0], grid[1], grid[2]}, {block[0], block[1], block[2]},
+                            arguments, extra};
 }
 
 static hr_seen_launch of_node(const hr_cu_kernel_node *node) {
@@ -50,6 +52,15 @@ void hr_before_kernel_node(const hr_vendor_library *library, const void *vendors
     hr_seen_launch launch = library->kind == HR_DEVICE_CUDA ? of_node(vendors_parameters)
                                                             : by_stub(hip->function, hip->grid, hip->block, NULL);
     hr_check_launch_size(&launch);
+}
+
+/* Before CUDA 12 the parameters ended short of `kernel`. */
+static void before_earlier_kernel_node(const void *parameters) {
+    hr_cu_kernel_node node = {0};
+
+    if (!parameters) return;
+    memcpy(&node, parameters, offsetof(hr_cu_kernel_node, kernel));
+    hr_before_kernel_node(&hr_cuda_library, &node);
 }
 
 /* Each takes the vendor's library, what a NULL stream means, and the call of the vendor's function. */
@@ -106,10 +117,17 @@ void hr_before_kernel_node(const hr_vendor_library *library, const void *vendors
 #define STUB_LAUNCH(library, variant, call) LAUNCHES(by_stub(function, grid, block, arguments), stream, variant, call)
 #define CONFIGURED_LAUNCH(library, variant, call)                                                                      \
     if (!launch) return call;                                                                                          \
-    LAUNCHES(configured(launch, function, arguments, extra), launch->stream, variant, call)
+    LAUNCHES(configured(library, launch, function, arguments, extra), launch->stream, variant, call)
+#define CONFIGURED_STUB_LAUNCH(library, variant, call)                                                                 \
+    if (!launch) return call;                                                                                          \
+    LAUNCHES(by_stub(function, launch->grid, launch->block, arguments), launch->stream, variant, call)
 
 #define KERNEL_NODE(library, variant, call)                                                                            \
     hr_before_kernel_node(library, launch);                                                                            \
+    return call;
+
+#define EARLIER_KERNEL_NODE(library, variant, call)                                                                    \
+    before_earlier_kernel_node(launch);                                                                                \
     return call;
 
 #define ENDS_CAPTURE(library, variant, call)                                                                           \
@@ -145,6 +163,8 @@ void hr_before_kernel_node(const hr_vendor_library *library, const void *vendors
 
 #define EDITS_EXECUTABLES_LAUNCH(...) hr_graph_edited(executable); KERNEL_NODE(__VA_ARGS__)
 #define EDITS_GRAPHS_LAUNCH(...) hr_graph_edited(NULL); KERNEL_NODE(__VA_ARGS__)
+#define EDITS_EXECUTABLES_EARLIER_LAUNCH(...) hr_graph_edited(executable); EARLIER_KERNEL_NODE(__VA_ARGS__)
+#define EDITS_GRAPHS_EARLIER_LAUNCH(...) hr_graph_edited(NULL); EARLIER_KERNEL_NODE(__VA_ARGS__)
 
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
 #define FORM(hook, library, variant, does, name, parameters, arguments)                                                \
@@ -153,13 +173,16 @@ void hr_before_kernel_node(const hr_vendor_library *library, const void *vendors
 
 #define ALONE(library, twin, ...) FORM(HR_HOOK, library, HR_LEGACY_DEFAULT, __VA_ARGS__)
 #define RECENT(library, twin, ...) FORM(HR_RECENT_HOOK, library, HR_LEGACY_DEFAULT, __VA_ARGS__)
-#define TWINNED(library, twin, does, name, ...)                                                                        \
-    FORM(HR_HOOK, library, HR_LEGACY_DEFAULT, does, name, __VA_ARGS__)                                                 \
-    FORM(HR_HOOK, library, HR_PER_THREAD_DEFAULT, does, twin, __VA_ARGS__)
+#define BOTH_FORMS(hook, library, twin, does, name, ...)                                                               \
+    FORM(hook, library, HR_LEGACY_DEFAULT, does, name, __VA_ARGS__)                                                    \
+    FORM(hook, library, HR_PER_THREAD_DEFAULT, does, twin, __VA_ARGS__)
+#define TWINNED(...) BOTH_FORMS(HR_HOOK, __VA_ARGS__)
+#define RECENT_TWINNED(...) BOTH_FORMS(HR_RECENT_HOOK, __VA_ARGS__)
 
 #define CUDA_HOOKS(does, forms, name, ...) forms(hr_cuda_library, name##_ptsz, does, name, __VA_ARGS__)
 #define HIP_HOOKS(does, forms, name, ...) forms(hr_hip_library, name##_spt, does, name, __VA_ARGS__)
 /* clang-format on */
 
 HR_CUDA_CHECKED_FUNCTIONS(CUDA_HOOKS)
+HR_CUDA_EARLIER_CHECKED_FUNCTIONS(CUDA_HOOKS)
 HR_HIP_CHECKED_FUNCTIONS(HIP_HOOKS)

@@ -153,7 +153,8 @@ LAUNCHES = {
     r"hipGraph\w*KernelNode.*": f"NODE words({HIP_NODE})",
     r"hipGraph(AddNode|NodeSetParams|ExecNodeSetParams)": f"NODE words(0,0, {HIP_NODE})",
     r"(cu|hipModule)LaunchCooperativeKernel.*": "0, 1 << 22, 1, 1, 1024, 1, 1",
-    r"hip(Ext)?Launch\w*Kernel.*": "H, 1 << 22 | 1 << 32, 1, 1024 | 1 << 32, 1",
+    r"hip(Ext)?Launch\w*Kernel(_spt)?": "H, 1 << 22 | 1 << 32, 1, 1024 | 1 << 32, 1",
+    r"hip(Drv)?LaunchKernelExC?": "words(1 << 22 | 1 << 32, 1 | 1024 << 32, 1 | 1 << 32), H",
 }
 
 
@@ -186,6 +187,32 @@ def test_check_finds_the_hazard_in_each_form(front, table, hazard, largest):
 def test_no_form_of_copy_is_left_out_of_these_tables(front):
     copies = {name for name in front[2] if "Memcpy" in name}
     assert copies <= {*calls_of(front, DOWNLOADS), *calls_of(front, UPLOADS)}
+
+
+def test_each_form_of_instantiation_lets_check_find_a_race_under_the_graph(front):
+    is_cuda = front[0] == "cu"
+    forms = ["", "WithFlags", "WithParams", *["_v2"] * is_cuda]
+    names = "MemHostAlloc StreamBeginCapture_v2 MemcpyHtoDAsync_v2", "HostMalloc StreamBeginCapture MemcpyHtoDAsync"
+    allocate, begin, upload = names[not is_cuda].split()
+    lines = [
+        f"def call(name, *arguments): assert getattr(driver, '{front[0]}' + name)(*arguments) == 0, name",
+        "pinned, stream, graph, made = c_void_p(), c_void_p(), c_void_p(), c_void_p()",
+        f"call('{allocate}', byref(pinned), c_size_t(8), 0); call('StreamCreate', byref(stream), 1)",
+        f"call('{begin}', stream, 0); call('{upload}', place, pinned, c_size_t(8), stream)",
+        "call('StreamEndCapture', stream, byref(graph))",
+        "own = (c_void_p * 5)()",
+        "CDLL(None).dladdr1(driver.last_call, own, byref(own, 32), 2)",
+        f"unhooked = CDLL('', handle=own[4]).{front[0]}GraphInstantiateWithFlags",
+    ]
+    lines += [
+        f"unhooked(byref(made), graph, 0); find('{front[0]}GraphInstantiate{form}')(*padded(addressof(made), "
+        f"graph.value)); call('GraphLaunch', made, stream); memset(pinned, {fill}, 8)\n"
+        "call('StreamSynchronize', stream)"
+        for fill, form in enumerate(forms, 1)
+    ]
+    report, _ = under("check", front, *script(front, lines))
+    (finding,) = report["findings"]
+    assert (finding["hazard"], finding["kind"], finding["count"]) == (5, "fault", len(forms))
 
 
 def test_run_routes_each_form_of_download_or_else_says_so_once(front):
