@@ -37,6 +37,7 @@ typedef struct hold {
     bool is_blocking;
     bool can_find_fault; /* it has a read whose range is known */
     hr_condition changed;
+    size_t works; /* the calls that `watches` are of */
     size_t count;
     watch watches[MOST_WATCHES];
     struct hold *next;
@@ -102,6 +103,8 @@ static void end(hold *held) {
     uint64_t now = hr_now_ns();
 
     judge(held);
+    hr_totals()->watched += held->works;
+    hr_totals()->unwatched -= held->works;
     hr_budget_charge(&held->site->budget, hr_min(now, held->deadline) - held->started + (hr_now_ns() - now));
     retire(held);
 }
@@ -132,6 +135,9 @@ static void hold_back(void *argument) {
 static void forget_holds(void) { holds = NULL; }
 
 __attribute__((constructor)) static void forget_in_children(void) { pthread_atfork(NULL, NULL, forget_holds); }
+
+/* Not a constructor's work: it must come after the driver's own handler, to run before it. */
+static void end_holds_at_exit(void) { (void)atexit(hr_end_holds); }
 
 static hold *hold_on(const hr_queue *queue) {
     hold *held = holds;
@@ -165,6 +171,7 @@ static uint64_t join(hold *held, const request *asked) {
     uint64_t now = hr_now_ns();
     held->deadline = hr_max(held->deadline, hr_min(now + asked->duration, held->started + longest_hold));
     held->can_find_fault |= can_find_fault(asked);
+    held->works++;
     asked->site->budget.watches++;
     hr_budget_charge(&asked->site->budget, now - start);
     return ticket;
@@ -190,6 +197,7 @@ static bool is_listed(const hold *held, uint64_t ticket) {
 }
 
 static uint64_t start_hold(const request *asked, uint64_t patience) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
     uint64_t start = hr_now_ns();
     bool drained = hr_queue_drain(asked->queue, patience);
     uint64_t now = hr_now_ns();
@@ -197,6 +205,7 @@ static uint64_t start_hold(const request *asked, uint64_t patience) {
     bool is_blocking = drained && hr_queue_is_blocking(asked->queue);
     uint64_t ticket = 0;
 
+    pthread_once(&once, end_holds_at_exit);
     hr_check_lock();
     hr_budget_charge(&asked->site->budget, now - start);
     if (held) {
@@ -223,6 +232,7 @@ uint64_t hr_watch(const hr_queue *queue, const hr_read *reads, size_t count) {
     request asked = {queue, reads, count, .site = hr_calling_site(reads->kernel)};
     uint64_t ticket = 0;
 
+    hr_totals()->unwatched++; /* until it is judged, which a process that is killed never does */
     hr_check_lock();
     asked.duration = hr_budget_grant(&asked.site->budget);
     hold *held = hold_on(queue);
@@ -234,9 +244,7 @@ uint64_t hr_watch(const hr_queue *queue, const hr_read *reads, size_t count) {
     uint64_t patience = holds ? glance : longest_drain;
     hr_check_unlock();
 
-    if (starts) ticket = start_hold(&asked, patience);
-    ++*(ticket ? &hr_totals()->watched : &hr_totals()->unwatched);
-    return ticket;
+    return starts ? start_hold(&asked, patience) : ticket;
 }
 
 void hr_unwatch(uint64_t ticket) {

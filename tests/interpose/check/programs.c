@@ -140,6 +140,16 @@ PROGRAM(one_byte_once) {
     SYNCHRONIZE(NULL);
 }
 
+PROGRAM(refill_before_the_exit) {
+    UPLOAD(device, pinned, SIZE, stream);
+    pinned[0]++;
+}
+
+PROGRAM(upload_before_a_sudden_end) {
+    UPLOAD(device, pinned, SIZE, stream);
+    _exit(0);
+}
+
 static void ring(int lag) {
     void *kernel = copy_kernel(include_folder);
     void *events[STEPS];
@@ -357,7 +367,7 @@ PROGRAM(many_polled_uploads) {
     X(refill_under_a_kernel) X(refill_after_a_kernel) X(refill_after_polling) X(filled_by_earlier_work)                \
     X(filled_behind_a_gate) X(filled_behind_a_graphs_gate) X(refill_after_a_refusal) X(refill_a_pageable_source)       \
     X(upload_beside_a_capture) X(many_polled_uploads) X(one_graph_on_two_streams) X(filled_by_a_download)        \
-    X(filled_by_way_of_the_legacy_stream)
+    X(filled_by_way_of_the_legacy_stream) X(refill_before_the_exit) X(upload_before_a_sudden_end)
 #define ENTRY(name) {#name, name},
 /* clang-format on */
 

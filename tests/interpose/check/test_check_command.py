@@ -25,6 +25,7 @@ FLAWED = {
     "large_launch": (4, "fault", "capture_launch", 1),
     "refill_too_early": (5, "fault", "refill_too_early", None),
     "one_byte_once": (5, "fault", "one_byte_once", 1),
+    "refill_before_the_exit": (5, "fault", "refill_before_the_exit", 1),
     "ring_that_waits_too_little": (5, "fault", "ring", None),
     "wait_for_the_wrong_stream": (5, "fault", "wait_for_the_wrong_stream", 1),
     "refill_under_a_graph": (5, "fault", "replay", None),
@@ -121,6 +122,11 @@ def test_a_call_site_has_a_budget_for_holds():
     seen = report_of("h100", *program("many_polled_uploads"), code=0)["seen"]
     assert seen["pinned_reads"] == 2000
     assert 1 <= seen["pinned_reads_held"] < 1000
+
+
+def test_a_read_that_was_never_judged_does_not_count_as_tested():
+    seen = report_of("h100", *program("upload_before_a_sudden_end"), code=0)["seen"]
+    assert (seen["pinned_reads"], seen["pinned_reads_held"]) == (1, 0)
 
 
 def test_the_report_goes_to_stderr_and_names_the_effect_and_the_cure():
