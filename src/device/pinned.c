@@ -62,6 +62,8 @@ void hr_pinned_block_destroy(hr_device *device, hr_pinned_block *block) {
             device->driver->free_pinned(block->host, block->size);
         }
         hr_device_leave(device, &entry);
+    } else if (block->in_place && device->abandoned) {
+        hr_pages_free(block->host, block->size); /* the pin ended with the context */
     }
     hr_lock(hr_state_lock());
     device->usage.pinned -= block->size;

@@ -1,5 +1,6 @@
 /* The program still sees the vendor's order, blocking and errors, in all of its contexts, threads and processes. */
 #include <dlfcn.h>
+#include <stdio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -211,7 +212,22 @@ TEST(copies_are_routed_after_a_reset) {
     assert_routed();
 }
 
-TEST(copies_are_routed_after_a_reset_that_went_unseen) {
+/* The pages that a pool pins in place are kept from forked children. */
+static size_t unforked_kibibytes(void) {
+    FILE *maps = fopen("/proc/self/smaps", "r");
+    size_t total = 0;
+    size_t size = 0;
+
+    assert_non_null(maps);
+    for (char line[512]; fgets(line, sizeof line, maps);) {
+        if (strncmp(line, "Size:", 5) == 0) size = strtoul(line + 5, NULL, 10);
+        if (strncmp(line, "VmFlags:", 8) == 0 && strstr(line, " dc")) total += size;
+    }
+    fclose(maps);
+    return total;
+}
+
+TEST(copies_are_routed_and_no_pool_is_left_after_a_reset_that_went_unseen) {
     Dl_info info;
     void *driver = NULL;
 
@@ -220,9 +236,13 @@ TEST(copies_are_routed_after_a_reset_that_went_unseen) {
     int (*reset)(int) = (int (*)(int))dlsym(driver, "cuDevicePrimaryCtxReset_v2");
     OK(use_device(1));
     assert_true(goes_there_and_back());
-    OK(reset(1));
-    assert_true(goes_there_and_back());
+    size_t mapped = unforked_kibibytes();
+    for (int round = 0; round < 4; round++) {
+        OK(reset(1));
+        assert_true(goes_there_and_back());
+    }
     assert_routed();
+    assert_true(unforked_kibibytes() <= mapped + 2 * LARGE / 1024);
 }
 
 TEST(a_forked_child_gets_the_vendors_refusal) {
@@ -272,7 +292,7 @@ int run_guest_tests(void) {
         RUN_CASE(a_created_context_is_used_and_then_left),
         RUN_CASE(a_release_that_is_not_the_last_keeps_the_pool),
         RUN_CASE(copies_are_routed_after_a_reset),
-        RUN_CASE(copies_are_routed_after_a_reset_that_went_unseen),
+        RUN_CASE(copies_are_routed_and_no_pool_is_left_after_a_reset_that_went_unseen),
         RUN_CASE(a_forked_child_gets_the_vendors_refusal),
         RUN_CASE(a_program_that_uses_headrace_has_its_bytes_moved_once),
     };
