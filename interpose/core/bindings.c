@@ -1,7 +1,7 @@
 /* A preloaded name wins over every other. But a library that loads the driver itself often keeps each function in a
  * variable, or behind a stub, of the vendor's name, and must get its own back: it would crash on writing to our code.
  * The other way round, a hook that is not exported must be given to the libraries that link to the vendor's function.
- */
+ * So must every hook, and dlopen(), where RTLD_DEEPBIND puts a library's own dependencies first. */
 #include "core/bindings.h"
 
 #include <dlfcn.h>
@@ -27,6 +27,10 @@ typedef struct object {
     size_t counts[TABLES];
     uintptr_t sealed_start, sealed_end; /* the pages that the loader made read-only */
 } object;
+
+static atomic_bool deep_bindings;
+
+void hr_expect_deep_bindings(void) { deep_bindings = true; }
 
 static void *pointer(uintptr_t address) { return (void *)address; } /* NOLINT(*-int-to-ptr) */
 
@@ -67,6 +71,17 @@ static const hr_hook *doubted(const object *in, const Elf64_Rela *relocation) {
     return hook && is_own == hook->is_exported ? hook : NULL;
 }
 
+/* The name that the relocation imports, if a deep binding may have led it past this library. */
+static const char *passed_by(const object *in, const Elf64_Rela *relocation) {
+    if (!deep_bindings || !*in->path || ELF64_R_SYM(relocation->r_info) == STN_UNDEF) return NULL;
+    const Elf64_Sym *symbol = &in->symbols[ELF64_R_SYM(relocation->r_info)];
+    const char *name = in->names + symbol->st_name;
+
+    if (symbol->st_shndx != SHN_UNDEF || ELF64_ST_TYPE(symbol->st_info) == STT_OBJECT) return NULL;
+    const hr_hook *hook = hr_hook_named(name);
+    return (hook ? hook->is_exported : strcmp(name, "dlopen") == 0) ? name : NULL;
+}
+
 static void store(const object *in, void **place, void *value) {
     void *page = pointer(hr_round_down((uintptr_t)place, hr_page_size()));
     bool is_sealed = (uintptr_t)place >= in->sealed_start && (uintptr_t)place < in->sealed_end;
@@ -83,13 +98,26 @@ static bool is_the_vendors(const void *address) {
     return dladdr(address, &info) && hr_hooked_library(info.dli_fname);
 }
 
+/* RTLD_DEFAULT would start with this library. */
+static void *first_global(const char *name) { return dlsym(dlopen(NULL, RTLD_LAZY), name); }
+
+static void bind_globally(const object *in, void *handle, const Elf64_Rela *relocation, bool is_lazy) {
+    const char *name = passed_by(in, relocation);
+    void *deep = name ? dlsym(handle, name) : NULL;
+    void **place = pointer(in->base + relocation->r_offset);
+
+    if (!deep || (hr_hook_named(name) && !is_the_vendors(deep))) return;
+    if (is_lazy || *place == deep) store(in, place, first_global(name));
+}
+
 static void correct(const object *in, void *handle, const Elf64_Rela *relocation, bool is_lazy) {
     const hr_hook *hook = doubted(in, relocation);
 
+    bind_globally(in, handle, relocation, is_lazy);
     if (!hook) return;
     void **place = pointer(in->base + relocation->r_offset);
     void *ours = (void *)hook->ours;
-    void *first = dlsym(dlopen(NULL, RTLD_LAZY), hook->name); /* RTLD_DEFAULT would start with this library */
+    void *first = first_global(hook->name);
     void *theirs = hook->is_exported ? dlsym(RTLD_NEXT, hook->name) : first;
     if (!theirs) theirs = dlsym(handle, hook->name);
     if (!theirs || is_the_vendors(theirs) == hook->is_exported) return;
@@ -143,7 +171,7 @@ static int find_doubted(struct dl_phdr_info *loaded, size_t size, void *argument
     describe(loaded, in);
     for (size_t table = 0; table < TABLES; table++)
         for (size_t i = 0; i < in->counts[table]; i++)
-            if (doubted(in, &in->relocations[table][i])) return 1;
+            if (doubted(in, &in->relocations[table][i]) || passed_by(in, &in->relocations[table][i])) return 1;
     return 0;
 }
 

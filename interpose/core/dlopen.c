@@ -23,6 +23,13 @@ __attribute__((visibility("default"))) void *dlopen(const char *file, int mode) 
         hr_correct_bindings(); /* the caller is about to fill its variables */
         if (hr_gets_stand_in(file)) return hr_open_stand_in(library, file, mode, caller);
     }
+    if (file && (mode & RTLD_DEEPBIND) && !hr_is_our_code(caller)) {
+        hr_expect_deep_bindings();
+        void *deep = strchr(file, '$') ? NULL : hr_open_for(file, mode, caller);
+        if (!deep) return next_dlopen()(file, mode); /* which has the caller's own error */
+        hr_correct_bindings();
+        return deep;
+    }
     if (!file || !strchr(file, '/') || strchr(file, '$') || (mode & RTLD_NOLOAD)) return next_dlopen()(file, mode);
     void *handle = next_dlopen()(file, mode);
     if (handle) hr_correct_bindings();

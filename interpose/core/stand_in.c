@@ -85,7 +85,7 @@ static void *open_on_run_path(const char *name, int flags, const void *caller) {
     return handle;
 }
 
-static void *open_real(const char *path, int flags, const void *caller) {
+void *hr_open_for(const char *path, int flags, const void *caller) {
     void *handle = dlopen(path, flags | RTLD_NOLOAD);
 
     if (!handle && !strchr(path, '/')) handle = open_on_run_path(path, flags, caller);
@@ -107,7 +107,7 @@ void *hr_open_stand_in(const hr_vendor_library *library, const char *path, int f
     char name[NAME_MAX];
     void *stand_in = NULL;
 
-    void *real = open_real(path, flags, caller);
+    void *real = hr_open_for(path, flags, caller);
     if (!real) return NULL;
     const char *soname = soname_of(library, real);
     if (soname && dlinfo(object_at(hr_mode_name), RTLD_DI_ORIGIN, folder) == 0) {

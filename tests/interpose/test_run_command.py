@@ -230,6 +230,19 @@ def test_a_program_reaches_the_variables_and_the_stubs_of_its_library(tmp_path):
             assert (result.returncode, result.stdout.split()[-1:]) == (0, ["same"]), result.stderr
 
 
+@pytest.mark.parametrize("name", ["libengine.so", "./libengine.so"])
+@pytest.mark.parametrize("binding", ["RTLD_NOW", "RTLD_LAZY"])
+@pytest.mark.parametrize("driver", [BUILD / "sim/lib/libcuda.so.1", '-DOPEN="libcuda.so.1"'], ids=["linked", "opened"])
+def test_a_deeply_bound_library_is_covered(driver, binding, name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    compile_c("libengine.so", C_PROGRAM, "-Dmain=work", "-shared", "-fPIC", driver, "-ldl")
+    source = f"""#include <dlfcn.h>
+    int main(void) {{ ((int (*)(void))dlsym(dlopen("{name}", {binding} | RTLD_DEEPBIND), "work"))(); }}"""
+    program = compile_c(tmp_path / "program", source, "-Wl,--enable-new-dtags,-rpath,$ORIGIN", "-ldl")
+    assert_clean(simulate("gb10", *RUN, program), "same\n" * 2)
+    assert "Copies: 4." in simulate("h100", COMMAND, "check", "--", program).stderr
+
+
 def test_a_driver_that_is_opened_by_origin_is_named(tmp_path):
     (tmp_path / "lib").symlink_to(BUILD / "sim/lib")
     program = compile_c(tmp_path / "program", C_PROGRAM, '-DOPEN="$ORIGIN/lib/libcuda.so.1"', "-ldl")
