@@ -123,6 +123,22 @@ hr_graph *capture_solving(const problem *task, size_t times, hr_stream *on) {
     return graph;
 }
 
+hr_graph *capture_on_both(const problem *first, const problem *second) {
+    hr_graph *graph = NULL;
+
+    assert_ok(hr_matmul_prepare(stream));
+    assert_ok(hr_matmul_prepare(other_stream));
+    assert_ok(hr_capture_begin(stream));
+    assert_ok(hr_event_record(event, stream));
+    assert_ok(hr_stream_wait(other_stream, event));
+    assert_ok(solve(first, stream));
+    assert_ok(solve(second, other_stream));
+    assert_ok(hr_event_record(event, other_stream));
+    assert_ok(hr_stream_wait(stream, event));
+    assert_ok(hr_capture_end(stream, &graph));
+    return graph;
+}
+
 void reset(const problem *task) { assert_ok(hr_upload(hr_buffer_span(task->buffer), task->before, task->size)); }
 
 char *snapshot(const problem *task) {

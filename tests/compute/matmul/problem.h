@@ -33,6 +33,9 @@ hr_status solve(const problem *task, hr_stream *on);
 hr_graph *capture_solving(const problem *task, size_t times, hr_stream *on);
 void reset(const problem *task);
 
+/* A graph that solves `first` on `stream`, beside `second` on `other_stream`. */
+hr_graph *capture_on_both(const problem *first, const problem *second);
+
 /* These read the device as it is now. The first also checks that nothing but the output changed, and prints why not. */
 bool is_solved(const problem *task);
 bool is_untouched(const problem *task);

@@ -10,22 +10,6 @@ enum { STREAMS = 12, ROUNDS = 50 };
 
 /* ---- Turns ---- */
 
-static hr_graph *capture_on_both(const problem *first, const problem *second) {
-    hr_graph *graph = NULL;
-
-    assert_ok(hr_matmul_prepare(stream));
-    assert_ok(hr_matmul_prepare(other_stream));
-    assert_ok(hr_capture_begin(stream));
-    assert_ok(hr_event_record(event, stream));
-    assert_ok(hr_stream_wait(other_stream, event));
-    assert_ok(solve(first, stream));
-    assert_ok(solve(second, other_stream));
-    assert_ok(hr_event_record(event, other_stream));
-    assert_ok(hr_stream_wait(stream, event));
-    assert_ok(hr_capture_end(stream, &graph));
-    return graph;
-}
-
 typedef struct launcher {
     pthread_t thread;
     hr_graph *graph;

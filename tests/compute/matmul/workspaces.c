@@ -305,18 +305,9 @@ TEST(a_graph_on_another_stream_keeps_apart_from_eager_calls) {
 
 TEST(a_stream_that_joins_a_capture_brings_its_own_workspace) {
     const problem *first = new_deep_problem(7), *second = new_deep_problem(8), *eager = new_deep_problem(9);
-    hr_graph *graph = NULL;
 
-    assert_ok(hr_matmul_prepare(stream));
     assert_ok(solve(eager, other_stream));
-    assert_ok(hr_capture_begin(stream));
-    assert_ok(hr_event_record(event, stream));
-    assert_ok(hr_stream_wait(other_stream, event));
-    assert_ok(solve(first, stream));
-    assert_ok(solve(second, other_stream));
-    assert_ok(hr_event_record(event, other_stream));
-    assert_ok(hr_stream_wait(stream, event));
-    assert_ok(hr_capture_end(stream, &graph));
+    hr_graph *graph = capture_on_both(first, second);
     assert_ok(hr_graph_launch(graph, stream));
     hr_graph_destroy(graph);
     assert_true(is_solved(first) && is_solved(second) && is_solved(eager));
