@@ -79,9 +79,11 @@ HR_API hr_status hr_workspace_bind(hr_stream *stream, void *handle);
 HR_API hr_status hr_workspace_release(hr_stream *stream, void *handle);
 
 /* Graphs of hr_capture_end() keep and order their workspaces by themselves. One that is launched on another stream than
- * that of a workspace which you were given is ordered against all work on that stream, for as long as the hr_stream
- * that captured it lives. If you have a hold on that stream, or capture it with the vendor's calls meanwhile, put your
- * own eager BLAS calls between hr_workspace_enter() and hr_workspace_leave() instead.
+ * that of a workspace which you were given is ordered against all work on that stream. Where that cannot be done, the
+ * launch gives HR_UNSUPPORTED: if the stream's wrapper was destroyed before the workspace was released, while you
+ * capture the stream with the vendor's calls, and for a default stream while any blocking stream captures. With a hold
+ * on the stream, nothing is refused, and you put your own eager BLAS calls between hr_workspace_enter() and
+ * hr_workspace_leave() instead.
  *
  * For a graph that you capture and launch with the vendor's calls, take a hold on its stream before the capture, and
  * put each launch between hr_workspace_enter() and hr_workspace_leave(). With no hold, launch it only on the stream

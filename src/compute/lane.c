@@ -48,8 +48,14 @@ void hr_lane_relay(hr_lane *lane) {
 /* No other thread can name such a stream to mark it later, and its lane passes to another when the thread ends. */
 static bool is_per_thread(const hr_stream *stream) { return (uintptr_t)stream->native == HR_PER_THREAD_STREAM; }
 
+static hr_status attach(hr_lane *lane, hr_capture *capture) {
+    HR_TRY(hr_capture_attach(capture, &hr_lane_attachment, lane));
+    lane->in_our_capture = true;
+    return HR_OK;
+}
+
 static hr_status follow_last_use(hr_lane *lane, const hr_stream *stream, const hr_capture_state *capture) {
-    if (capture->ours) return hr_capture_attach(capture->ours, &hr_lane_attachment, lane);
+    if (capture->ours) return attach(lane, capture->ours);
     if (capture->capturing || !(lane->must_wait || is_per_thread(stream))) return HR_OK;
     HR_TRY(lane->device->driver->stream_wait(stream->native, lane->last_use));
     lane->must_wait = false;
@@ -154,8 +160,10 @@ void hr_lane_unshare(hr_lane *lane) {
 }
 
 void hr_lane_lend(hr_lane *lane, hr_stream *stream) {
+    bool is_default = is_per_thread(stream) || hr_is_legacy_stream(stream->native);
+
     lane->is_lent = true;
-    if (!lane->lent_on || stream->owned) lane->lent_on = is_per_thread(stream) ? &lane->legacy : stream;
+    if (!lane->lent_on || stream->owned) lane->lent_on = is_default ? &lane->legacy : stream;
 }
 
 static bool is_at_home(const hr_lane *lane, const hr_stream *visitor) {
@@ -168,21 +176,41 @@ static bool is_at_home(const hr_lane *lane, const hr_stream *visitor) {
 /* The caller may queue BLAS calls of its own on the lane's stream at any time. So a graph that is launched elsewhere
  * follows all of that stream's work, and is followed by it, unless a hold tells us of those calls. A stream cannot be
  * touched while it captures, so the two ends of a capture, which have no `visitor`, make up for that. */
+static bool may_meet_unseen_uses(const hr_lane *lane, const hr_stream *visitor) {
+    return lane->is_lent && lane->holds == 0 && !(visitor && is_at_home(lane, visitor));
+}
+
+/* NULL if there is none, or it cannot be touched now. */
 static hr_status find_unseen_user(const hr_lane *lane, const hr_stream *visitor, hr_stream **out) {
     bool capturing = false;
 
     *out = NULL;
-    if (!lane->lent_on || lane->holds > 0 || (visitor && is_at_home(lane, visitor))) return HR_OK;
+    if (!lane->lent_on || !may_meet_unseen_uses(lane, visitor)) return HR_OK;
     HR_TRY(lane->device->driver->stream_is_capturing(lane->lent_on->native, &capturing));
     if (!capturing) *out = lane->lent_on;
     return HR_OK;
+}
+
+/* For a launch that found no unseen user. Any blocking stream's capture bars the default stream, so there the ends of
+ * one of ours prove nothing. */
+static hr_status refuse_unordered(const hr_lane *lane, const hr_stream *visitor) {
+    if (!hr_workspace_set_has_loan(&lane->workspaces) || !may_meet_unseen_uses(lane, visitor)) return HR_OK;
+    if (!lane->lent_on) {
+        return hr_fail(HR_UNSUPPORTED,
+                       "the graph could race your own BLAS calls on the stream that captured it, whose wrapper is "
+                       "gone; keep the wrapper, or call hr_workspace_release() for your handles before you destroy it");
+    }
+    if (lane->in_our_capture && lane->lent_on != &lane->legacy) return HR_OK;
+    return hr_fail(HR_UNSUPPORTED,
+                   "the graph could race your own BLAS calls on the stream that captured it, which another capture now "
+                   "bars; launch it when that has ended, or order those calls through hr_workspace_hold_create()");
 }
 
 static hr_status follow_unseen_uses(hr_lane *lane, const hr_stream *visitor) {
     hr_stream *user = NULL;
 
     HR_TRY(find_unseen_user(lane, visitor, &user));
-    if (!user) return HR_OK;
+    if (!user) return visitor ? refuse_unordered(lane, visitor) : HR_OK;
     HR_TRY(lane->device->driver->stream_wait(user->native, lane->last_use));
     HR_TRY(mark(lane, user));
     if (!visitor) hr_lane_relay(lane); /* HIP cannot wait for an event whose stream is capturing */
@@ -197,15 +225,18 @@ static hr_status precede_unseen_uses(const hr_lane *lane, const hr_stream *visit
 }
 
 hr_status hr_lane_attach_lent(hr_lane *lane, hr_stream *stream, hr_capture *capture) {
-    lane->lent_on = NULL;
+    if (lane->lent_on && !lane->lent_on->owned) lane->lent_on = NULL;
     hr_lane_lend(lane, stream);
     if (lane->sharers > 0) HR_TRY(follow_unseen_uses(lane, NULL));
-    return hr_capture_attach(capture, &hr_lane_attachment, lane);
+    return attach(lane, capture);
 }
 
 /* What was queued before the capture could not be marked during it. */
-static hr_status after_capture(void *lane) {
+static hr_status after_capture(void *object) {
+    hr_lane *lane = object;
+
     hr_lane_lock(lane);
+    lane->in_our_capture = false;
     hr_status status = hr_lane_catch_up(lane);
     if (status == HR_OK) status = precede_unseen_uses(lane, NULL);
     hr_lane_unlock(lane);

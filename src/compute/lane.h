@@ -44,6 +44,7 @@ typedef struct hr_lane {
     bool in_unseen_graph; /* the caller captured a use, with no hold */
     hr_stream *lent_on;   /* a live handle of the stream, or `legacy`, once it is lent */
     hr_stream legacy;     /* orders against every thread's default stream, which no other thread can name */
+    bool in_our_capture;  /* its stream is in a capture whose two ends we see */
     bool is_retired;
     atomic_bool is_parted; /* unused since a wrapper of its stream ended, so the stream may be gone */
 } hr_lane;

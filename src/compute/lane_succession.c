@@ -94,7 +94,7 @@ static bool may_end(const hr_stream *stream) {
 }
 
 static bool is_known_to_caller(const hr_lane *lane) {
-    return (lane->is_lent && lane->workspaces.claims) || lane->holds > 0 || lane->in_unseen_graph;
+    return (lane->is_lent && hr_workspace_set_has_loan(&lane->workspaces)) || lane->holds > 0 || lane->in_unseen_graph;
 }
 
 /* A stream that takes over the handle of a wrapped one must wait for its work. */

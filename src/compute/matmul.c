@@ -122,7 +122,8 @@ static hr_status use_lane(hr_stream *stream, const hr_capture_state *capture, hr
     HR_TRY((gemm ? hr_lane_begin_product : hr_lane_begin)(stream, capture, &lane));
     hr_status status = hr_lane_session(lane, capture, &session);
     if (status == HR_OK)
-        status = hr_workspace_set_claim(&lane->workspaces, stream->device, NULL, HR_WORKSPACE_BLASLT, &workspace);
+        status =
+            hr_workspace_set_claim(&lane->workspaces, stream->device, NULL, HR_WORKSPACE_BLASLT, false, &workspace);
     if (status == HR_OK && gemm) {
         gemm->workspace = workspace.address;
         gemm->workspace_size = workspace.size;

@@ -21,7 +21,7 @@ static hr_status lend(hr_stream *stream, void *handle, hr_workspace_kind kind, b
 
     HR_TRY(hr_capture_state_of(stream, &capture));
     HR_TRY(hr_lane_begin(stream, &capture, &lane));
-    hr_status status = hr_workspace_set_claim(&lane->workspaces, device, handle, kind, out);
+    hr_status status = hr_workspace_set_claim(&lane->workspaces, device, handle, kind, true, out);
     if (status == HR_OK && binding) status = hr_blas_of(device->info.kind)->bind(handle, stream->native, *out);
     if (status == HR_OK) hr_lane_lend(lane, stream);
     return hr_lane_end(lane, stream, &capture, status);

@@ -17,6 +17,7 @@ typedef struct hr_claim {
     const void *handle;
     hr_workspace_kind kind;
     hr_workspace *workspace;
+    bool is_loan;
 } hr_claim;
 
 static void account(const hr_store *store, bool adding) {
@@ -90,13 +91,21 @@ static hr_status add_claim(hr_workspace_set *set, hr_device *device, hr_claim wa
 }
 
 hr_status hr_workspace_set_claim(hr_workspace_set *set, hr_device *device, const void *handle, hr_workspace_kind kind,
-                                 hr_span *out) {
+                                 bool lending, hr_span *out) {
     hr_claim *claim = set->claims;
 
     while (claim && (claim->handle != handle || claim->kind != kind)) claim = claim->next;
     if (!claim) HR_TRY(add_claim(set, device, (hr_claim){.handle = handle, .kind = kind}, &claim));
+    claim->is_loan |= lending;
     *out = claim->workspace->store.span;
     return HR_OK;
+}
+
+bool hr_workspace_set_has_loan(const hr_workspace_set *set) {
+    const hr_claim *claim = set->claims;
+
+    while (claim && !claim->is_loan) claim = claim->next;
+    return claim != NULL;
 }
 
 static void remove_claim(hr_claim **link) {

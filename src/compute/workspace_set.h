@@ -11,9 +11,12 @@ typedef struct hr_workspace_set {
     struct hr_claim *claims;
 } hr_workspace_set;
 
-/* The workspace of `handle`, allocated if need be. */
+/* The workspace of `handle`, allocated if need be. With `lending`, the caller gets it for calls of its own. */
 hr_status hr_workspace_set_claim(hr_workspace_set *set, hr_device *device, const void *handle, hr_workspace_kind kind,
-                                 hr_span *out);
+                                 bool lending, hr_span *out);
+
+/* Whether a workspace is lent and not yet released. */
+bool hr_workspace_set_has_loan(const hr_workspace_set *set);
 
 void hr_workspace_set_release(hr_workspace_set *set, const void *handle);
 void hr_workspace_set_release_all(hr_workspace_set *set);

@@ -150,21 +150,28 @@ static hr_capture forget(void) {
     return ended;
 }
 
-/* With no `graph`, what was recorded is dropped. The attachments hear of the end even if it fails. */
-static hr_status finish(const hr_capture *ended, void **graph) {
-    const hr_status made = end_in_driver(ended->device, ended->origin, graph);
-    hr_status status = made;
-    hr_message message;
+/* Gives the first failure. */
+static hr_status tell_of_end(const hr_capture *ended) {
+    hr_status status = HR_OK;
 
-    hr_message_save(&message);
     for (const hr_attachment *at = ended->attachments; at; at = at->next) {
         hr_status after = at->kind->after_capture ? at->kind->after_capture(at->object) : HR_OK;
 
         if (status == HR_OK) status = after;
     }
+    return status;
+}
+
+/* With no `graph`, what was recorded is dropped. The attachments hear of the end even if it fails. */
+static hr_status finish(const hr_capture *ended, void **graph) {
+    const hr_status made = end_in_driver(ended->device, ended->origin, graph);
+    hr_message message;
+
+    hr_message_save(&message);
+    hr_status status = tell_of_end(ended);
     if (made != HR_OK) hr_message_restore(&message);
     if (made == HR_OK && status != HR_OK && graph) ended->device->driver->graph_destroy(*graph);
-    return status;
+    return made == HR_OK ? status : made;
 }
 
 static void abandon(void *unused) {
@@ -221,6 +228,20 @@ static hr_status tell_watcher(hr_stream *stream, hr_capture *capture) {
     return status;
 }
 
+static void drop_unbegun(hr_device *device, hr_capture *capture) {
+    hr_message message;
+    hr_entry entry;
+
+    hr_message_save(&message);
+    if (hr_device_enter_to_free(device, &entry)) {
+        (void)tell_of_end(capture);
+        hr_device_leave(device, &entry);
+    }
+    hr_message_restore(&message);
+    hr_attachments_release(capture->attachments);
+    free(capture);
+}
+
 static hr_status open_capture(hr_stream *stream, bool is_private) {
     hr_status status;
 
@@ -236,8 +257,7 @@ static hr_status open_capture(hr_stream *stream, bool is_private) {
     if (status == HR_OK) status = tell_watcher(stream, capture);
     if (status == HR_OK) HR_ON_DEVICE(status, stream->device, begin(stream, &capture->id));
     if (status != HR_OK) {
-        hr_attachments_release(capture->attachments);
-        free(capture);
+        drop_unbegun(stream->device, capture);
         return status;
     }
     capture->device = hr_device_retain(stream->device);

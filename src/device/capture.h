@@ -45,7 +45,8 @@ typedef struct hr_stream_watcher {
 
 /* How a graph looks after something that its work uses. Any entry may be NULL. */
 typedef struct hr_attachment_kind {
-    /* Runs between enter and leave, once the capture has ended, well or not, and before its graph is handed out. */
+    /* Runs between enter and leave, once the capture has ended or failed to begin, and before its graph is handed out.
+     */
     hr_status (*after_capture)(void *object);
 
     /* Both run between enter and leave, on a stream that is not capturing. Every `before_launch` that succeeded gets

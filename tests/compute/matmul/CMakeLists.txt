@@ -1,5 +1,5 @@
-hr_add_test_program(matmul SOURCES main.c allocator.c problem.c products.c refusals.c sharing.c workspaces.c
-                    LIBRARIES hr_test_graph_rig)
+hr_add_test_program(matmul SOURCES main.c allocator.c lending.c problem.c products.c refusals.c sharing.c workspaces.c
+                    LIBRARIES hr_test_graph_rig hr_test_engine)
 hr_add_test_program(matmul_simulated SOURCES simulated.c problem.c LIBRARIES hr_test_graph_rig headrace_sim)
 add_library(test_hipblas SHARED hipblas.c)
 target_include_directories(test_hipblas PRIVATE ${PROJECT_SOURCE_DIR}/src)

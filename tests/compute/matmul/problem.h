@@ -53,6 +53,7 @@ int problem_tear_down(void **state);
 
 /* Each file's tests. They give the number that failed. */
 int run_allocator_tests(void);
+int run_lending_tests(void);
 int run_product_tests(void);
 int run_refusal_tests(void);
 int run_sharing_tests(void);
