@@ -69,10 +69,14 @@ HR_API hr_status hr_ring_receive(hr_ring *ring, uint64_t timeout, hr_ring_slot *
 HR_API hr_status hr_ring_release(hr_ring_slot slot);
 
 /** Makes a step that runs as a graph. `work` is captured the first time that a set of slots is submitted with given
- *  sizes and tags of its inputs, and is not called for those again. So all else that differs between steps must be in
- *  the slots' memory or in device memory, and not in a result's `tag`. A set of slots gets graphs for 32 such
- *  combinations; with any further one, `work` runs directly at every step. Thread-safe. Does not block. */
+ *  sizes and tags, and is not called for those again. So all else that differs between steps must be in the slots'
+ *  memory or in device memory. A set of slots gets graphs for 32 such combinations; with any further one, `work` runs
+ *  directly at every step. Thread-safe. Does not block. */
 HR_API hr_status hr_replay_create(hr_work work, void *user, hr_replay **out);
+
+/** Makes `work` see 0 as the tag of every result slot, so that tags which name the steps need no graphs of their own.
+ *  hr_ring_receive() still gives them back. No other call on `replay` may be running. Does not block. */
+HR_API void hr_replay_hide_result_tags(hr_replay *replay);
 
 /** Destroys the step's graphs once their launches have finished. Blocks. */
 HR_API void hr_replay_destroy(hr_replay *replay);

@@ -16,10 +16,10 @@ typedef struct slot_set {
     size_t indices[HR_MOST_SUBMITTED];
 } slot_set;
 
-/* What the work can see of a step. A result's tag is left out, as it names the step and so never repeats. */
+/* What the work can see of a step. */
 typedef struct shape {
     size_t sizes[HR_MOST_SUBMITTED];
-    uint64_t input_tags[HR_MOST_SUBMITTED];
+    uint64_t tags[HR_MOST_SUBMITTED];
 } shape;
 
 typedef struct recording {
@@ -32,6 +32,7 @@ typedef struct recording {
 struct hr_replay {
     hr_work work;
     void *user;
+    bool hides_result_tags;
     /* It only grows. Two threads never look for the same set, as a slot has one holder. */
     _Atomic(recording *) recordings;
 };
@@ -48,6 +49,10 @@ hr_status hr_replay_create(hr_work work, void *user, hr_replay **out) {
     if (!*out) return hr_fail_memory("a replay");
     **out = (hr_replay){.work = work, .user = user};
     return HR_OK;
+}
+
+void hr_replay_hide_result_tags(hr_replay *replay) {
+    if (replay) replay->hides_result_tags = true;
 }
 
 void hr_replay_destroy(hr_replay *replay) {
@@ -85,17 +90,20 @@ static hr_status record(hr_replay *replay, hr_stream *stream, const hr_ring_slot
     return HR_OK;
 }
 
-static hr_status launch(void *user, hr_stream *stream, const hr_ring_slot *slots) {
+static hr_status launch(void *user, hr_stream *stream, const hr_ring_slot *submitted) {
     const request *asked = user;
     hr_replay *replay = asked->replay;
     recording wanted = {0}, *found = replay->recordings;
+    hr_ring_slot slots[HR_MOST_SUBMITTED];
     size_t shapes = 0;
 
     for (size_t i = 0; i < asked->count; i++) {
+        slots[i] = submitted[i];
+        if (replay->hides_result_tags && slots[i].ring->direction == HR_DOWNLOAD) slots[i].tag = 0;
         wanted.slots.rings[i] = slots[i].ring->serial;
         wanted.slots.indices[i] = slots[i].index;
         wanted.shape.sizes[i] = slots[i].size;
-        if (slots[i].ring->direction == HR_UPLOAD) wanted.shape.input_tags[i] = slots[i].tag;
+        wanted.shape.tags[i] = slots[i].tag;
     }
     for (; found; found = found->next) {
         if (memcmp(&found->slots, &wanted.slots, sizeof wanted.slots) != 0) continue;

@@ -101,6 +101,7 @@ static void a_replay_captures_once_for_each_slot(void **state) {
     (void)state;
     open_rings(3, 3);
     assert_ok(hr_replay_create(echo, NULL, &replay));
+    hr_replay_hide_result_tags(replay);
     run_steps(3, stream, stream, NULL, NULL, replay);
     assert_int_equal(calls, 3);
     close_rings();
@@ -123,6 +124,7 @@ static void the_callers_own_streams_serve(void **state) {
         open_rings(2, 3);
         assert_ok(hr_stream_wrap(device, natives[i], &wrapped));
         assert_ok(hr_replay_create(echo, NULL, &replay));
+        hr_replay_hide_result_tags(replay);
         run_steps(3, wrapped, wrapped, echo, NULL, NULL);
         run_steps(3, wrapped, wrapped, NULL, NULL, replay);
         hr_replay_destroy(replay);
@@ -335,6 +337,7 @@ static void a_replay_has_a_graph_for_each_size_up_to_a_limit(void **state) {
     (void)state;
     open_rings(1, 1);
     assert_ok(hr_replay_create(echo_size, NULL, &replay));
+    hr_replay_hide_result_tags(replay);
     replay_size(replay, 8, 1);
     replay_size(replay, 8, 2);
     replay_size(replay, 32, 3);
@@ -349,23 +352,40 @@ static void a_replay_has_a_graph_for_each_size_up_to_a_limit(void **state) {
 
 static hr_status fill_with_tag(void *user, hr_stream *on, const hr_ring_slot *slots) {
     (void)user;
+    calls++;
     return hr_fill_bytes(scratch, (uint8_t)slots[0].tag, WORD, on);
 }
 
-static void a_replay_has_a_graph_for_each_tag_of_an_input(void **state) {
+/* What the work made of the tag. */
+static uint8_t replay_tag(hr_replay *replay, hr_ring *ring, uint64_t tag) {
+    hr_ring_slot slot = acquire(ring);
+
+    slot.tag = tag;
+    assert_ok(hr_ring_replay(&slot, 1, stream, replay));
+    assert_ok(hr_stream_synchronize(stream));
+    if (ring == results) {
+        assert_ok(hr_ring_receive(results, HR_FOREVER, &slot));
+        assert_int_equal(slot.tag, tag);
+        assert_ok(hr_ring_release(slot));
+    }
+    return (uint8_t)read_word(word_of(scratch, 0));
+}
+
+static void a_replay_sees_each_steps_own_tags(void **state) {
     hr_replay *replay = NULL;
-    hr_ring_slot slot;
 
     (void)state;
     open_rings(1, 1);
     assert_ok(hr_replay_create(fill_with_tag, NULL, &replay));
     for (uint64_t step = 0; step < 4; step++) {
-        assert_ok(hr_ring_acquire(inputs, HR_FOREVER, &slot));
-        slot.tag = step % 2 + 1;
-        assert_ok(hr_ring_replay(&slot, 1, stream, replay));
-        assert_ok(hr_stream_synchronize(stream));
-        assert_int_equal((uint8_t)read_word(word_of(scratch, 0)), slot.tag);
+        assert_int_equal(replay_tag(replay, inputs, step % 2 + 1), step % 2 + 1);
+        assert_int_equal(replay_tag(replay, results, step % 2 + 3), step % 2 + 3);
     }
+    assert_int_equal(calls, 4);
+    hr_replay_hide_result_tags(replay);
+    for (uint64_t step = 1; step < 4; step++) assert_int_equal(replay_tag(replay, results, step), 0);
+    assert_int_equal(replay_tag(replay, inputs, 2), 2);
+    assert_int_equal(calls, 5);
     hr_replay_destroy(replay);
     close_rings();
 }
@@ -384,6 +404,7 @@ static void another_threads_work_is_not_taken_into_a_replay(void **state) {
     (void)state;
     open_rings(1, 1);
     assert_ok(hr_replay_create(meet_an_intruder, &intruders_status, &replay));
+    hr_replay_hide_result_tags(replay);
     run_steps(1, stream, stream, NULL, NULL, replay);
     assert_int_equal(intruders_status, HR_UNSUPPORTED);
     assert_non_null(strstr(thread_message, "hr_ring_replay()"));
@@ -504,7 +525,7 @@ int main(int argc, char **argv) {
         RIG_TEST(every_step_gets_its_own_input_and_result),
         RIG_TEST(a_replay_captures_once_for_each_slot),
         RIG_TEST(a_replay_has_a_graph_for_each_size_up_to_a_limit),
-        RIG_TEST(a_replay_has_a_graph_for_each_tag_of_an_input),
+        RIG_TEST(a_replay_sees_each_steps_own_tags),
         RIG_TEST(another_threads_work_is_not_taken_into_a_replay),
         RIG_TEST(the_callers_own_streams_serve),
         RIG_TEST(the_callers_own_graphs_serve),

@@ -160,6 +160,7 @@ static void fail_in_turn(sim_kind kind, sim_duration duration) {
         sim_reset();
         sim_fail(kind, nth, duration);
         assert_ok(hr_replay_create(echo, NULL, &replay));
+        hr_replay_hide_result_tags(replay);
         hr_status status = hr_input_ring_create(device, 2, SIZE, &inputs);
         if (status == HR_OK) status = hr_result_ring_create(device, 2, SIZE, &results);
         for (uint64_t step = 0; step < 3 && status == HR_OK; step++) status = try_step(replay, step);

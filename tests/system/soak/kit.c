@@ -81,6 +81,7 @@ bool kit_open(kit *self, const world *shared, size_t size, uint64_t seed) {
     MUST(hr_input_ring_create(device, RING_SLOTS, self->slot_size, &self->inputs));
     MUST(hr_result_ring_create(device, RING_SLOTS, self->slot_size, &self->results));
     MUST(hr_replay_create(replayed_step, self, &self->replay));
+    hr_replay_hide_result_tags(self->replay);
 
     /* Every page is touched now, so that none counts as growth later. */
     memset(hr_pinned_data(self->pinned), 0, size);
