@@ -46,16 +46,29 @@ typedef hr_u16 hr_bf16;
 #endif
 #define HR_RESTRICT __restrict__
 
+#if HR_ON_HIP
+/* hr_module_compile() watches for the source's own uses of this name. */
+#pragma push_macro("blockIdx")
+#undef blockIdx
+HR_FUNCTION hr_u64 hr_block_x_(void) { return blockIdx.x; }
+HR_FUNCTION hr_u64 hr_block_y_(void) { return blockIdx.y; }
+HR_FUNCTION hr_u64 hr_block_z_(void) { return blockIdx.z; }
+#pragma pop_macro("blockIdx")
+#define HR_BLOCK_AT_(axis) hr_block_##axis##_()
+#elif HR_ON_CUDA
+#define HR_BLOCK_AT_(axis) ((hr_u64)blockIdx.axis)
+#else
+#define HR_BLOCK_AT_(axis) ((hr_u64)hr_here_.block.axis)
+#endif
+
 /** Where a thread is, for the axis x, y or z. They are 64 bits wide, so their products do not wrap.
  *  They and the macros built on them work in a kernel's own body, not in an HR_FUNCTION. */
 #if HR_ON_GPU
 #define HR_THREAD_INDEX(axis) ((hr_u64)threadIdx.axis)
-#define HR_BLOCK_AT_(axis) ((hr_u64)blockIdx.axis)
 #define HR_BLOCK_SIZE(axis) ((hr_u64)blockDim.axis)
 #define HR_GRID_SIZE(axis) ((hr_u64)gridDim.axis)
 #else
 #define HR_THREAD_INDEX(axis) ((hr_u64)hr_here_.thread.axis)
-#define HR_BLOCK_AT_(axis) ((hr_u64)hr_here_.block.axis)
 #define HR_BLOCK_SIZE(axis) ((hr_u64)hr_here_.block_size.axis)
 #define HR_GRID_SIZE(axis) ((hr_u64)hr_here_.grid_size.axis)
 #endif
@@ -64,7 +77,8 @@ typedef hr_u16 hr_bf16;
 #define HR_GLOBAL_SIZE(axis) (HR_GRID_SIZE(axis) * HR_BLOCK_SIZE(axis))
 
 /** The grid-stride loop: whatever the grid, exactly one thread along x meets each `index` below `count`.
- *  hr_launch() clamps the grid only of a kernel that has this loop and uses no block's or global index beside it. */
+ *  hr_launch() clamps the grid only of a kernel that has this loop and uses no block's or global index beside it, and
+ *  only if nothing in its source uses the vendor's `blockIdx`. */
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #define HR_FOR_EACH(index, count)                                                                                      \
     for (hr_u64 index = HR_BLOCK_AT_(x) * HR_BLOCK_SIZE(x) + HR_THREAD_INDEX(x) + HR_TALLY_LOOP_;                      \
@@ -197,7 +211,7 @@ typedef struct hr_signature_ {
 } hr_signature_;
 
 /* How a launch knows that a kernel strides: the image has tallies of its loops, and of its other uses of a block's
- * index. */
+ * index. They count only with the last tally, which hr_module_compile() adds if it has seen all such uses. */
 #define HR_COUNTER_MARK_ "headrace-count1"
 #define HR_USE_MARK_ "headrace-uses-1"
 #define HR_INDEX_WEIGHT_ 16
@@ -218,6 +232,15 @@ hr_hash_(const char *name, hr_u64 sum) { /* NOLINT(misc-no-recursion): as C++11 
     return *name ? hr_hash_(name + 1, (sum + (hr_u8)*name) * 0x100000001b3ULL) : sum;
 }
 
+#if HR_ON_GPU
+#define HR_RECORD_(symbol, value, name)                                                                                \
+    extern "C" {                                                                                                       \
+    __device__ __attribute__((used)) hr_tally_ symbol = {HR_COUNTER_MARK_, 0, value, name};                            \
+    }
+#else
+#define HR_RECORD_(symbol, value, name) const hr_tally_ symbol = {HR_COUNTER_MARK_, 0, value, name};
+#endif
+
 #if HR_ON_CUDA
 /* NVRTC has no __COUNTER__, so there each kind of use in a kernel makes a tally of its own. */
 template <hr_u64 kernel, hr_u64 weight> __device__ hr_tally_ hr_use_ = {HR_USE_MARK_, kernel, weight, ""};
@@ -225,19 +248,14 @@ template <hr_u64 kernel, hr_u64 weight> __device__ hr_tally_ hr_use_ = {HR_USE_M
 #define HR_TALLY_LOOP_ HR_USE_(1)
 #define HR_TALLY_INDEX_ HR_USE_(HR_INDEX_WEIGHT_)
 #define HR_TALLY_(symbol, name)
+#define HR_LAST_TALLY_ HR_RECORD_(hr_last_tally, 0, "")
 #else
 /* A use moves the preprocessor's counter by its weight. The counter is recorded before each kernel and at the end. */
 #define HR_TALLY_LOOP_ ((hr_u64)(0 & __COUNTER__))
 #define HR_TALLY_4_ (__COUNTER__ | __COUNTER__ | __COUNTER__ | __COUNTER__)
 #define HR_TALLY_INDEX_ ((hr_u64)(0 & (HR_TALLY_4_ | HR_TALLY_4_ | HR_TALLY_4_ | HR_TALLY_4_)))
-#if HR_ON_HIP
-#define HR_TALLY_(symbol, name)                                                                                        \
-    extern "C" {                                                                                                       \
-    __device__ __attribute__((used)) hr_tally_ symbol = {HR_COUNTER_MARK_, 0, __COUNTER__, name};                      \
-    }
-#else
-#define HR_TALLY_(symbol, name) const hr_tally_ symbol = {HR_COUNTER_MARK_, 0, __COUNTER__, name};
-#endif
+#define HR_TALLY_(symbol, name) HR_RECORD_(symbol, __COUNTER__, name)
+#define HR_LAST_TALLY_ HR_TALLY_(hr_last_tally, "")
 #endif
 
 /* f(0, first), f(1, second) and so on. */

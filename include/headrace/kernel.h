@@ -89,7 +89,8 @@ HR_API hr_status hr_geometry_check(const hr_traits *traits, const hr_geometry *g
 /** Queues the kernel on `stream` with the geometry of hr_geometry_for(). It gets `arguments` and nothing else, so
  *  pass it the number of items too. Arguments that do not match an HR_KERNEL's parameters are refused, and so is
  *  memory that the device may not compute on. Where the grid is clamped, a kernel is refused unless it was compiled by
- *  hr_module_compile() and takes its index from HR_FOR_EACH alone. It may be captured.
+ *  hr_module_compile() and takes its index from HR_FOR_EACH alone, in a source with no use of `blockIdx`
+ *  (on CUDA: no mention of it, and no header but ours). It may be captured.
  *  Thread-safe. Does not wait for work. */
 HR_API hr_status hr_launch(hr_kernel *kernel, uint64_t items, const hr_argument *arguments, size_t count,
                            hr_stream *stream);

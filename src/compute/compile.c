@@ -73,6 +73,17 @@ static bool is_our_header(const char *name) {
     return starts_with(name, "<" HR_HEADER_NAME ">") || starts_with(name, "\"" HR_HEADER_NAME "\"");
 }
 
+/* What follows the next #include, or NULL. */
+static const char *next_included(const char *at) {
+    while ((at = strchr(at, '#'))) {
+        at += 1 + strspn(at + 1, " \t");
+        if (!starts_with(at, "include")) continue;
+        at += strlen("include");
+        return at + strspn(at, " \t");
+    }
+    return NULL;
+}
+
 /* gcc and clang add these to the search path. */
 static bool environment_has_path(void) {
     return hr_library_folder_variable("CPATH") || hr_library_folder_variable("C_INCLUDE_PATH") ||
@@ -81,11 +92,7 @@ static bool environment_has_path(void) {
 
 /* The key cannot hold what another file says, so a source that may read one is compiled every time. */
 static bool reads_other_files(const hr_compile_job *job) {
-    for (const char *at = job->source; (at = strchr(at, '#'));) {
-        at += 1 + strspn(at + 1, " \t");
-        if (!starts_with(at, "include")) continue;
-        at += strlen("include");
-        at += strspn(at, " \t");
+    for (const char *at = job->source; (at = next_included(at));) {
         if (needs_no_path(at) || (!is_our_header(at) && environment_has_path())) return true;
     }
     for (size_t i = 0; i < job->flag_count; i++) {
@@ -167,16 +174,34 @@ static hr_status obtain(const hr_target *target, const hr_compile_job *job, hr_b
     return HR_OK;
 }
 
-/* The last tally tells where the last kernel ends. NULL if there is no memory. */
-static char *with_last_tally(const char *source) {
-    static const char ending[] = "\n\n#ifdef HR_TALLY_\nHR_TALLY_(hr_last_tally, \"\")\n#endif\n";
-    size_t size = strlen(source) + 1;
-    char *whole = malloc(size + sizeof ending);
+/* NVRTC cannot watch a name as hipRTC does below, so there any mention of it counts, and so does any other header. */
+static bool may_read_block_index(hr_device_kind kind, const hr_compile_job *job) {
+    const char *source = job->source;
 
-    if (!whole) return NULL;
-    memcpy(whole, source, size);
-    memcpy(whole + size - 1, ending, sizeof ending);
-    return whole;
+    if (kind == HR_DEVICE_HIP) return strstr(source, "amdgcn_workgroup_id") || strstr(source, "ockl_get_group_id");
+    if (kind != HR_DEVICE_CUDA) return false;
+    const char *other = next_included(source);
+    while (other && is_our_header(other)) other = next_included(other);
+    return (other && reads_other_files(job)) || strstr(source, "blockIdx") || strstr(source, "%ctaid");
+}
+
+/* The last tally tells where the last kernel ends. A source that reads the block's index in the vendor's way gets none,
+ * as a function that does so may serve any kernel. NULL if there is no memory. */
+static char *with_last_tally(hr_device_kind kind, const hr_compile_job *job) {
+    /* The name becomes a macro that its first use undefines. */
+    static const char watch[] = "#pragma push_macro(\"blockIdx\")\n"
+                                "#define blockIdx _Pragma(\"pop_macro(\\\"blockIdx\\\")\") blockIdx\n"
+                                "#line 1\n";
+    static const char byte_order_mark[] = "\xef\xbb\xbf";
+    const char *source = job->source;
+    bool watches = kind == HR_DEVICE_HIP;
+    const char *unused = watches ? "defined(blockIdx)" : "1";
+    char *whole = NULL;
+
+    if (starts_with(source, byte_order_mark)) source += strlen(byte_order_mark);
+    int size = asprintf(&whole, "%s%s\n\n#if defined(HR_LAST_TALLY_) && %s\nHR_LAST_TALLY_\n#endif\n",
+                        watches ? watch : "", source, may_read_block_index(kind, job) ? "0" : unused);
+    return size < 0 ? NULL : whole;
 }
 
 hr_status hr_compile(const hr_target *target, const char *source, const hr_compile_options *options, hr_bytes *image,
@@ -190,6 +215,7 @@ hr_status hr_compile(const hr_target *target, const char *source, const hr_compi
     HR_TRY(hr_sized_read(options, "hr_compile_options", &chosen, sizeof chosen));
     const file_name name = tame(chosen.name);
     hr_compile_job job = {.name = name.text,
+                          .source = source,
                           .header = hr_device_code_text,
                           .architecture = target->architecture,
                           .flags = chosen.flags,
@@ -199,7 +225,7 @@ hr_status hr_compile(const hr_target *target, const char *source, const hr_compi
             return hr_fail(HR_INVALID_ARGUMENT, "there are more than %d flags", HR_MOST_FLAGS);
     }
 
-    char *whole = with_last_tally(source);
+    char *whole = with_last_tally(target->kind, &job);
     if (!whole) return hr_fail_memory("a kernel's source");
     job.source = whole;
 

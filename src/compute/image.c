@@ -130,26 +130,34 @@ static bool next_tally(const hr_bytes *image, const char *mark, size_t *at, hr_t
     return take(image, *at - 1, out, sizeof *out);
 }
 
-static uint64_t weight_by_counter(const hr_bytes *image, const char *kernel) {
-    uint64_t start = UINT64_MAX, end = UINT64_MAX;
-    bool has_last = false; /* an image without it may have been linked from several sources, each with a counter */
+/* An image without it may use `blockIdx`, or have been linked from several sources that each have a counter. */
+static bool has_last_tally(const hr_bytes *image) {
     hr_tally_ tally;
 
     for (size_t at = 0; next_tally(image, HR_COUNTER_MARK_, &at, &tally);) {
-        has_last |= !tally.name[0];
+        if (!tally.name[0]) return true;
+    }
+    return false;
+}
+
+static uint64_t weight_by_counter(const hr_bytes *image, const char *kernel) {
+    uint64_t start = UINT64_MAX, end = UINT64_MAX;
+    hr_tally_ tally;
+
+    for (size_t at = 0; next_tally(image, HR_COUNTER_MARK_, &at, &tally);) {
         if (strncmp(tally.name, kernel, sizeof tally.name) == 0) start = tally.value;
     }
     for (size_t at = 0; next_tally(image, HR_COUNTER_MARK_, &at, &tally);) {
         if (tally.value > start) end = hr_min(end, tally.value);
     }
-    return has_last && end > start ? end - start - 1 : 0;
+    return end > start ? end - start - 1 : 0;
 }
 
 bool hr_image_strides(const hr_bytes *image, const char *kernel) {
     uint64_t weight = weight_by_counter(image, kernel);
     hr_tally_ tally;
 
-    if (strlen(kernel) >= sizeof tally.name) return false;
+    if (strlen(kernel) >= sizeof tally.name || !has_last_tally(image)) return false;
     for (size_t at = 0; next_tally(image, HR_USE_MARK_, &at, &tally);) {
         if (tally.kernel == hr_hash_(kernel, 0)) weight |= tally.value;
     }

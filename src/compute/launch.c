@@ -129,12 +129,13 @@ static hr_status choose_geometry(const hr_kernel *kernel, uint64_t items, hr_geo
     HR_TRY(hr_geometry_for(traits, items, hr_default_block(traits, kernel->function.most_threads), out));
     uint64_t threads = out->grid[0] * out->block[0];
     if (threads >= items || kernel->strides) return HR_OK;
-    return hr_fail(
-        HR_INVALID_ARGUMENT,
-        "the device has threads for %" PRIu64 " of the %" PRIu64
-        " items, and the kernel is not known to stride; take its index from HR_FOR_EACH alone and compile it "
-        "with hr_module_compile(), or if it does stride, use hr_geometry_for() and hr_launch_grid()",
-        threads, items);
+    return hr_fail(HR_INVALID_ARGUMENT,
+                   "the device has threads for %" PRIu64 " of the %" PRIu64
+                   " items, and the kernel is not known to stride; take its index from HR_FOR_EACH alone, keep "
+                   "blockIdx (and on CUDA, other headers) "
+                   "out of its source and compile it with hr_module_compile(), or if it does stride, use "
+                   "hr_geometry_for() and hr_launch_grid()",
+                   threads, items);
 }
 
 hr_status hr_launch(hr_kernel *kernel, uint64_t items, const hr_argument *arguments, size_t count, hr_stream *stream) {

@@ -1,5 +1,6 @@
 /* Launches, on the device that the command line names: the CPU, a simulated GPU or a real one. */
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "groups.h"
@@ -83,6 +84,44 @@ static void each_kernel_of_a_module_is_judged_by_its_own_loop(void **state) {
     expect_visits(&on, visits, 600, 3);
     hr_module_destroy(shipped);
     hr_module_destroy(compiled);
+    rig_close(&on);
+}
+
+/* The simulator compiles C, which has `blockIdx` only if the source declares it. */
+static hr_status launch_beside(const rig *on, hr_span visits, const char *before, const char *body) {
+    hr_module *module = NULL;
+    char source[512];
+
+    (void)snprintf(source, sizeof source,
+                   "\xef\xbb\xbf#ifdef __cplusplus\n#define DEVICE __device__\n#else\n#define DEVICE\n%s\n#endif\n"
+                   "%s\n#include <headrace/device_code.h>\n"
+                   "HR_KERNEL(mixed, (hr_u32 *, out)) { HR_FOR_EACH(i, 600) out[i]++; %s }\n",
+                   *body ? "static const struct { unsigned x; } blockIdx;" : "", before, body);
+    assert_ok(compile_with(on->device, source, NULL, &module));
+    hr_status status = hr_launch(kernel_of(module, "mixed"), 600, ARGUMENTS(hr_writes(visits)), on->stream);
+    hr_module_destroy(module);
+    return status;
+}
+
+static void no_kernel_is_known_to_stride_in_a_source_that_uses_the_vendors_block_index(void **state) {
+    static const char *const uses[][2] = {
+        {"", "out[blockIdx.x]++;"},
+        {"#define AT blockIdx.x", "HR_FOR_EACH(i, AT) out[i]++;"},
+        {"static DEVICE unsigned at(void) { return blockIdx.x; }", "out[at()]++;"},
+    };
+    rig on = rig_open(&(hr_settings){.struct_size = sizeof(hr_settings), .max_grid_x = 2});
+    hr_span visits = rig_memory(&on, NULL, 600 * sizeof(uint32_t));
+    hr_device_kind kind = hr_device_describe(on.device)->kind;
+
+    (void)state;
+    assert_ok(launch_beside(&on, visits, kind == HR_DEVICE_CUDA ? "" : "#if 0\nblockIdx\n#endif", ""));
+    for (size_t i = 0; kind != HR_DEVICE_CPU && i < COUNT(uses); i++)
+        assert_fails(launch_beside(&on, visits, uses[i][0], uses[i][1]), HR_INVALID_ARGUMENT, "blockIdx");
+    if (kind == HR_DEVICE_CUDA) {
+        assert_fails(launch_beside(&on, visits, "#if 0\n#include \"../unseen.h\"\n#endif", ""), HR_INVALID_ARGUMENT,
+                     "other headers");
+    }
+    expect_visits(&on, visits, 600, 1);
     rig_close(&on);
 }
 
@@ -310,6 +349,7 @@ int run_launch_tests(void) {
         cmocka_unit_test(every_item_is_met_once_under_any_limits),
         cmocka_unit_test(a_kernel_with_no_stride_loop_is_refused_where_the_grid_is_clamped),
         cmocka_unit_test(each_kernel_of_a_module_is_judged_by_its_own_loop),
+        cmocka_unit_test(no_kernel_is_known_to_stride_in_a_source_that_uses_the_vendors_block_index),
         cmocka_unit_test(every_thread_of_a_grid_in_three_dimensions_runs_once_and_knows_its_place),
         cmocka_unit_test(an_explicit_grid_that_is_too_large_is_refused_and_an_empty_one_does_nothing),
         cmocka_unit_test(values_of_every_size_arrive_as_they_were_at_the_launch),
