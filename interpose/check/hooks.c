@@ -1,7 +1,6 @@
 /* The hooks of vendor/checked.h. There is one body for each thing that a function does, for both vendors.
  *
  * Beyond the limits in docs/check.md, these pass unseen:
- *  - launches by hipLaunchKernelExC and hipDrvLaunchKernelEx;
  *  - a race on a batch of copies, or on a graph whose nodes were changed after the capture;
  *  - on a blocking stream, a race on work that is queued while it is held, if other streams write pinned memory too;
  *  - a kernel's pinned arguments before CUDA 12.4, and on HIP those that are not themselves pointers. */

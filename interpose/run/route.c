@@ -1,8 +1,9 @@
 /* Decides whether a program's copy takes one of the library's routes. Whatever is in doubt, or fails on a route, goes
  * to the driver as it came, so every error code that the program sees is the vendor's own.
  *
- * Some calls never come here: those of a library that was opened with RTLD_DEEPBIND or dlmopen(), those through
- * dlvsym(), and a batch, or a call such as cuGraphAddNode that older drivers lack, that was found with dlsym(). */
+ * Some calls never come here: those of a library that was opened with dlmopen(), those that one opened with
+ * RTLD_DEEPBIND makes or looks up in its constructors, those through dlvsym(), and a batch, or a call such as
+ * cuGraphAddNode that older drivers lack, that was found with dlsym(). */
 #include "base/error.h"
 #include "core/copy.h"
 #include "driver/vendor/hip.h"
