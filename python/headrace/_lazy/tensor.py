@@ -24,6 +24,13 @@ _STORAGE_READERS = (_aten.as_strided_copy, _aten.as_strided_scatter, _aten._resh
 _SECRET_WRITERS = re.compile(r"batch_norm|^dequantize$|^_sparse_.*_tensor|^sparse_.*_tensor")
 # These views have more to them than a shape, strides and a type.
 _FLAGGED_VIEWS = (_aten._conj, _aten._neg_view)
+# These take the memory of the argument at this position without a word to its class.
+_RAW_READERS = {
+    _aten.tensor_split.tensor_indices_or_sections: 1,
+    _aten._pad_packed_sequence.default: 1,
+    _aten.choose_qparams_optimized.default: 0,
+    _aten.set_.source_Tensor_storage_offset: 1,
+}
 
 
 class Bytes:
@@ -284,6 +291,13 @@ def _on_data_assignment(target: torch.Tensor, source: torch.Tensor) -> Any:
     return is_allowed
 
 
+def _on_raw_read(function: Any, *args: Any, **kwargs: Any) -> Any:
+    """For a composite that takes an argument's memory in C++. The compiler's tensors come by here too."""
+    if isinstance(tensor := args[_RAW_READERS[function]], LazyTensor):
+        _point_at(tensor, _in_memory(tensor))
+    return function.decompose(*args, **kwargs)
+
+
 def _is_composite(function: Any) -> bool:
     """The operator's own method also counts the compiler's kernels in Python, which the dispatcher cannot call."""
     has_kernel = partial(torch._C._dispatch_has_kernel_for_dispatch_key, function.name())
@@ -317,3 +331,5 @@ _handlers: dict[Any, Callable[..., Any]] = {
 # Only tensors of a class with a dispatcher of its own come by this key.
 _library = torch.library.Library("aten", "IMPL")  # type: ignore[no-untyped-call]
 _library.impl("_has_compatible_shallow_copy_type", _on_data_assignment, "PythonTLSSnapshot")  # type: ignore[no-untyped-call]
+for _function in _RAW_READERS:
+    _library.impl(_function, partial(_on_raw_read, _function), "PythonTLSSnapshot")  # type: ignore[no-untyped-call]

@@ -5,7 +5,10 @@ import torch
 import torch._decomp  # adds kernels in Python, as torch.compile and the engines do
 from lazy_support import assert_same
 from safetensors.torch import load_file, save_file
+from torch._dispatch.python import enable_python_dispatcher
+from torch._subclasses import FakeTensorMode
 from torch.nn import functional
+from torch.nn.utils import rnn
 
 import headrace
 import headrace.torch
@@ -14,6 +17,7 @@ torch.manual_seed(0)
 X = torch.randn(4, 6)
 STORED = {"w": torch.randn(4, 6), "mean": torch.randn(6), "var": torch.rand(6), "n": torch.tensor(7)}
 STORED |= {"scale": torch.tensor(0.5), "flag": torch.tensor(True), "phase": torch.tensor(1 + 2j)}
+STORED |= {"sizes": torch.tensor([3, 1])}
 
 
 def gradient_through_a_narrowed_view(tensors):
@@ -34,6 +38,11 @@ OPERATIONS = {
     "list of integers": lambda t: torch.tensor([t["n"]]),
     "list of booleans": lambda t: torch.tensor([t["flag"]]),
     "list of complex numbers": lambda t: torch.tensor([t["phase"]]),
+    "tensor_split": lambda t: X.tensor_split(t["sizes"].flip(0))[1] + X.tensor_split(t["sizes"][1:])[0].sum(),
+    "pad_packed_sequence": lambda t: rnn.pad_packed_sequence(rnn.PackedSequence(t["w"], t["sizes"]))[0],
+    "choose_qparams_optimized": lambda t: torch.choose_qparams_optimized(t["mean"], 6, 20, 0.16, 4)[0],
+    "set_ with an offset": lambda t: torch.empty(0).set_(t["w"], 2, (2, 3), (6, 1)).mul_(2),
+    "set_ on a lazy tensor": lambda t: t["var"].set_(t["w"], 2, (6,), (1,)).mul_(2),
     "gradient": gradient_through_a_narrowed_view,
 }
 
@@ -49,6 +58,12 @@ def test_the_result_and_the_side_effects_are_those_of_plain_tensors(tmp_path, na
         assert_same(OPERATIONS[name](tensors), expected)
         for key, tensor in plain.items():
             assert_same(tensors[key], tensor)
+
+
+def test_the_compilers_tensors_still_get_its_own_kernels(tmp_path):
+    save_file(STORED, tmp_path / "model.safetensors")
+    with headrace.lazy(tmp_path), enable_python_dispatcher(), FakeTensorMode():
+        assert [len(part) for part in torch.empty(6).tensor_split(torch.tensor([2]))] == [2, 4]
 
 
 def test_views_of_a_pickles_strided_tensors_have_their_values(tmp_path):
