@@ -1,4 +1,4 @@
-/* Blocking copies between the host and a device, which the library stages together. */
+/* Blocking copies between a device and the host or its files, which the library stages together. */
 #include "native.h"
 
 #ifdef __linux__
@@ -31,6 +31,14 @@ static bool parse_range(PyObject *row, hr_device *device, hr_copy_range *out) {
     return true;
 }
 
+static PyObject *conclude(shared_device *device, hr_status status) {
+    bool closing = device->closing;
+
+    device_release(device);
+    if (closing) PyErr_SetNone(PyExc_SystemExit); /* ends a daemon thread without a traceback */
+    return PyErr_Occurred() ? NULL : status == HR_OK ? Py_NewRef(Py_None) : raise_status(status);
+}
+
 PyObject *native_copy(PyObject *Py_UNUSED(module), PyObject *args) {
     const char *name = NULL;
     unsigned long long native_stream = 0;
@@ -59,9 +67,47 @@ PyObject *native_copy(PyObject *Py_UNUSED(module), PyObject *args) {
         PyEval_RestoreThread(thread);
     }
     PyMem_Free(ranges);
+    return conclude(device, status);
+}
 
-    bool closing = device->closing;
-    device_release(device);
-    if (closing) PyErr_SetNone(PyExc_SystemExit); /* ends a daemon thread without a traceback */
-    return PyErr_Occurred() ? NULL : status == HR_OK ? Py_NewRef(Py_None) : raise_status(status);
+static bool parse_file_range(PyObject *row, hr_device *device, hr_range *out) {
+    unsigned long long on_device = 0;
+    unsigned long long offset = 0;
+    unsigned long long size = 0;
+    int descriptor = -1;
+
+    if (!PyArg_ParseTuple(row, "KiKK", &on_device, &descriptor, &offset, &size)) return false;
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+    hr_span span = {.address = (void *)(uintptr_t)on_device, .size = size, .device = device};
+    *out = (hr_range){.descriptor = descriptor, .offset = offset, .size = size, .span = span};
+    return true;
+}
+
+PyObject *native_read_ranges(PyObject *Py_UNUSED(module), PyObject *args) {
+    const char *name = NULL;
+    unsigned long long native_stream = 0;
+    PyObject *rows = NULL;
+    hr_load_options options = {.struct_size = sizeof options};
+    hr_status status = HR_OK;
+
+    if (!PyArg_ParseTuple(args, "sKO!", &name, &native_stream, &PyTuple_Type, &rows)) return NULL;
+    shared_device *device = device_acquire(name);
+    if (!device) return NULL;
+
+    size_t count = (size_t)PyTuple_Size(rows);
+    hr_range *ranges = PyMem_Calloc(count, sizeof *ranges);
+    bool ready = ranges != NULL;
+    if (!ready) PyErr_NoMemory();
+    for (size_t i = 0; ready && i < count; i++)
+        ready = parse_file_range(PyTuple_GetItem(rows, (Py_ssize_t)i), device->handle, &ranges[i]);
+    if (ready) {
+        PyThreadState *thread = PyEval_SaveThread();
+        /* NOLINTNEXTLINE(performance-no-int-to-ptr) */
+        status = hr_stream_wrap(device->handle, (void *)(uintptr_t)native_stream, &options.stream);
+        if (status == HR_OK) status = hr_load_ranges(device->handle, ranges, count, &options);
+        hr_stream_destroy(options.stream);
+        PyEval_RestoreThread(thread);
+    }
+    PyMem_Free(ranges);
+    return conclude(device, status);
 }

@@ -15,6 +15,7 @@ static PyMethodDef functions[] = {
     {"choose", native_choose, METH_VARARGS, NULL},
     {"close_loads", native_close_loads, METH_VARARGS, NULL},
     {"copy", native_copy, METH_VARARGS, NULL},
+    {"read_ranges", native_read_ranges, METH_VARARGS, NULL},
     {"open_address", native_open_address, METH_VARARGS, NULL},
     {"is_address", native_is_address, METH_O, NULL},
     {"redact", native_redact, METH_O, NULL},

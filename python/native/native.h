@@ -48,6 +48,7 @@ PyObject *native_usage(PyObject *module, PyObject *args);
 /* copy.c */
 
 PyObject *native_copy(PyObject *module, PyObject *args);
+PyObject *native_read_ranges(PyObject *module, PyObject *args);
 
 /* catalogue.c */
 

@@ -3,25 +3,28 @@
 A module moves by its own `to`, so that its overrides and checks hold. A mode takes over the copies that this makes.
 """
 
+import contextlib
 import copy
 import dataclasses
 import warnings
 from collections import OrderedDict, UserDict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from concurrent import futures
+from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
 
-from headrace import _native
 from headrace._frameworks.torch import Torch, extent, is_plain
-from headrace._frameworks.torch_cache import LARGEST_SEGMENT
 from headrace._loading.catalogue import CheckpointWarning
+from headrace._models import carrying
+from headrace._models.carrying import Bytes
 from headrace._native import HeadraceError
 
 _WIDEST_ELEMENT = 16
 
-# The link rests for about a millisecond between batches.
+# The link rests for about a millisecond between batches. The first is small, as the link rests until it is ready.
+_FIRST_BATCH = 256 << 20
 _BATCH = 2 << 30
 
 # What `Module.to` calls between its copies. None of it writes to a tensor's elements.
@@ -62,9 +65,9 @@ class _Stretch:
     end: int
     arrived: dict[torch.device, torch.UntypedStorage] = dataclasses.field(default_factory=dict)
 
-    def bytes_of(self, tensor: torch.Tensor) -> "_Bytes":
+    def bytes_of(self, tensor: torch.Tensor) -> Bytes:
         storage = tensor.untyped_storage()
-        return _Bytes(storage, storage.data_ptr() + self.begin, self.end - self.begin)
+        return Bytes(storage, storage.data_ptr() + self.begin, self.end - self.begin)
 
 
 def _ties(tensors: Iterable[torch.Tensor]) -> dict[int, tuple[torch.Tensor, _Stretch]]:
@@ -82,48 +85,6 @@ def _ties(tensors: Iterable[torch.Tensor]) -> dict[int, tuple[torch.Tensor, _Str
             stretch.end = max(stretch.end, begin + extent(tensor))
             groups[-1][1].append(tensor)
     return {id(tensor): (tensor, stretch) for stretch, group in groups if len(group) > 1 for tensor in group}
-
-
-class _Bytes(NamedTuple):
-    storage: torch.UntypedStorage  # held, so that no other takes its address
-    address: int
-    size: int
-
-
-def _allocate(sources: list[_Bytes], device: torch.device, gpu: Torch) -> Iterator[torch.UntypedStorage]:
-    if device.type == "cpu":
-        _native.check_host_room(sum(source.size for source in sources))
-    groups: list[list[int]] = []
-    room = 0
-    for source in sources:
-        if source.size > room:
-            groups.append([])
-            room = LARGEST_SEGMENT
-        groups[-1].append(source.size)
-        room -= source.size
-    for sizes in groups:
-        if device.type != "cpu":
-            gpu.expect(sizes)
-        for size in sizes:
-            yield torch.empty(size, dtype=torch.uint8, device=device).untyped_storage()
-
-
-def _carry(sources: list[_Bytes], device: torch.device) -> list[torch.UntypedStorage]:
-    """Copies on `device` of the first, and of the rest if they fit. They follow the GPU's current stream."""
-    upload = device.type != "cpu"
-    gpu = Torch(device if upload else sources[0].storage.device)
-    try:
-        results = list(_allocate(sources, device, gpu))
-    except (torch.cuda.OutOfMemoryError, MemoryError):
-        sources = sources[:1]
-        results = []
-    results = results or list(_allocate(sources, device, gpu))
-    ranges = tuple(
-        (new.data_ptr(), old.address, old.size) if upload else (old.address, new.data_ptr(), old.size)
-        for old, new in zip(sources, results, strict=True)
-    )
-    _native.copy(gpu.device, gpu.stream() or 0, upload, ranges)
-    return results
 
 
 def tensors_of(module: torch.nn.Module) -> Iterator[torch.Tensor]:
@@ -165,10 +126,17 @@ class Copies(TorchFunctionMode):
         """
         super().__init__()
         self._optional, self._failed = optional, False
-        tensors = list(filter(_is_ordinary, expected))
+        tensors = list(expected)
         self._ties = _ties(tensors) if keeps_ties else {}
         self._expected = OrderedDict((id(tensor), tensor) for tensor in tensors)
-        self._ahead: dict[tuple[int, int, torch.device], tuple[_Bytes, torch.UntypedStorage]] = {}
+        self._ahead: dict[tuple[int, int, torch.device], tuple[Bytes, torch.UntypedStorage, futures.Future[None]]] = {}
+        self._latest: futures.Future[None] | None = None
+        self._thread = futures.ThreadPoolExecutor(1, "headrace")
+
+    def __exit__(self, *details: Any) -> None:
+        super().__exit__(*details)  # type: ignore[no-untyped-call]
+        self._thread.shutdown(cancel_futures=True)
+        self._ahead.clear()
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -182,7 +150,7 @@ class Copies(TorchFunctionMode):
                     return self._move(source, device)
                 return _Moved.apply(source, lambda: self._move(source, device))
         elif getattr(function, "__name__", "") not in _HARMLESS:
-            self._ahead.clear()  # it may write to a tensor that has been copied
+            self._forget()  # it may write to a tensor that has been copied, or free one that is being read
         return function(*args, **kwargs)
 
     def _opens(self, *devices: torch.device) -> bool:
@@ -202,23 +170,44 @@ class Copies(TorchFunctionMode):
             return tied
         return _Stretch(0, _begin(tensor), _begin(tensor) + tensor.nbytes) if _is_dense(tensor) else None
 
-    def _fetch(self, wanted: _Bytes, device: torch.device, looks_ahead: bool) -> torch.UntypedStorage:
-        if (key := (wanted.address, wanted.size, device)) in self._ahead:
-            return self._ahead.pop(key)[1]
-        if not looks_ahead:
-            return _carry([wanted], device)[0]
-        self._ahead.clear()  # these were passed over
-        batch, size = {key: wanted}, wanted.size
-        while self._expected and size < _BATCH:
+    def _forget(self) -> None:
+        if self._latest is not None:
+            self._latest.exception()  # only waits
+        self._ahead.clear()
+
+    def _send(self, batch: list[Bytes], most: int, source: torch.device, device: torch.device) -> None:
+        """Starts on `batch` and the tensors that are expected next. If they do not fit, each will ask for itself."""
+        keyed = {(wanted.address, wanted.size, device): wanted for wanted in batch}
+        size = sum(wanted.size for wanted in batch)
+        while self._expected and size < most:
             _, tensor = self._expected.popitem(last=False)
-            stretch = self._stretch(tensor) if tensor.device == wanted.storage.device and _is_ordinary(tensor) else None
+            stretch = self._stretch(tensor) if tensor.device == source and _is_ordinary(tensor) else None
             if stretch is not None and device not in stretch.arrived:
                 more = stretch.bytes_of(tensor)
-                batch[more.address, more.size, device] = more
-                size += more.size
-        sources = list(batch.values())
-        self._ahead.update(zip(batch, zip(sources, _carry(sources, device), strict=False), strict=False))
-        return self._ahead.pop(key)[1]
+                if (key := (more.address, more.size, device)) not in self._ahead:
+                    keyed[key] = more
+                    size += more.size
+        if keyed:
+            thread = None if batch and not self._expected else self._thread  # with nothing to do meanwhile
+            with contextlib.suppress(torch.cuda.OutOfMemoryError, MemoryError):
+                results, self._latest = carrying.start(list(keyed.values()), device, thread)
+                for (key, old), new in zip(keyed.items(), results, strict=True):
+                    self._ahead[key] = old, new, self._latest
+
+    def _fetch(self, wanted: Bytes, device: torch.device, is_expected: bool) -> torch.UntypedStorage:
+        """One batch is on the link while the one before it is handed out, and the one after it is made ready."""
+        key, source = (wanted.address, wanted.size, device), wanted.storage.device
+        if is_expected and key not in self._ahead:
+            self._forget()  # these were passed over
+            self._send([wanted], min(_FIRST_BATCH, _BATCH), source, device)
+        if key not in self._ahead:
+            return carrying.start([wanted], device)[0][0]
+        _, result, job = self._ahead.pop(key)
+        if job is self._latest and self._expected:
+            self._ahead = {key: row for key, row in self._ahead.items() if row[2] is job}  # the others were passed over
+            self._send([], _BATCH, source, device)
+        job.result()
+        return result
 
     def _move(self, source: torch.Tensor, device: torch.device) -> torch.Tensor:
         is_expected = self._expected.pop(id(source), None) is not None

@@ -4,15 +4,18 @@ import collections
 import copy
 import dataclasses
 import os
+import threading
+import time
 from unittest import mock
 
 import pytest
 import torch
+from safetensors.torch import load_file, save_file
 from torch import nn
 
 import headrace.torch
 from headrace import _native
-from headrace._models import moving
+from headrace._models import carrying, moving
 from python_support import BUILD, HERE, MIB, bytes_of, run_python
 
 GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -133,6 +136,97 @@ def test_a_copy_that_fails_leaves_every_tensor_whole(way, monkeypatch):
     with pytest.raises(ZeroDivisionError):
         headrace.torch.to(model, target)
     assert all(bytes_of(tensor) == bytes_of(before[name]) for name, tensor in model.state_dict().items())
+
+
+def test_an_override_does_not_run_while_its_tensors_are_being_read(way, monkeypatch):
+    """It could free them."""
+
+    class Freeing(nn.Linear):
+        def _apply(self, *arguments):
+            self.weight.data.zero_()
+            seen.append(len(running))
+            return super()._apply(*arguments)
+
+    def slow(*arguments):
+        running.append(1)
+        time.sleep(0.05)
+        works(*arguments)
+        running.pop()
+
+    source, target, _ = way
+    running, seen, works = [], [], _native.copy.side_effect
+    monkeypatch.setattr(moving, "_BATCH", 80)
+    _native.copy.side_effect = slow
+    parts = nn.Linear(4, 4, device=source), Freeing(4, 4, device=source)
+    parts[0]._apply = lambda *arguments: (nn.Linear._apply(parts[0], *arguments), time.sleep(0.01))
+    headrace.torch.to(nn.Sequential(*parts), target)
+    assert seen == [0] and not [thread for thread in threading.enumerate() if thread.name.startswith("headrace")]
+
+
+def test_a_move_works_when_no_thread_can_start(way, monkeypatch):
+    source, target, _ = way
+    monkeypatch.setattr(moving, "_BATCH", 150)
+    monkeypatch.setattr("concurrent.futures.thread._shutdown", True)  # as in an `atexit` function
+    before = (model := layers(source)).state_dict()
+    for name, tensor in headrace.torch.to(model, target).state_dict().items():
+        assert_moved(tensor, before[name], target)
+
+
+@pytest.fixture
+def mapped(tmp_path, monkeypatch):
+    """A file, tensors that map it, and what moves those and gives the names of the ones that were read from it."""
+    target = "cuda" if torch.cuda.is_available() else "cpu"
+    if target == "cpu":
+        monkeypatch.setattr(moving, "_crosses", lambda *_: True)
+        monkeypatch.setattr(carrying, "_uploads", lambda _: True)
+    monkeypatch.setattr(carrying, "_LEAST_FROM_FILES", 1)
+    monkeypatch.setattr(_native, "read_ranges", read := mock.Mock(side_effect=_native.read_ranges))
+    save_file({name: torch.randn(9, 1024) for name in "abc"}, path := tmp_path / "a model.safetensors")
+    tensors = load_file(path)
+
+    def move():
+        moved = headrace.torch.to(tensors, target)
+        for name, tensor in tensors.items():
+            assert_moved(moved[name], tensor, target)
+        still_open = [os.path.realpath(f"/proc/self/fd/{number}") for number in os.listdir("/proc/self/fd")]
+        assert not [name for name in still_open if name.startswith(str(path)) or name.endswith("/pagemap")]
+        addresses = {row[0] for call in read.call_args_list for row in call.args[-1]}
+        return {name for name in moved if moved[name].data_ptr() in addresses}
+
+    return path, tensors, move
+
+
+def test_tensors_that_map_a_file_are_read_from_it(mapped):
+    _, tensors, move = mapped
+    tensors["a"].sum()
+    tensors |= {
+        "b": tensors["b"][2:5].t(),
+        "other": torch.ones(3),
+        "borrowed": torch.frombuffer(bytearray(8), dtype=torch.int8),
+    }
+    assert move() == set("abc")
+
+
+@pytest.mark.parametrize(("row", "clean"), [(0, "c"), (4, "ac"), (-1, "a")])
+def test_a_mapped_tensor_arrives_with_what_was_written_to_it_behind_pytorchs_back(mapped, monkeypatch, row, clean):
+    _, tensors, move = mapped
+    monkeypatch.setattr(carrying.mappings, "_PAGES_AT_ONCE", 2)
+    tensors["b"].numpy()[row, row] = 7  # the first and the last page are also a neighbour's
+    assert set(clean) <= move() <= set("ac")
+
+
+@pytest.mark.parametrize("change", ["replaced", "removed", "no page map"])
+def test_mapped_tensors_are_copied_unless_their_file_is_known_to_have_their_bytes(mapped, monkeypatch, change):
+    path, tensors, move = mapped
+    if change == "no page map":
+        tensors["b"].zero_()
+        monkeypatch.setattr(os, "pread", lambda _, size, __: bytes(size))
+    else:
+        path.unlink()
+    if change == "replaced":
+        for name in (path, f"{path} (deleted)"):  # the second is how the system names the old one
+            save_file({name: tensor + 1 for name, tensor in tensors.items()}, name)
+    assert not move()
 
 
 Pair = collections.namedtuple("Pair", "left right")
