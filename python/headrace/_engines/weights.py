@@ -73,7 +73,7 @@ def _open(path: str) -> Catalogue:
     return catalogue
 
 
-def _open_together(files: list[str]) -> Catalogue | None:
+def open_together(files: list[str]) -> Catalogue | None:
     """Reading ahead runs across the shards of one checkpoint. None unless their folder is one, with nothing odd."""
     try:
         with warnings.catch_warnings(action="error", category=CheckpointWarning):
@@ -98,7 +98,7 @@ def read_files(files: list[str], options: Options, wanted: Wanted, stock: Callab
     """
     folders = {folder: os.path.realpath(folder) for folder in set(map(os.path.dirname, files))}
     files = [os.path.join(folders[folder], name) for folder, name in map(os.path.split, files)]
-    if len(files) > 1 and (together := _open_together(files)) is not None:
+    if len(files) > 1 and (together := open_together(files)) is not None:
         yield from _pairs(together, files, options, wanted)
         return
     stamps = {file: stamp_of(file) for file in files}

@@ -13,6 +13,7 @@ import torch
 
 from headrace import _native
 from headrace._engines import stamps
+from headrace._engines.weights import open_together
 from headrace._frameworks.torch import Torch
 from headrace._lazy.boxes import held_dtype
 from headrace._lazy.checkpoint import LazyCheckpoint
@@ -83,16 +84,27 @@ class Files:
                 except (HeadraceError, OSError) as error:
                     _step_aside(repr(os.fspath(path)), error)
                 else:
-                    entries = zip(catalogue.tensors.items(), _native.list_layouts(catalogue.handle), strict=True)
-                    names = [
-                        name
-                        for (name, entry), layout in entries
-                        if entry.size and held_dtype(entry) and not any(layout)
-                    ]
-                    if stamp == stamp_of(path):
-                        tensors = self._closing.enter_context(LazyCheckpoint(catalogue, names, reads_ahead=False))
+                    tensors = self._keep(catalogue) if stamp == stamp_of(path) else None
             self._opened[path, stamp] = tensors
         return self._opened[path, stamp]
+
+    def open_shards(self, paths: list[str]) -> LazyCheckpoint | None:
+        """Opens a folder's files as one checkpoint where they are one, so that the link does not rest between them."""
+        keys = [(path, stamp_of(path)) for path in paths]
+        if len(keys) == 1:
+            return self.open(*keys[0])
+        if keys[0] not in self._opened and any(stamp for _, stamp in keys):
+            catalogue = open_together(paths)
+            if catalogue is not None and keys == [(path, stamp_of(path)) for path in paths]:
+                tensors = self._keep(catalogue)
+                self._opened.update((key, tensors) for key in keys if key[1] is not None)
+                return tensors
+        return None
+
+    def _keep(self, catalogue: Catalogue) -> LazyCheckpoint:
+        entries = zip(catalogue.tensors.items(), _native.list_layouts(catalogue.handle), strict=True)
+        names = [name for (name, entry), layout in entries if entry.size and held_dtype(entry) and not any(layout)]
+        return self._closing.enter_context(LazyCheckpoint(catalogue, names, reads_ahead=False))
 
     def tensor(self, path: Path, stamp: Stamp, name: str, shape: Iterable[int]) -> torch.Tensor | None:
         """None unless headrace has it, in the shape that the library sees."""

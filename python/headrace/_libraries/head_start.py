@@ -59,15 +59,12 @@ def _note(field: str, stock: Callable[..., Any], *args: Any, **kwargs: Any) -> A
 def _start(call: _Call, model: Any, warm_up: Callable[..., Any]) -> None:
     match call.places, call.paths:
         case {"": place, **others}, ([str(first), *_], _) if not others and first.endswith(".safetensors"):
-            folder, base = os.path.split(first)
+            paths = [os.path.join(os.path.realpath(f), b) for f, b in map(os.path.split, call.paths[0])]
         case _:
             return
     if getattr(model.config, "distributed_config", None) is not None or not files.is_gpu(place):
         return
-    path = os.path.join(os.path.realpath(folder), base)
-    if (tensors := call.opened.open(path, files.stamp_of(path))) is None or (
-        device := call.opened.device(place)
-    ) is None:
+    if (tensors := call.opened.open_shards(paths)) is None or (device := call.opened.device(place)) is None:
         return
     own, wishes, size = model.state_dict(), [], 0
     if not tensors.keys() <= own.keys():

@@ -13,8 +13,9 @@ from typing import Any
 import torch
 
 from headrace._lazy.tensor import stored_as
-from headrace._libraries import files, head_start
+from headrace._libraries import files, head_start, patterns
 from headrace._libraries.hook import Hook, arguments, warn_of_version
+from headrace._loading.catalogue import DTYPE_NAMES
 
 _EXPERT_NUMBER = re.compile(r"(?<=\.experts\.)\d+(?=\.)")
 
@@ -33,6 +34,8 @@ class _Load:
         self._files = opened
         # A link such as `latest` is followed once, so that all shards come from one folder.
         self._folders = {folder: os.path.realpath(folder) for folder in set(map(os.path.dirname, paths))}
+        if len(paths) > 1:
+            opened.open_shards([self._follow(path)[0] for path in paths])
         # A conversion needs room for its result, which tensors that were loaded ahead of it would take.
         self._converts = any(getattr(rule, "operations", None) for rule in config.weight_mapping or ())
         self._origins: dict[int, tuple[object, str, files.Stamp, str]] = {}
@@ -54,7 +57,8 @@ class _Load:
             return stock(path, *args, **kwargs)
         path, stamp = self._follow(path)
         tensors = stock(path, **kwargs)
-        self._files.open(path, stamp)
+        if self._files.open(path, stamp) is None or stamp != files.stamp_of(path):
+            return tensors
         for name, stored in files.plain_tensors(tensors).items():
             self._origins[id(stored)] = stored, path, stamp, name
         return tensors
@@ -62,7 +66,8 @@ class _Load:
     def open(self, stock: Callable[..., Any], path: str, *args: Any, **kwargs: Any) -> Any:
         path, stamp = self._follow(path)
         file = stock(path, *args, **kwargs)
-        self._files.open(path, stamp)
+        if self._files.open(path, stamp) is None or stamp != files.stamp_of(path):
+            return file
 
         def get_slice(name: str) -> Any:
             stored = file.get_slice(name)
@@ -116,6 +121,27 @@ class _Load:
         return lazy.to(device, dtype, copy=True)
 
 
+def _only_maps(tensor: Any, device: Any = None, dtype: Any = None, *args: Any, **kwargs: Any) -> bool:
+    """Whether `spawn_materialize` has only to make a view of a mapped safetensors file. Windows maps none."""
+    if os.name == "nt" or not hasattr(tensor, "get_dtype"):
+        return False
+    if args or kwargs.get("sharding_op") is not None or str(device) != "cpu":
+        return False
+    return dtype in (None, getattr(torch, DTYPE_NAMES.get(tensor.get_dtype(), ""), None))
+
+
+def _on_spawn(hook: Hook, stock: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    if args and (load := hook.load.get()) is not None:
+        return load.spawn(stock, *args, **kwargs)
+    if len(args) < 2 or args[0] is None or not _only_maps(*args[1:], **kwargs):
+        return stock(*args, **kwargs)
+    # Threads would only take turns at the GIL.
+    done: Future[Any] = Future()
+    with torch.inference_mode(False):
+        done.set_result(stock(None, *args[1:], **kwargs)())
+    return done
+
+
 def _on_load_model(hook: Hook, stock: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     given, load = arguments(stock, args, kwargs).arguments, None
     with head_start.files_for(given["model"]) as opened:
@@ -156,7 +182,9 @@ def create() -> Hook:
     hook.wrap(modeling.PreTrainedModel, "_load_pretrained_model", partial(_on_load_model, hook), takes)
     hook.wrap(modeling, "safe_open", within_load(_Load.open))
     hook.wrap(modeling, "load_state_dict", within_load(_Load.read))
-    hook.wrap(core, "spawn_materialize", within_load(_Load.spawn))
+    hook.wrap(core, "spawn_materialize", partial(_on_spawn, hook))
     files.wrap_moves(hook, modeling.PreTrainedModel)
+    if getattr(core, "re", None) is re:
+        hook.replace(core, "re", files.Overlay(re, compile=hook.wrapper(re, "compile", patterns.compile_later)))
     head_start.wrap(hook, modeling)
     return hook

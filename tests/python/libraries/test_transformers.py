@@ -3,6 +3,8 @@
 import functools
 import json
 import os
+import pickle
+import re
 import shutil
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -19,7 +21,7 @@ import headrace
 import headrace.transformers
 from headrace._lazy.link import Link
 from headrace._libraries import files
-from headrace._models import moving
+from headrace._models import carrying, moving
 
 pytestmark = pytest.mark.filterwarnings("error:headrace")
 INDEX = "model.safetensors.index.json"
@@ -100,7 +102,7 @@ def test_the_first_file_starts_before_the_conversions_are_known(llama, monkeypat
     )
     with enabled() as calls:
         model = stock(llama, device_map="cpu", **options)
-    assert [sorted(call) for call in early] == [sorted(load_file(min(llama.glob("*.safetensors"))))] * is_early
+    assert [sorted(call) for call in early] == [stored_names(llama)] * is_early
     assert sorted(name for call in calls for name in call) == stored_names(llama) * ("disable_mmap" not in options)
     assert warm_ups == [1]
     assert_same(model, stock(llama, device_map="cpu", **options))
@@ -180,6 +182,7 @@ def test_a_file_that_headrace_refuses_goes_to_transformers_with_a_warning(llama,
         return catalogue(path, **options)
 
     monkeypatch.setattr(files, "Catalogue", refusing)
+    monkeypatch.setattr(files, "open_together", lambda _: None)
     with pytest.warns(headrace.CheckpointWarning, match=f"{refused.name}.*a feature of the future"):
         model, moved = hooked(llama)
     assert sorted([*moved, *load_file(refused)]) == stored_names(llama)
@@ -251,12 +254,38 @@ def test_a_load_with_no_gpu_is_left_to_transformers(llama, tmp_path, cpu_as_gpu,
     assert torch.equal(logits(model), logits(stock(llama, **options)))
 
 
+@pytest.mark.parametrize("dtype", ["auto", torch.float32])
+def test_on_the_cpu_threads_are_used_only_for_casts(mixtral, cpu_as_gpu, dtype):
+    cpu_as_gpu.undo()
+    with (
+        torch.inference_mode(),
+        mock.patch.object(ThreadPoolExecutor, "submit", autospec=True, side_effect=ThreadPoolExecutor.submit) as submit,
+    ):
+        model, _ = hooked(mixtral, dtype=dtype)
+        assert submit.call_count == (0 if dtype == "auto" else len(stored_names(mixtral)))
+        expected = stock(mixtral, dtype=dtype)
+    assert_same(model, expected)
+    assert [each.is_inference() for each in model.parameters()] == [
+        each.is_inference() for each in expected.parameters()
+    ]
+
+
+def test_a_rule_is_compiled_only_when_it_is_used_and_is_saved_as_without_the_hook():
+    with enabled(), mock.patch.object(re, "compile", side_effect=re.compile) as compiled:
+        rule = core_model_loading.WeightRenaming(r"old\.(\d+)", r"new.\1")
+        assert type(rule.compiled_sources) is not re.Pattern and not compiled.called
+    assert rule.rename_source_key("a.old.7.b")[0] == "a.new.7.b"
+    assert re.sub(rule.compiled_sources, "", "a.old.7.b") == "a..b"
+    assert b"headrace" not in pickle.dumps(rule)
+    assert type(pickle.loads(pickle.dumps(rule)).compiled_sources) is re.Pattern
+
+
 @pytest.mark.parametrize("options", [{}, {"dtype": torch.float16}])
 def test_a_later_move_goes_through_headrace_while_the_hook_is_on(tmp_path, monkeypatch, options):
-    carried, carry = [], moving._carry
+    carried, start = [], carrying.start
     monkeypatch.setattr(moving, "_crosses", lambda *_: True)
     monkeypatch.setattr(files, "_is_worth_moving", lambda *_: True)
-    monkeypatch.setattr(moving, "_carry", lambda sources, device: (carried.extend(sources), carry(sources, device))[1])
+    monkeypatch.setattr(carrying, "start", lambda sources, *rest: (carried.extend(sources), start(sources, *rest))[1])
     model = stock(save(tmp_path, tie_word_embeddings=True))
     with enabled():
         assert model.to("cpu", **options) is model
