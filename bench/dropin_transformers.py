@@ -2,19 +2,25 @@
 
 Imports and the GPU's context come before the clock, which stops when the model is ready and the device is
 synchronized. Every weight is then checked against the checkpoint's checksums, and all runs must give the same logits.
+
+transformers has no place for another loader, so a peer's tensors are given to `from_pretrained` as its `state_dict`.
 """
 
 import gc
 import hashlib
+import importlib.util
 import os
 import statistics
 import sys
 import time
+from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
 import torch
-from loading import checkpoints, checksums, figure, machine, processes
+from lazy import PEERS
+from loading import checkpoints, checksums, figure, loaders, machine, processes
 from loading.checkpoints import Checkpoint
 from loading.options import parse
 from loading.processes import must
@@ -22,8 +28,8 @@ from loading.processes import must
 import headrace.transformers
 
 TURNS = ("first", "second")
-WAYS = ("device_map", "to")
-LOADERS = ("headrace", "stock", "a thread for each core")
+MANY_THREADS, NO_THREADS = "stock, a thread for each core", "stock, no threads"
+LOADERS = ("headrace", "stock", MANY_THREADS, NO_THREADS)
 
 
 def import_model_class() -> Any:
@@ -37,11 +43,31 @@ def import_model_class() -> Any:
     return model_class
 
 
-def load_once(model_class: Any, way: str, checkpoint: Checkpoint, device: str) -> dict[str, Any]:
-    start = time.perf_counter()
-    model = model_class.from_pretrained(checkpoint.folder, device_map=device if way == "device_map" else None)
+def prepare(
+    model_class: Any, way: str, loader: str, checkpoint: Checkpoint, device: str, cleanup: ExitStack
+) -> Callable[[], Any]:
+    """Imports, and returns the call to time."""
+    if loader in PEERS:
+        settings = PEERS[loader][1]
+        os.environ.update({key: str(value) for key, value in settings.items() if key.isupper()})
+        arguments = {key: value for key, value in settings.items() if not key.isupper()}
+        read = loaders.LOADERS[loader].prepare(loaders.Job(checkpoint, device, arguments, cleanup))
+        configure = partial(model_class.config_class.from_pretrained, checkpoint.folder)
+        return lambda: model_class.from_pretrained(None, config=configure(), state_dict=read(), device_map=device)
+    if loader == MANY_THREADS:
+        sys.modules["transformers.core_model_loading"].GLOBAL_WORKERS = loaders.CORES
+    elif loader == NO_THREADS:
+        os.environ["HF_DEACTIVATE_ASYNC_LOAD"] = "1"
+    elif loader == "headrace" and not headrace.transformers.enable():
+        raise RuntimeError("headrace does not fit this version of transformers")
     if way == "to":
-        model.to(device)
+        return lambda: model_class.from_pretrained(checkpoint.folder).to(device)
+    return lambda: model_class.from_pretrained(checkpoint.folder, device_map=device)
+
+
+def load_once(load: Callable[[], Any], checkpoint: Checkpoint, device: str) -> dict[str, Any]:
+    start = time.perf_counter()
+    model = load()
     figure._finish(model.state_dict() if device == "cpu" else {}, device)
     seconds = time.perf_counter() - start
 
@@ -56,19 +82,18 @@ def load_once(model_class: Any, way: str, checkpoint: Checkpoint, device: str) -
 def measure(model_class: Any, way: str, loader: str, checkpoint: Checkpoint, device: str) -> dict[str, Any]:
     if device != "cpu":
         figure._make_context(device)
-    hooked = loader == "headrace"
-    if loader == "a thread for each core":
-        sys.modules["transformers.core_model_loading"].GLOBAL_WORKERS = len(os.sched_getaffinity(0))
-    if hooked and not headrace.transformers.enable():
-        raise RuntimeError("headrace does not fit this version of transformers")
     loads = {}
+    load = prepare(model_class, way, loader, checkpoint, device, cleanup := ExitStack())
     for turn in TURNS:
-        loads[turn] = load_once(model_class, way, checkpoint, device)
+        with cleanup:
+            loads[turn] = load_once(load, checkpoint, device)
         gc.collect()
         if device != "cpu":
             torch.cuda.empty_cache()
             torch.cuda.reset_peak_memory_stats(device)
-    if device != "cpu" and hooked != any(usage["pinned_peak"] for usage in headrace.memory_usage().values()):
+    if device != "cpu" and (loader == "headrace") != any(
+        usage["pinned_peak"] for usage in headrace.memory_usage().values()
+    ):
         raise RuntimeError("the wrong loader ran")
     return loads
 
@@ -89,7 +114,9 @@ def main() -> None:
     device = options.device
     checkpoint = checkpoints.read(options.model)
 
-    order = [(way, loader) for way in WAYS for loader in LOADERS[: 2 if way == "to" else None]]  # `to` has no threads
+    peers = [name for name, (package, _) in PEERS.items() if device != "cpu" and importlib.util.find_spec(package)]
+    order = [("device_map", loader) for loader in (*LOADERS, *peers)]
+    order += [("to", loader) for loader in LOADERS if loader != MANY_THREADS]  # its threads would only map
     runs: dict[tuple[str, str], list[dict[str, Any]]] = {key: [] for key in order}
     with processes.helper(partial(machine.hold_open, device)):
         model_class = import_model_class()
