@@ -86,13 +86,19 @@ class ReadAhead(Generic[Tensor]):
         self._failed = range(self._cursor, end)
         self.clear()
 
+    def _reach(self, begin: int, size: int) -> int:
+        """The end of the tensors from `begin` on that fit in so many bytes."""
+        return bisect.bisect_right(self._starts, self._starts[begin] + size) - 1
+
     def _plan(self, window: int) -> None:
         while window > 0 and self._planned < len(self.names) and self._planned not in self._failed:
             begin = self._planned
-            limit = self._starts[begin] + window // _BATCHES_IN_WINDOW
-            end = max(bisect.bisect_right(self._starts, limit) - 1, begin + 1)
-            if self.bytes_between(self._cursor, end) > window:
-                return
+            end = max(self._reach(begin, window // _BATCHES_IN_WINDOW), begin + 1)
+            if (most := self._reach(self._cursor, window)) < end:
+                # Behind a tensor that takes most of the window, a short batch keeps the link busy.
+                if len(self._batches) > 1 or most <= begin:
+                    return
+                end = most
             try:
                 self._add(begin, end)
             except Exception:

@@ -12,6 +12,7 @@ import headrace
 from headrace._frameworks import numpy as _numpy
 from headrace._loading.catalogue import Catalogue
 from headrace._loading.iterate import iterate_catalogue
+from headrace._loading.read_ahead import ReadAhead
 
 SIZE, COUNT = 4 * KIB, 40
 
@@ -133,6 +134,15 @@ def test_a_tensor_beyond_the_budget_is_loaded_alone_when_asked_for(tmp_path, led
     next(pairs)
     assert ledger.alive == 0
     assert contents(pairs) == list(common.stored_bytes(path).items())[1:]
+
+
+def test_what_a_large_tensor_leaves_of_the_budget_is_loaded_behind_it(tmp_path, monkeypatch):
+    layout = {"big": ("U8", [80])} | {f"t{i}": ("U8", [10]) for i in range(9)}
+    pairs = arrays(common.write(tmp_path / "m.safetensors", layout), budget=100)
+    batches, add = [], ReadAhead._add
+    monkeypatch.setattr(ReadAhead, "_add", lambda reader, *ends: batches.append(ends) or add(reader, *ends))
+    next(pairs)
+    assert batches == [(0, 1), (1, 3), (3, 8), (8, 10)]
 
 
 def test_a_budget_beyond_the_free_memory_still_yields_everything(path, ledger):
