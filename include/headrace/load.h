@@ -72,6 +72,10 @@ typedef struct hr_load_options {
     const hr_view *views; /**< At most one for each tensor, in any order. A view does not choose its tensor. */
     size_t view_count;
     hr_dtype float_dtype; /**< If set, every F64, F32, F16, BF16 and F8 tensor is cast to it, and no other. */
+
+    /** For hr_loader_start(): a wait follows your moves at once, so a small load may rest until then, and run on your
+     *  thread. That takes less time than waking another. */
+    bool awaited;
 } hr_load_options;
 
 /** The numbers of the tensors that `options` choose, ascending and each once. `tensors` has room for the options'

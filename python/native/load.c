@@ -127,13 +127,14 @@ bool load_may_go_on(const load_call *call) {
     return result != NULL;
 }
 
-static bool start(load_object *self, selection expected, const part_list *parts) {
+static bool start(load_object *self, selection expected, const part_list *parts, bool awaited) {
     const hr_checkpoint *checkpoint = checkpoint_in(self);
     hr_load_options options = {.struct_size = sizeof options,
                                .tensors = expected.numbers,
                                .tensor_count = expected.count,
                                .views = parts->views,
-                               .view_count = parts->count};
+                               .view_count = parts->count,
+                               .awaited = awaited};
     hr_loader *loader = NULL;
 
     PyThreadState *thread = PyEval_SaveThread();
@@ -218,7 +219,8 @@ static PyObject *load_add(PyObject *object, PyObject *args) {
     bool ok = load_may_go_on(&call) && select_tensors(checkpoint, names, include_unlisted != 0, &added.chosen) &&
               parts_parse(checkpoint, rows, &added.parts) &&
               maker_start(&added.maker, checkpoint, self->framework, added.chosen, &added.parts, self->tensors) &&
-              measure(self, &added) && (self->loader || start(self, added.chosen, &added.parts));
+              measure(self, &added) &&
+              (self->loader || start(self, added.chosen, &added.parts, added.chosen.count == 1));
     call.tick = tick;
     ok = ok && add_in_batches(&call, &added);
 
@@ -363,7 +365,8 @@ PyObject *native_close_loads(PyObject *Py_UNUSED(module), PyObject *args) {
 
 static bool start_for(load_object *self, PyObject *names) {
     selection expected = {0};
-    bool ok = select_tensors(checkpoint_in(self), names, false, &expected) && start(self, expected, &(part_list){0});
+    bool ok =
+        select_tensors(checkpoint_in(self), names, false, &expected) && start(self, expected, &(part_list){0}, false);
 
     PyMem_Free(expected.numbers);
     return ok;

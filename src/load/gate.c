@@ -11,7 +11,8 @@ static hr_gate *first_closed(const hr_loader *loader) {
 static void extend(hr_loader *loader) {
     hr_lock(&loader->lock);
     size_t chunks = first_closed(loader) ? first_closed(loader)->chunk : loader->chunks.count;
-    bool is_lone = loader->blocks && loader->chunks.count == 1 && loader->total <= loader->reading.capacity;
+    bool is_lone = (loader->blocks || loader->options.awaited) && loader->chunks.count == 1 &&
+                   loader->total <= loader->reading.capacity;
     hr_unlock(&loader->lock);
     /* Moving a lone chunk takes its caller less time than waking a worker. But a server may keep it waiting, and the
      * caller must be free to cancel. */

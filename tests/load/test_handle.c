@@ -126,6 +126,24 @@ static void the_first_tensors_are_there_while_reads_of_the_last_stall(void **sta
     for (size_t i = 0; i < TENSORS; i++) assert_true(holds_now(place_of(i), i));
 }
 
+static void a_small_load_that_is_awaited_runs_in_its_wait(void **state) {
+    hr_load_options options = {.struct_size = sizeof options, .awaited = true};
+    hr_move move = {.view = {0, &(hr_slice){.end = 100}, 1, 0, false}, .span = place_of(0)};
+    uint64_t done = 0;
+
+    (void)state;
+    assert_ok(finish());
+    assert_ok(hr_loader_start(checkpoint, device, &options, &loader));
+    assert_ok(hr_loader_add(loader, &move, 1, NULL));
+    usleep(BRIEFLY / 1000);
+    hr_loader_progress(loader, &done, NULL);
+    assert_int_equal(done, 0);
+    assert_ok(hr_loader_wait(loader, 0, HR_FOREVER));
+    assert_ok(add(1, place_of(1), NULL));
+    assert_ok(hr_loader_wait(loader, 1, HR_FOREVER));
+    assert_true(holds_now(place_of(1), 1));
+}
+
 static void a_tensor_is_whole_only_once_all_of_its_moves_are(void **state) {
     hr_slice halves[] = {{.end = EACH / 2}, {.begin = EACH / 2, .end = EACH}};
 
@@ -406,6 +424,7 @@ static void a_capturing_stream_is_refused_and_the_load_goes_on(void **state) {
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         on_callbacks(the_first_tensors_are_there_while_reads_of_the_last_stall),
+        on_file(a_small_load_that_is_awaited_runs_in_its_wait),
         on_callbacks(a_tensor_is_whole_only_once_all_of_its_moves_are),
         on_callbacks(where_spans_overlap_the_later_move_stays_though_the_earlier_is_slow),
         on_callbacks(the_span_of_a_tensor_that_has_arrived_is_reused_without_waiting_for_others),
