@@ -13,7 +13,7 @@ from typing import Any
 
 import safetensors
 import torch
-from loading import checkpoints, checksums, figure, machine, processes
+from loading import checkpoints, checksums, figure, machine, processes, storage
 from loading.checkpoints import Checkpoint
 from loading.options import parse
 
@@ -69,6 +69,8 @@ def main() -> None:
     options = parse(__doc__)
     device = options.device
     checkpoint = checkpoints.read(options.model)
+    if storage.cached_share(checkpoint.files) < 0.99:
+        storage.warm(checkpoint.files)
     gc.freeze()  # or a collection in a child would copy every page of PyTorch's objects, on the clock
 
     seconds: dict[str, list[float]] = {name: [] for name in LOADERS}
