@@ -6,21 +6,8 @@
 #include "fixtures.h"
 #include "format/bounds.h"
 #include "format/names.h"
+#include "format/allocations.h"
 
-static size_t allocations_before_failure = SIZE_MAX;
-
-/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's --wrap sets these names. */
-void *__real_malloc(size_t size);
-void *__wrap_malloc(size_t size);
-void *__real_calloc(size_t count, size_t size);
-void *__wrap_calloc(size_t count, size_t size);
-
-void *__wrap_malloc(size_t size) { return allocations_before_failure-- == 0 ? NULL : __real_malloc(size); }
-
-void *__wrap_calloc(size_t count, size_t size) {
-    return allocations_before_failure-- == 0 ? NULL : __real_calloc(count, size);
-}
-/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
 static void write_repeated(const char *before, const char *piece, size_t count, const char *after) {
     char *header = repeat(before, piece, count, after);
@@ -131,8 +118,6 @@ static void each_table_hashes_with_its_own_key(void **state) {
 static void any_allocation_may_fail(void **state) {
     test_path path = scratch_path("models--m");
     char *header = repeat("{'__metadata__':{'k':'", "v", 5000, "'},'b':['U8',[1],[1,2]],'x':['U8',[],[0,1]]}");
-    hr_checkpoint *checkpoint;
-    size_t spared = 0;
     (void)state;
 
     write_json("models--m/snapshots/s/config.json", "{}");
@@ -141,16 +126,8 @@ static void any_allocation_may_fail(void **state) {
     write_tensors("models--m/snapshots/s/2", header, 2);
     write_letters("models--m/snapshots/s/stray.safetensors", "a");
     free(header);
-    for (;; spared++) {
-        allocations_before_failure = spared;
-        hr_status status = hr_checkpoint_open(path.text, NULL, &checkpoint);
-        bool one_failed = allocations_before_failure > spared;
-
-        allocations_before_failure = SIZE_MAX;
-        if (!one_failed) break;
-        assert_fails(status, HR_OUT_OF_MEMORY, "out of host memory");
-    }
-    assert_true(spared > 20);
+    
+hr_checkpoint *checkpoint = open_failing_each_allocation(path.text, 20);
     assert_int_equal(hr_checkpoint_tensor_count(checkpoint), 3);
     hr_checkpoint_close(checkpoint);
 }

@@ -3,25 +3,8 @@
 #include <unistd.h>
 
 #include "builder.h"
+#include "format/allocations.h"
 
-static size_t allocations_before_failure = SIZE_MAX;
-static size_t bytes_asked_for;
-
-static bool may_allocate(size_t size) {
-    bytes_asked_for += size;
-    return allocations_before_failure-- != 0;
-}
-
-/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's --wrap sets these names. */
-void *__real_malloc(size_t size);
-void *__wrap_malloc(size_t size);
-void *__real_hr_pages_allocate(size_t size);
-void *__wrap_hr_pages_allocate(size_t size);
-
-void *__wrap_malloc(size_t size) { return may_allocate(size) ? __real_malloc(size) : NULL; }
-
-void *__wrap_hr_pages_allocate(size_t size) { return may_allocate(size) ? __real_hr_pages_allocate(size) : NULL; }
-/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
 /* `size` is what the file is stretched to with a hole, or 0. */
 static void refused_cheaply(off_t size, const char *words) {
@@ -158,8 +141,6 @@ static void skipped_arrays_cost_no_memory_and_are_still_checked(void **state) {
 
 static void any_allocation_may_fail(void **state) {
     test_path path = save_part("m-00002-of-00002", (part){.number = 1, .count = 2, .total = 1, .tensor = "a"});
-    hr_checkpoint *checkpoint;
-    size_t spared = 0;
     (void)state;
 
     begin_file(3, 0, 2);
@@ -168,16 +149,8 @@ static void any_allocation_may_fail(void **state) {
     put_array(STRING, 200000);
     for (int i = 0; i < 200000; i++) put_string("token");
     save("m-00001-of-00002");
-    for (;; spared++) {
-        allocations_before_failure = spared;
-        hr_status status = hr_checkpoint_open(path.text, NULL, &checkpoint);
-        bool one_failed = allocations_before_failure > spared;
-
-        allocations_before_failure = SIZE_MAX;
-        if (!one_failed) break;
-        assert_fails(status, HR_OUT_OF_MEMORY, "out of host memory");
-    }
-    assert_true(spared > 10);
+    
+hr_checkpoint *checkpoint = open_failing_each_allocation(path.text, 10);
     assert_int_equal(hr_checkpoint_file_count(checkpoint), 2);
     hr_checkpoint_close(checkpoint);
 }

@@ -3,24 +3,8 @@
 #include <stdlib.h>
 
 #include "format/gguf/builder.h"
+#include "format/allocations.h"
 
-static size_t bytes_asked_for;
-
-static size_t counted(size_t size) {
-    bytes_asked_for += size;
-    return size;
-}
-
-/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's --wrap sets these names. */
-void *__real_malloc(size_t size);
-void *__wrap_malloc(size_t size);
-void *__real_hr_pages_allocate(size_t size);
-void *__wrap_hr_pages_allocate(size_t size);
-
-void *__wrap_malloc(size_t size) { return __real_malloc(counted(size)); }
-
-void *__wrap_hr_pages_allocate(size_t size) { return __real_hr_pages_allocate(counted(size)); }
-/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
 static void refused_within(size_t most, const char *words) {
     bytes_asked_for = 0;
