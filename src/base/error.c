@@ -1,14 +1,11 @@
 #include "base/error.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
 static _Thread_local hr_message current;
 
-static void format_escaped(hr_message *out, const char *format, va_list arguments) HR_PRINTF(2, 0);
-
-static void format_escaped(hr_message *out, const char *format, va_list arguments) {
+void hr_message_format(hr_message *out, const char *format, va_list arguments) {
     hr_message raw;
 
     if (vsnprintf(raw.text, sizeof raw.text, format, arguments) < 0) raw.text[0] = '\0';
@@ -20,7 +17,7 @@ void hr_message_set(const char *format, ...) {
     va_list arguments;
 
     va_start(arguments, format);
-    format_escaped(&current, format, arguments);
+    hr_message_format(&current, format, arguments);
     va_end(arguments);
 }
 
@@ -40,7 +37,7 @@ void hr_log(const char *format, ...) {
     va_list arguments;
 
     va_start(arguments, format);
-    format_escaped(&line, format, arguments);
+    hr_message_format(&line, format, arguments);
     va_end(arguments);
     (void)fprintf(stderr, "headrace: %s\n", line.text);
 }

@@ -2,6 +2,8 @@
 #ifndef HR_BASE_ERROR_H
 #define HR_BASE_ERROR_H
 
+#include <stdarg.h>
+
 #include "headrace/status.h"
 
 /* To GCC for Windows, plain "printf" means Microsoft's old formats. */
@@ -26,6 +28,9 @@ typedef struct hr_message {
     int system_code; /* for hr_last_errno() */
 } hr_message;
 
+/* Formats and escapes, as for the current message. `out` starts zeroed, or as a message. */
+void hr_message_format(hr_message *out, const char *format, va_list arguments) HR_PRINTF(2, 0);
+
 /* Arguments may include hr_last_error(), to add context to the current message. */
 void hr_message_set(const char *format, ...) HR_PRINTF(1, 2);
 /* Gives the current message its errno. A later message that quotes this one keeps it. */
@@ -35,6 +40,7 @@ void hr_message_restore(const hr_message *message);
 
 /* Sets the message and gives `status`. Macros, so that static analysis sees which status comes back. */
 #define hr_fail(status, ...) (hr_message_set(__VA_ARGS__), (hr_status)(status))
+#define hr_fail_errno(status, code, ...) (hr_message_set(__VA_ARGS__), hr_message_set_errno(code), (hr_status)(status))
 #define hr_fail_null(name) hr_fail(HR_INVALID_ARGUMENT, "%s is NULL", name)
 #define hr_fail_memory(what) hr_fail(HR_OUT_OF_MEMORY, "out of host memory for %s", what)
 

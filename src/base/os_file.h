@@ -36,6 +36,13 @@ typedef struct hr_io_part {
 typedef struct iovec hr_io_part;
 #endif
 
+static inline size_t hr_io_size(const hr_io_part *parts, size_t count) {
+    size_t size = 0;
+
+    for (size_t i = 0; i < count; i++) size += parts[i].iov_len;
+    return size;
+}
+
 /* Follows links. Fails only where it cannot tell, as without permission. */
 hr_status hr_path_examine(const char *path, hr_path_kind *out);
 
@@ -43,7 +50,8 @@ hr_status hr_path_examine(const char *path, hr_path_kind *out);
 hr_status hr_path_absolute(const char *path, char **out);
 
 /* Calls `visit` with the name of each entry but "." and "..", in no set order, until it fails. */
-hr_status hr_folder_list(const char *path, hr_status (*visit)(void *context, const char *name), void *context);
+typedef hr_status hr_name_visitor(void *context, const char *name);
+hr_status hr_folder_list(const char *path, hr_name_visitor *visit, void *context);
 
 /* Opens a regular file for reading. Anything else is refused, and a pipe does not block. */
 hr_status hr_file_open(const char *path, int *descriptor, hr_file_identity *identity);

@@ -26,11 +26,17 @@ typedef struct hr_output_folder {
 hr_status hr_output_open(const char *path, size_t size, bool create, hr_output_folder *out);
 void hr_output_close(hr_output_folder *folder);
 
-/* A path for messages, cut if it is too long. */
+/* Paths for messages: of the folder, and of a file in it, cut if it is too long. */
+const char *hr_output_name(const hr_output_folder *folder);
 hr_path hr_output_path(const hr_output_folder *folder, const char *name);
 
 /* A path by which the folder itself reaches `name`. */
 hr_path hr_output_route(const hr_output_folder *folder, const char *name);
+
+hr_status hr_output_list(const hr_output_folder *folder, hr_name_visitor *visit, void *context);
+
+/* Runs `attempt`, and again if its failure has shown a limit of the folder's file system. It must leave no draft. */
+hr_status hr_output_persist(const hr_output_folder *folder, hr_status (*attempt)(void *context), void *context);
 
 /* Keeps other saves, of any process or machine, from changing names until it is unlocked or closed. False if one of
  * them has the lock; true also where none can be made. */
@@ -109,8 +115,5 @@ hr_status hr_draft_place(hr_draft *draft, const char *name);
 
 /* Frees the draft, and removes its file unless that was placed. It sets no message. */
 void hr_draft_discard(hr_draft *draft);
-
-/* Sleeps for a short while, between tries at a lock. */
-void hr_output_pause(void);
 
 #endif

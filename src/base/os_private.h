@@ -39,9 +39,9 @@ hr_status hr_private_read(const hr_private_folder *folder, const char *name, hr_
 /* Readers see the old file or the whole new one, and a failure leaves nothing behind. */
 hr_status hr_private_write(const hr_private_folder *folder, const char *name, const void *data, size_t size);
 
-/* For src/base: writing through short writes and signals, and the failure that errno describes. */
-hr_status hr_file_write(int descriptor, const char *path, const void *data, size_t size);
+/* For src/base: the failure that the system's last error describes. The second is HR_NOT_FOUND for a missing file. */
 hr_status hr_fail_system(const char *path, const char *action);
+hr_status hr_fail_on_path(const char *path, const char *action);
 
 /* For src/base: the three, one after another. It fails if they do not fit. */
 hr_status hr_path_compose(const char *first, const char *separator, const char *second, hr_path *out);

@@ -57,8 +57,7 @@ static const setting table[] = {
 };
 
 /* It is for checkpoints, and a device only lists it, last, so that a report of the settings is whole. */
-static const setting trailing_bytes = {
-    .variable = "HEADRACE_IGNORE_TRAILING_BYTES", .kind = SWITCH, .least = HR_ON, .most = HR_OFF, .unit = 1};
+static const char trailing_bytes[] = "HEADRACE_IGNORE_TRAILING_BYTES";
 
 _Static_assert(HR_COUNT(table) + 1 == HR_SETTING_COUNT, "HR_SETTING_COUNT is out of step with the table");
 
@@ -92,16 +91,6 @@ static bool parse_switch(const char *text, uint64_t *value) {
     return false;
 }
 
-/* Appends the digits at `*at` to `*value`, and passes them. */
-static bool take_digits(const char **at, uint64_t *value) {
-    const char *start = *at;
-
-    for (; **at >= '0' && **at <= '9'; ++*at) {
-        if (!hr_multiply(*value, 10, value) || !hr_add(*value, **at - '0', value)) return false;
-    }
-    return *at > start;
-}
-
 /* 0 if the text is no unit. */
 static uint64_t unit_of(const char *text) {
     static const char letters[] = "KMGT";
@@ -123,7 +112,7 @@ static bool parse_size(const char *text, uint64_t *out) {
     uint64_t whole = 0;
     uint64_t part = 0;
 
-    if (!take_digits(&at, &whole)) return false;
+    if (!hr_take_number(&at, &whole)) return false;
     const char *fraction = at + (*at == '.');
     size_t places = *at == '.' ? strspn(fraction, "0123456789") : 0;
     uint64_t unit = unit_of(fraction + places + strspn(fraction + places, blanks));
@@ -142,7 +131,7 @@ static hr_status parse(const char *name, setting_kind kind, const char *text, ui
     *value = 0;
     if (kind == SWITCH ? parse_switch(text, value)
         : kind == SIZE ? parse_size(text, value)
-                       : take_digits(&at, value) && !*at)
+                       : hr_take_number(&at, value) && !*at)
         return HR_OK;
     return hr_fail(HR_INVALID_ARGUMENT, "%s is '%s', but must be %s", name, hr_shorten(text, strlen(text)).text,
                    expected[kind]);
@@ -198,11 +187,12 @@ hr_status hr_settings_gather(const hr_settings *options, hr_settings *out, hr_se
         HR_TRY((entry->kind == TEXT ? gather_text : gather_number)(out, entry, &list[i].source));
     }
 
-    hr_setting_info *last = &list[HR_COUNT(table)];
     hr_switch ignores = HR_DEFAULT;
-    *last = (hr_setting_info){.name = trailing_bytes.variable, .is_switch = true};
-    HR_TRY(gather_number(&ignores, &trailing_bytes, &last->source));
-    last->value = ignores == HR_ON;
+    HR_TRY(hr_switch_gather(trailing_bytes, "", &ignores));
+    list[HR_COUNT(table)] = (hr_setting_info){.name = trailing_bytes,
+                                              .is_switch = true,
+                                              .value = ignores == HR_ON,
+                                              .source = ignores == HR_DEFAULT ? HR_FROM_DEFAULT : HR_FROM_ENVIRONMENT};
     return HR_OK;
 }
 

@@ -1,6 +1,29 @@
 #include "base/text.h"
 
-#include <string.h>
+#include "base/checked.h"
+
+bool hr_take_prefix(hr_text *text, hr_text prefix) {
+    if (text->size < prefix.size || memcmp(text->data, prefix.data, prefix.size) != 0) return false;
+    *text = (hr_text){text->data + prefix.size, text->size - prefix.size};
+    return true;
+}
+
+bool hr_take_word(const char **text, const char *word) {
+    if (!hr_starts_with(*text, word)) return false;
+    *text += strlen(word);
+    return true;
+}
+
+bool hr_take_number(const char **text, uint64_t *out) {
+    const char *start = *text;
+    uint64_t value = 0;
+
+    for (; **text >= '0' && **text <= '9'; ++*text) {
+        if (!hr_multiply(value, 10, &value) || !hr_add(value, **text - '0', &value)) return false;
+    }
+    if (*text > start) *out = value;
+    return *text > start;
+}
 
 size_t hr_utf8_decode(const char *text, size_t size, uint32_t *code_point) {
     static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
@@ -23,6 +46,16 @@ size_t hr_utf8_decode(const char *text, size_t size, uint32_t *code_point) {
     if (value < smallest[length] || value > 0x10FFFF || (value >= 0xD800 && value <= 0xDFFF)) return 0;
     *code_point = value;
     return length;
+}
+
+bool hr_is_utf8(hr_text text) {
+    uint32_t code_point;
+
+    for (size_t at = 0, length; at < text.size; at += length) {
+        length = hr_utf8_decode(text.data + at, text.size - at, &code_point);
+        if (length == 0) return false;
+    }
+    return true;
 }
 
 static bool is_printable(uint32_t code_point) {

@@ -49,16 +49,15 @@ static void note_file(findings *found, const hr_entry *entry, bool names_state) 
 }
 
 static void survey(const hr_folder *folder, bool names_state, findings *found) {
-    const hr_entry *entries = folder->entries.items;
     hr_text last = {"", 0};
 
-    for (size_t i = 0; i < folder->entries.count; i++) {
-        if (!entries[i].nested) note_file(found, &entries[i], names_state);
+    HR_EACH(const hr_entry, entry, folder->entries) {
+        if (!entry->nested) note_file(found, entry, names_state);
     }
-    for (size_t i = 0; i < folder->entries.count; i++) {
-        hr_text subfolder = hr_path_folder(entries[i].name.data);
+    HR_EACH(const hr_entry, entry, folder->entries) {
+        hr_text subfolder = hr_path_folder(entry->name.data);
 
-        if (!entries[i].nested || entries[i].kind > HR_ENTRY_PICKLE_SHARD || hr_text_equal(subfolder, last)) continue;
+        if (!entry->nested || entry->kind > HR_ENTRY_PICKLE_SHARD || hr_text_equal(subfolder, last)) continue;
         hr_roll_add(&found->whole, last = subfolder);
         found->subfolders++;
     }

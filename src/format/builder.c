@@ -2,8 +2,6 @@
 #include "format/builder.h"
 
 #include <inttypes.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/text.h"
@@ -11,7 +9,7 @@
 
 _Static_assert(offsetof(hr_tensor_info, name) == 0, "hr_names needs the name first");
 
-static hr_status fail_memory(void) { return hr_fail_memory("the list of a checkpoint's contents"); }
+static const char contents[] = "the list of a checkpoint's contents";
 
 hr_file_info *hr_catalogue_newest_file(hr_checkpoint *checkpoint) {
     return &((hr_catalogue_file *)checkpoint->files.items)[checkpoint->files.count - 1].info;
@@ -23,7 +21,7 @@ hr_status hr_catalogue_create(const char *path, hr_checkpoint **out) {
 
     if (!checkpoint || !hr_arena_keep(&checkpoint->arena, &text)) {
         free(checkpoint);
-        return fail_memory();
+        return hr_fail_memory(contents);
     }
     checkpoint->path = text.data;
     *out = checkpoint;
@@ -33,7 +31,7 @@ hr_status hr_catalogue_create(const char *path, hr_checkpoint **out) {
 hr_status hr_catalogue_add_file(hr_checkpoint *checkpoint, hr_header *header, hr_format format) {
     hr_catalogue_file *file = hr_list_push(&checkpoint->files, sizeof *file);
 
-    if (!file) return fail_memory();
+    if (!file) return hr_fail_memory(contents);
     if (checkpoint->files.count == 1) checkpoint->earlier_warnings = checkpoint->warnings.count;
     file->source = hr_header_take_source(header);
     file->info = (hr_file_info){.path = file->source->address,
@@ -74,7 +72,7 @@ hr_status hr_catalogue_count_metadata(hr_checkpoint *checkpoint, uint64_t count)
 hr_status hr_catalogue_adopt_tensor(hr_checkpoint *checkpoint, const hr_tensor_info *tensor) {
     hr_tensor_info *place = hr_list_push(&checkpoint->tensors, sizeof *place);
 
-    if (!place) return fail_memory();
+    if (!place) return hr_fail_memory(contents);
     *place = *tensor;
     place->file = checkpoint->files.count - 1;
     return HR_OK;
@@ -86,7 +84,7 @@ hr_status hr_catalogue_add_tensor(hr_checkpoint *checkpoint, const hr_tensor_inf
     HR_TRY(hr_catalogue_count_tensors(checkpoint, 1));
 
     uint64_t *shape = hr_arena_allocate(&checkpoint->arena, tensor->rank * sizeof *shape);
-    if (!shape || !hr_arena_keep(&checkpoint->arena, &copy.name)) return fail_memory();
+    if (!shape || !hr_arena_keep(&checkpoint->arena, &copy.name)) return hr_fail_memory(contents);
     for (size_t i = 0; i < tensor->rank; i++) shape[i] = tensor->shape[i];
     copy.shape = shape;
     return hr_catalogue_adopt_tensor(checkpoint, &copy);
@@ -95,10 +93,7 @@ hr_status hr_catalogue_add_tensor(hr_checkpoint *checkpoint, const hr_tensor_inf
 hr_status hr_catalogue_gather_metadata(hr_checkpoint *checkpoint, hr_list *entries, hr_metadata_entry entry) {
     HR_TRY(hr_catalogue_count_metadata(checkpoint, 1));
 
-    hr_metadata_entry *place = hr_list_push(entries, sizeof entry);
-    if (!place) return fail_memory();
-    *place = entry;
-    return HR_OK;
+    return HR_APPEND(entries, entry, contents);
 }
 
 hr_status hr_catalogue_set_metadata(hr_checkpoint *checkpoint, hr_list *entries) {
@@ -110,7 +105,7 @@ hr_status hr_catalogue_set_metadata(hr_checkpoint *checkpoint, hr_list *entries)
 
     hr_text *keys = hr_arena_allocate(&checkpoint->arena, 2 * entries->count * sizeof *keys);
     hr_metadata_value *typed = hr_arena_allocate(&checkpoint->arena, entries->count * sizeof *typed);
-    if (!keys || !typed) return fail_memory();
+    if (!keys || !typed) return hr_fail_memory(contents);
     hr_text *values = keys + entries->count;
     for (size_t i = 0; i < entries->count; i++) {
         const hr_metadata_entry *entry = (const hr_metadata_entry *)entries->items + i;
@@ -119,7 +114,7 @@ hr_status hr_catalogue_set_metadata(hr_checkpoint *checkpoint, hr_list *entries)
         values[i] = entry->value;
         typed[i] = (hr_metadata_value){.type = HR_METADATA_STRING, .count = 1, .items.string = &values[i]};
         if (!hr_arena_keep(&checkpoint->arena, &keys[i]) || !hr_arena_keep(&checkpoint->arena, &values[i])) {
-            return fail_memory();
+            return hr_fail_memory(contents);
         }
     }
     file->has_metadata = true;
@@ -139,8 +134,7 @@ hr_status hr_catalogue_name_uniquely(hr_checkpoint *checkpoint, size_t first, co
 
     hr_text repeated = checkpoint->names.repeated;
     if (!repeated.data) return HR_OK;
-    return hr_fail(HR_BAD_FILE, "%s: the model has two tensors named '%s'", path,
-                   hr_shorten(repeated.data, repeated.size).text);
+    return hr_fail(HR_BAD_FILE, "%s: the model has two tensors named '%s'", path, hr_shown(repeated).text);
 }
 
 static int compare_ranges(const hr_tensor_info *a, const hr_tensor_info *b) {
@@ -180,17 +174,14 @@ hr_status hr_catalogue_check_surplus(hr_checkpoint *checkpoint, const char *path
 }
 
 hr_status hr_catalogue_warn(hr_checkpoint *checkpoint, const char *format, ...) {
-    hr_message raw;
-    hr_message escaped;
+    hr_message message = {0};
     va_list arguments;
 
     va_start(arguments, format);
-    if (vsnprintf(raw.text, sizeof raw.text, format, arguments) < 0) raw.text[0] = '\0';
+    hr_message_format(&message, format, arguments);
     va_end(arguments);
-    hr_escape(raw.text, strlen(raw.text), escaped.text, sizeof escaped.text);
 
-    hr_text *warning = hr_list_push(&checkpoint->warnings, sizeof *warning);
-    if (!warning) return fail_memory();
-    *warning = hr_text_of(escaped.text);
-    return hr_arena_keep(&checkpoint->arena, warning) ? HR_OK : fail_memory();
+    hr_text warning = hr_text_of(message.text);
+    if (!hr_arena_keep(&checkpoint->arena, &warning)) return hr_fail_memory(contents);
+    return HR_APPEND(&checkpoint->warnings, warning, contents);
 }

@@ -26,7 +26,7 @@ struct hr_checkpoint {
     hr_names names;                      /* of the tensors */
     const struct hr_format_kind *format; /* of all its files; NULL while any will do */
     hr_store *store;                     /* borrowed, and only while it is being opened from an address */
-    hr_text hub_folder; /* for one from the Hub, whose files' paths may be the cache's: their address at its commit */
+    hr_text pinned_folder;               /* see `pin_folder` of its store */
     bool skip_arrays;
     bool ignore_trailing_bytes;
     bool torch_storages;

@@ -68,16 +68,9 @@ static hr_status check_range(const hr_checkpoint *checkpoint, size_t file, uint6
 }
 
 hr_status hr_checkpoint_read(const hr_checkpoint *checkpoint, size_t file, uint64_t offset, void *to, size_t size) {
-    hr_reader reader;
-
     HR_TRY(check_range(checkpoint, file, offset, size));
     if (!to && size > 0) return hr_fail_null("to");
-    HR_TRY(hr_reader_open(hr_checkpoint_source(checkpoint, file), false, &reader));
-
-    hr_status status = hr_reader_read(&reader, offset, to, size);
-    if (status == HR_OK) status = hr_reader_check(&reader);
-    hr_reader_close(&reader);
-    return status;
+    return hr_source_read(hr_checkpoint_source(checkpoint, file), offset, to, size);
 }
 
 void hr_checkpoint_evict(const hr_checkpoint *checkpoint, size_t file, uint64_t offset, uint64_t size) {

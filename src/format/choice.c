@@ -21,29 +21,15 @@ static const char *const pickled_names[][2] = {
     {"diffusion_pytorch_model.bin.index.json", "diffusion_pytorch_model.bin"},
 };
 
-static hr_entry *entry_at(const hr_folder *folder, size_t place) { return (hr_entry *)folder->entries.items + place; }
-
 hr_status hr_folder_add(hr_folder *folder, const char *name) {
     hr_entry entry;
 
     HR_TRY(hr_entry_describe(&folder->arena, name, &entry));
-    hr_entry *place = hr_list_push(&folder->entries, sizeof entry);
-    if (!place) return hr_fail_memory(folder->path);
-    *place = entry;
-    return HR_OK;
+    return HR_APPEND(&folder->entries, entry, folder->path);
 }
-
-static void sort_by(hr_folder *folder, int (*compare)(const void *, const void *)) {
-    if (folder->entries.count > 0) qsort(folder->entries.items, folder->entries.count, sizeof(hr_entry), compare);
-}
-
-void hr_folder_sort(hr_folder *folder) { sort_by(folder, hr_compare_names); }
 
 hr_entry *hr_folder_find(const hr_folder *folder, const char *name) {
-    hr_text key = hr_text_of(name);
-
-    if (folder->entries.count == 0) return NULL;
-    return bsearch(&key, folder->entries.items, folder->entries.count, sizeof(hr_entry), hr_compare_names);
+    return hr_list_search(&folder->entries, sizeof(hr_entry), name);
 }
 
 /* `*path` is NULL if the folder has no such file. */
@@ -66,10 +52,10 @@ static hr_status follow_config(hr_folder *folder, hr_checkpoint *checkpoint) {
 static const char *find_any_case(const hr_folder *folder, const char *wanted) {
     const char *found = NULL;
 
-    for (size_t i = 0; i < folder->entries.count; i++) {
-        if (!hr_equal_but_for_case(entry_at(folder, i)->name.data, wanted)) continue;
+    HR_EACH(const hr_entry, entry, folder->entries) {
+        if (!hr_equal_but_for_case(entry->name.data, wanted)) continue;
         if (found) return NULL;
-        found = entry_at(folder, i)->name.data;
+        found = entry->name.data;
     }
     return found;
 }
@@ -90,11 +76,11 @@ static hr_status find_either(hr_folder *folder, const char *const names[2]) {
 static bool has_rival_index(const hr_folder *folder) {
     const hr_entry *chosen = hr_folder_find(folder, folder->name);
 
-    for (size_t i = 0; chosen && chosen->kind != HR_ENTRY_INDEX && i < folder->entries.count; i++) {
-        const hr_entry *entry = entry_at(folder, i);
+    if (!chosen || chosen->kind == HR_ENTRY_INDEX) return false;
+    HR_EACH(const hr_entry, entry, folder->entries) {
 
         if (entry->kind != HR_ENTRY_INDEX || entry->nested || entry->role != HR_ROLE_MODEL) continue;
-        if (strncmp(entry->stem, chosen->stem, strlen(chosen->stem)) != 0) return true;
+        if (!hr_starts_with(entry->stem, chosen->stem)) return true;
     }
     return false;
 }
@@ -136,14 +122,13 @@ static bool follows(const hr_entry *entry, const hr_entry *leader) {
 static void group_entries(hr_folder *folder) {
     const hr_entry *leader = NULL;
 
-    sort_by(folder, by_checkpoint);
-    for (size_t i = 0; i < folder->entries.count; i++) {
-        hr_entry *entry = entry_at(folder, i);
-
+    if (folder->entries.count == 0) return;
+    qsort(folder->entries.items, folder->entries.count, sizeof(hr_entry), by_checkpoint);
+    HR_EACH(hr_entry, entry, folder->entries) {
         entry->stands = entry->kind != HR_ENTRY_OTHER && !entry->claimed && !(leader && follows(entry, leader));
         if (entry->stands) leader = entry;
     }
-    hr_folder_sort(folder);
+    hr_list_sort(&folder->entries, sizeof(hr_entry));
 }
 
 /* One that is damaged or missing claims nothing, and says what is wrong with it if it is chosen. */
@@ -167,15 +152,11 @@ static hr_status find_checkpoints(hr_folder *folder) {
     bool in_doubt = false;
 
     group_entries(folder);
-    for (size_t i = 0; i < folder->entries.count; i++) {
-        const hr_entry *entry = entry_at(folder, i);
-
+    HR_EACH(const hr_entry, entry, folder->entries) {
         in_doubt |= entry->stands && !entry->nested && entry->kind > HR_ENTRY_INDEX && entry->kind < HR_ENTRY_GGUF;
     }
     if (!in_doubt) return HR_OK;
-    for (size_t i = 0; i < folder->entries.count; i++) {
-        const hr_entry *entry = entry_at(folder, i);
-
+    HR_EACH(const hr_entry, entry, folder->entries) {
         if (entry->kind == HR_ENTRY_INDEX && !entry->nested) HR_TRY(claim_shards(folder, entry->name.data));
     }
     group_entries(folder);
@@ -186,9 +167,7 @@ static hr_status find_checkpoints(hr_folder *folder) {
 static const hr_entry *find_only(const hr_folder *folder) {
     const hr_entry *only = NULL;
 
-    for (size_t i = 0; i < folder->entries.count; i++) {
-        const hr_entry *entry = entry_at(folder, i);
-
+    HR_EACH(const hr_entry, entry, folder->entries) {
         if (!entry->stands || entry->nested || entry->kind > HR_ENTRY_PIECE || entry->role == HR_ROLE_SIDE) continue;
         if (only) return NULL;
         only = entry;
@@ -199,8 +178,7 @@ static const hr_entry *find_only(const hr_folder *folder) {
 /* Whether the folder could be of something other than its one add-on: of a model in any form or in a subfolder, or of
  * whatever a side file beside it belongs to. A trainer's pickled state does not count. */
 static bool outranks_add_on(const hr_folder *folder) {
-    for (size_t i = 0; i < folder->entries.count; i++) {
-        const hr_entry *entry = entry_at(folder, i);
+    HR_EACH(const hr_entry, entry, folder->entries) {
         bool loads = entry->kind < HR_ENTRY_PICKLE_INDEX;
 
         if (!entry->stands) continue;
@@ -215,9 +193,7 @@ static size_t count_standing(const hr_folder *folder, hr_entry_kind from, hr_ent
                              const hr_entry **last) {
     size_t count = 0;
 
-    for (size_t i = 0; i < folder->entries.count; i++) {
-        const hr_entry *entry = entry_at(folder, i);
-
+    HR_EACH(const hr_entry, entry, folder->entries) {
         if (!entry->stands || entry->nested || entry->kind < from || entry->kind > to || entry->role != role) continue;
         *last = entry;
         count++;
@@ -243,9 +219,7 @@ static hr_status choose_a_pickle(hr_folder *folder) {
 
 /* Large quantizations are published in subfolders, and the file beside those may be a draft model or an encoder. */
 static bool has_gguf_below(const hr_folder *folder) {
-    for (size_t i = 0; i < folder->entries.count; i++) {
-        const hr_entry *entry = entry_at(folder, i);
-
+    HR_EACH(const hr_entry, entry, folder->entries) {
         if (entry->nested && entry->kind == HR_ENTRY_GGUF && entry->role == HR_ROLE_MODEL) return true;
     }
     return false;
@@ -279,7 +253,7 @@ static hr_status choose_the_only_one(hr_folder *folder) {
 }
 
 hr_status hr_folder_decide(hr_folder *folder, hr_checkpoint *checkpoint) {
-    hr_folder_sort(folder);
+    hr_list_sort(&folder->entries, sizeof(hr_entry));
     HR_TRY(follow_config(folder, checkpoint));
     HR_TRY(follow_libraries(folder));
     /* A config.json shows that one of the libraries wrote the folder, and then its choice stands against any other. */

@@ -27,8 +27,7 @@ struct hr_folder {
 
 hr_status hr_folder_add(hr_folder *folder, const char *name);
 
-/* Call it between adding and finding. */
-void hr_folder_sort(hr_folder *folder);
+/* Once hr_folder_decide() has begun. */
 hr_entry *hr_folder_find(const hr_folder *folder, const char *name);
 
 /* Sets `name` and `choice`. Warnings go to `checkpoint`. */

@@ -58,12 +58,9 @@ static void claim(hr_folder *folder, const char *path) {
 }
 
 static hr_roll list_unclaimed(const hr_folder *folder, hr_entry_kind from, hr_entry_kind to) {
-    const hr_entry *entries = folder->entries.items;
     hr_roll out = {0};
 
-    for (size_t i = 0; i < folder->entries.count; i++) {
-        const hr_entry *entry = &entries[i];
-
+    HR_EACH(const hr_entry, entry, folder->entries) {
         if (!entry->claimed && !entry->nested && entry->kind >= from && entry->kind <= to)
             hr_roll_add(&out, entry->name);
     }

@@ -22,6 +22,9 @@ hr_status hr_folder_match_case(char *path);
 /* If `*path` is a repository in a Hugging Face cache, makes it that of the snapshot to use, in the arena. */
 hr_status hr_hub_snapshot(hr_arena *arena, const char **path);
 
+/* The snapshot that a file in such a repository's refs/ names, in the arena. */
+hr_status hr_hub_read_ref(hr_arena *arena, const char *path, hr_text *name);
+
 /* hr_folder_choose() for a checkpoint that has a store. */
 hr_status hr_store_choose(const char *path, hr_checkpoint *checkpoint, hr_folder *folder);
 

@@ -32,17 +32,22 @@ hr_status hr_format_read_file(hr_checkpoint *checkpoint, hr_header *header) {
     return hr_reader_check(&header->reader);
 }
 
+hr_status hr_format_read_path(hr_checkpoint *checkpoint, const char *path) {
+    hr_header header;
+    hr_status status = hr_header_open_in(checkpoint->store, path, &header);
+
+    if (status == HR_OK) status = hr_format_read_file(checkpoint, &header);
+    hr_header_close(&header);
+    return status;
+}
+
 hr_status hr_format_join(hr_checkpoint *checkpoint) {
     if (checkpoint->format->check_whole) HR_TRY(checkpoint->format->check_whole(checkpoint));
     return checkpoint->files.count > 1 ? hr_catalogue_name_uniquely(checkpoint, 0, checkpoint->path) : HR_OK;
 }
 
-hr_status hr_format_read_model(hr_checkpoint *checkpoint, hr_header *header) {
-    const char *path = header->path;
-    hr_status status = hr_format_read_file(checkpoint, header);
-
-    hr_header_close(header);
-    if (status != HR_OK || !checkpoint->format->add_other_parts) return status;
+hr_status hr_format_add_other_parts(hr_checkpoint *checkpoint, const char *path) {
+    if (!checkpoint->format->add_other_parts) return HR_OK;
     HR_TRY(checkpoint->format->add_other_parts(checkpoint, path));
     return hr_format_join(checkpoint);
 }

@@ -25,9 +25,10 @@ const hr_format_kind *hr_format_of(const hr_header *header);
 
 /* Adds one file, in whichever format the catalogue's other files have. The catalogue takes the header's source. */
 hr_status hr_format_read_file(hr_checkpoint *checkpoint, hr_header *header);
+hr_status hr_format_read_path(hr_checkpoint *checkpoint, const char *path);
 
-/* Adds the model that the file is the whole or any part of to an empty catalogue. It closes `header`. */
-hr_status hr_format_read_model(hr_checkpoint *checkpoint, hr_header *header);
+/* If the catalogue's only file, which was opened as `path`, is one part of a model, adds the rest. */
+hr_status hr_format_add_other_parts(hr_checkpoint *checkpoint, const char *path);
 
 /* Names the tensors of all files, and fails unless those are one whole model. */
 hr_status hr_format_join(hr_checkpoint *checkpoint);

@@ -61,8 +61,6 @@ hr_status hr_header_read_document(hr_header *header, hr_json *out) {
     return hr_header_read_json(header, 0, header->size, HR_JSON_PYTHON, out);
 }
 
-static bool starts_with(const char *text, const char *prefix) { return strncmp(text, prefix, strlen(prefix)) == 0; }
-
 static bool is_text(const hr_header *header) {
     for (size_t i = 0; i < header->head_size; i++) {
         unsigned char byte = (unsigned char)header->head[i];
@@ -73,8 +71,9 @@ static bool is_text(const hr_header *header) {
 }
 
 static const char *first_word(const hr_header *header) {
-    static const char byte_order_mark[] = "\xEF\xBB\xBF";
-    const char *at = header->head + (starts_with(header->head, byte_order_mark) ? strlen(byte_order_mark) : 0);
+    const char *at = header->head;
+
+    (void)hr_take_word(&at, "\xEF\xBB\xBF"); /* a byte order mark */
 
     return at + strspn(at, " \t\n\r");
 }
@@ -86,17 +85,15 @@ bool hr_header_is_json(const hr_header *header) {
     return *word == '{' || word == header->head + HR_HEAD_SIZE;
 }
 
-bool hr_header_starts_with(const hr_header *header, const char *magic) { return starts_with(header->head, magic); }
-
 static const char *describe_foreign(const hr_header *header) {
     static const char zeros[HR_HEAD_SIZE] = {0};
     const char *head = header->head;
 
     if (header->head_size == 0) return "it is empty, so its download or save did not finish";
-    if (starts_with(head, "lmgg") || starts_with(head, "fmgg") || starts_with(head, "tjgg")) {
+    if (hr_starts_with(head, "lmgg") || hr_starts_with(head, "fmgg") || hr_starts_with(head, "tjgg")) {
         return "it is in one of the GGML formats that came before GGUF; convert the model again";
     }
-    if (starts_with(head, "././@PaxHeader")) {
+    if (hr_starts_with(head, "././@PaxHeader")) {
         return "it is a tar archive; unpack it, or if PyTorch 0.1 wrote it and you trust it, torch.load and save it "
                "again";
     }
@@ -110,7 +107,7 @@ static const char *describe_foreign(const hr_header *header) {
         return "it is JSON in UTF-16; save it as UTF-8";
     }
     if (!is_text(header)) return NULL;
-    if (starts_with(head, "version https://git-lfs") || starts_with(head, "version https://hawser")) {
+    if (hr_starts_with(head, "version https://git-lfs") || hr_starts_with(head, "version https://hawser")) {
         return "it is a Git LFS pointer, not the file itself; run 'git lfs pull'";
     }
     if (*first_word(header) == '<') return "it is an HTML or XML page, probably a server's error; download it again";

@@ -38,8 +38,6 @@ hr_status hr_header_read_document(hr_header *header, hr_json *out);
 /* Whether the file starts as a JSON object does. No safetensors file can, as its bytes 4 to 7 are zero. */
 bool hr_header_is_json(const hr_header *header);
 
-bool hr_header_starts_with(const hr_header *header, const char *magic);
-
 /* Fails, for a file that should be of `format` and is not. It says what the file is instead, if it can tell. */
 hr_status hr_header_refuse_as(const hr_header *header, const char *format);
 

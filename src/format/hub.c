@@ -33,7 +33,7 @@ static hr_status find_only_snapshot(hr_arena *arena, const char *snapshots, hr_t
     return HR_OK;
 }
 
-static hr_status read_ref(hr_arena *arena, const char *path, hr_text *name) {
+hr_status hr_hub_read_ref(hr_arena *arena, const char *path, hr_text *name) {
     hr_header header;
     hr_status status = hr_header_open(path, &header);
 
@@ -52,12 +52,11 @@ static hr_status examine(hr_arena *arena, const char *folder, const char *name, 
 }
 
 static bool has_repository_name(const char *path) {
-    static const char prefix[] = "models--";
     size_t at = strlen(path);
 
     while (at > 0 && hr_is_separator(path[at - 1])) at--;
     while (at > 0 && !hr_is_separator(path[at - 1])) at--;
-    return strncmp(path + at, prefix, strlen(prefix)) == 0;
+    return hr_starts_with(path + at, "models--");
 }
 
 hr_status hr_hub_snapshot(hr_arena *arena, const char **path) {
@@ -72,7 +71,7 @@ hr_status hr_hub_snapshot(hr_arena *arena, const char **path) {
     HR_TRY(examine(arena, *path, "refs/main", &ref, &kind));
     if (kind == HR_PATH_ABSENT && !has_repository_name(*path)) return HR_OK;
 
-    HR_TRY(kind == HR_PATH_ABSENT ? find_only_snapshot(arena, snapshots, &name) : read_ref(arena, ref, &name));
+    HR_TRY(kind == HR_PATH_ABSENT ? find_only_snapshot(arena, snapshots, &name) : hr_hub_read_ref(arena, ref, &name));
     HR_TRY(examine(arena, snapshots, name.data, path, &kind));
     if (kind == HR_PATH_FOLDER) return HR_OK;
     return hr_fail(HR_NOT_FOUND, "%s: the snapshot is missing, so the download is incomplete", *path);

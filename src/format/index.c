@@ -1,8 +1,6 @@
 /* Parses a shard index. Where a key repeats the last wins, as in Python, which writes and reads these files. */
 #include "format/index.h"
 
-#include <stdlib.h>
-
 #include "format/bounds.h"
 #include "format/path.h"
 
@@ -11,11 +9,7 @@ static const char map_key[] = "weight_map";
 typedef hr_status entry_keeper(const char *path, hr_list *list, hr_index_entry entry);
 
 static hr_status keep_placement(const char *path, hr_list *placements, hr_index_entry entry) {
-    hr_index_entry *place = hr_list_push(placements, sizeof entry);
-
-    if (!place) return hr_fail_memory(path);
-    *place = entry;
-    return HR_OK;
+    return HR_APPEND(placements, entry, path);
 }
 
 /* Drops the repeats from a list of files' names. */
@@ -31,9 +25,7 @@ static hr_status count_shards(const char *path, hr_list *files) {
 static hr_status keep_file(const char *path, hr_list *files, hr_index_entry entry) {
     if (files->count > 0 && hr_text_equal(((hr_text *)files->items)[files->count - 1], entry.file)) return HR_OK;
 
-    hr_text *file = hr_list_push(files, sizeof *file);
-    if (!file) return hr_fail_memory(path);
-    *file = entry.file;
+    HR_TRY(HR_APPEND(files, entry.file, path));
     return files->count > (size_t)HR_MAX_SHARDS * 5 / 2 ? count_shards(path, files) : HR_OK;
 }
 
@@ -106,20 +98,16 @@ static hr_status list_shards(hr_index *index, hr_names *shard_names) {
     hr_text spelling = {0};
     hr_text plain = {0};
 
-    for (size_t i = 0; i < index->placements.count; i++) {
-        hr_index_entry *entry = (hr_index_entry *)index->placements.items + i;
-
-        if (i == 0 || !hr_text_equal(entry->file, spelling)) {
+    HR_EACH(hr_index_entry, entry, index->placements) {
+        if (!spelling.data || !hr_text_equal(entry->file, spelling)) {
             spelling = plain = entry->file;
             HR_TRY(hr_path_confine(&index->arena, index->path, &plain));
-            hr_text *shard = hr_list_push(&index->shards, sizeof *shard);
-            if (!shard) return hr_fail_memory(index->path);
-            *shard = plain;
+            HR_TRY(HR_APPEND(&index->shards, plain, index->path));
         }
         entry->file = plain;
     }
     HR_TRY(count_shards(index->path, &index->shards));
-    qsort(index->shards.items, index->shards.count, sizeof(hr_text), hr_compare_names);
+    hr_list_sort(&index->shards, sizeof(hr_text));
     return hr_names_build(shard_names, &index->shards, sizeof(hr_text), 0);
 }
 

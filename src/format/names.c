@@ -1,6 +1,8 @@
 /* An open-addressed table under a keyed hash. */
 #include "format/names.h"
 
+#include <stdlib.h>
+
 #include "base/checked.h"
 #include "base/error.h"
 #include "base/os_thread.h"
@@ -135,4 +137,14 @@ int hr_compare_names(const void *a, const void *b) {
     int order = memcmp(left->data, right->data, hr_min(left->size, right->size));
 
     return order != 0 ? order : (left->size > right->size) - (left->size < right->size);
+}
+
+void hr_list_sort(hr_list *list, size_t item_size) {
+    if (list->count > 0) qsort(list->items, list->count, item_size, hr_compare_names);
+}
+
+void *hr_list_search(const hr_list *sorted, size_t item_size, const char *name) {
+    hr_text key = hr_text_of(name);
+
+    return sorted->count > 0 ? bsearch(&key, sorted->items, sorted->count, item_size, hr_compare_names) : NULL;
 }

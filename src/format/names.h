@@ -2,8 +2,6 @@
 #ifndef HR_FORMAT_NAMES_H
 #define HR_FORMAT_NAMES_H
 
-#include <string.h>
-
 #include "format/storage.h"
 
 #define HR_NO_ITEM SIZE_MAX
@@ -30,15 +28,11 @@ void hr_names_free(hr_names *names);
 /* SipHash-1-3. */
 uint64_t hr_hash(const uint64_t key[2], hr_text text);
 
-static inline hr_text hr_text_of(const char *string) { return (hr_text){string, strlen(string)}; }
-
-static inline bool hr_text_equal(hr_text a, hr_text b) {
-    return a.size == b.size && memcmp(a.data, b.data, a.size) == 0;
-}
-
-static inline bool hr_text_is(hr_text text, const char *string) { return hr_text_equal(text, hr_text_of(string)); }
-
 /* For qsort(): orders items that start with a name by its bytes. */
 int hr_compare_names(const void *a, const void *b);
+
+/* A list of such items in that order, and the item of a name in it, or NULL. */
+void hr_list_sort(hr_list *list, size_t item_size);
+void *hr_list_search(const hr_list *sorted, size_t item_size, const char *name);
 
 #endif

@@ -1,58 +1,50 @@
 /* From a path to a catalogue: a folder leads to one file, and that file's contents say how to read it. */
+#include "base/checked.h"
 #include "base/settings.h"
 #include "base/sized.h"
 #include "format/bounds.h"
 #include "format/folder.h"
 #include "format/format.h"
 #include "format/index.h"
-#include "format/store/hub.h"
+#include "format/store/store.h"
 
 enum { MOST_ATTEMPTS = 8 };
 
-/* Passes on the `status` of a reading, which a change to `source` meanwhile would void. */
-static hr_status note_if_overtaken(hr_checkpoint *checkpoint, hr_source *source, hr_status status) {
+/* Passes on the `status` of a reading, which is void if a save has overtaken it. Two files tell:
+ * - `named`, if the catalogue did not take it. A save replaces an index before it touches a shard that the index names,
+ *   and a file that is not held can be replaced between its opening and its first read.
+ * - The first of several, as a link to the folder may have been turned to another version between two of them. */
+static hr_status note_if_overtaken(hr_checkpoint *checkpoint, hr_source *named, hr_status status) {
+    hr_source *witnesses[] = {named, checkpoint->files.count > 1 ? hr_checkpoint_source(checkpoint, 0) : NULL};
     hr_message message;
 
-    if (checkpoint->overtaken || (status != HR_OK && status != HR_NOT_FOUND && status != HR_BAD_FILE)) return status;
+    if (status != HR_OK && status != HR_NOT_FOUND && status != HR_BAD_FILE) return status;
     hr_message_save(&message);
-    HR_TRY(hr_source_is_replaced(source, &checkpoint->overtaken));
+    for (size_t i = 0; i < HR_COUNT(witnesses) && !checkpoint->overtaken; i++) {
+        if (witnesses[i]) HR_TRY(hr_source_is_replaced(witnesses[i], &checkpoint->overtaken));
+    }
     hr_message_restore(&message);
     return status;
 }
 
-/* A save replaces the index before it touches a shard that the index names. So if the index is still in place after
- * the last shard has been read, all of them are of its version. Closes the header before the shards are opened. */
-static hr_status read_index(hr_checkpoint *checkpoint, hr_header *header) {
-    hr_source *source = hr_header_take_source(header);
-    hr_index index = {0};
-    hr_status status = hr_index_read(header, &index);
-
-    hr_header_close(header);
-    if (status == HR_OK) status = hr_index_read_shards(&index, checkpoint);
-    hr_index_free(&index);
-    status = note_if_overtaken(checkpoint, source, status);
-    hr_source_close(source);
-    return status;
-}
-
+/* Reads the file that was named, closes its header, and then reads the files that it leads to. */
 static hr_status read_file(hr_checkpoint *checkpoint, const char *path, bool may_be_index) {
+    hr_index index = {0};
     hr_header header;
 
-    if (checkpoint->store && checkpoint->store->kind == &hr_hub_kind) {
-        HR_TRY(hr_hub_pin_folder(checkpoint->store, path, &checkpoint->hub_folder));
-        if (!hr_arena_keep(&checkpoint->arena, &checkpoint->hub_folder)) return hr_fail_memory(path);
-    }
+    HR_TRY(hr_store_pin_folder(checkpoint->store, path, &checkpoint->arena, &checkpoint->pinned_folder));
     hr_status status = hr_header_open_in(checkpoint->store, path, &header);
-
-    if (status == HR_OK) {
-        status = (may_be_index && hr_header_is_json(&header) ? read_index : hr_format_read_model)(checkpoint, &header);
-    }
-    /* A file that is not held can be replaced between its opening and its first read. */
-    if (status != HR_OK && header.source) status = note_if_overtaken(checkpoint, header.source, status);
+    bool is_index = may_be_index && hr_header_is_json(&header);
+    if (status == HR_OK) status = is_index ? hr_index_read(&header, &index) : hr_format_read_file(checkpoint, &header);
+    hr_source *named = hr_header_take_source(&header);
     hr_header_close(&header);
-    /* A link to the folder may have been turned to another version between two files. */
-    return checkpoint->files.count > 1 ? note_if_overtaken(checkpoint, hr_checkpoint_source(checkpoint, 0), status)
-                                       : status;
+
+    if (status == HR_OK)
+        status = is_index ? hr_index_read_shards(&index, checkpoint) : hr_format_add_other_parts(checkpoint, path);
+    hr_index_free(&index);
+    status = note_if_overtaken(checkpoint, named, status);
+    hr_source_close(named);
+    return status;
 }
 
 static hr_status read_folder(hr_checkpoint *checkpoint, const char *path) {

@@ -65,8 +65,7 @@ hr_status hr_path_confine(hr_arena *arena, const char *origin, hr_text *name) {
     const char *fault = simplify(*name, plain, &simple.size);
 
     if (fault) {
-        return hr_fail(HR_BAD_FILE, "%s: it names '%s', which %s", origin, hr_shorten(name->data, name->size).text,
-                       fault);
+        return hr_fail(HR_BAD_FILE, "%s: it names '%s', which %s", origin, hr_shown(*name).text, fault);
     }
     if (!hr_arena_keep(arena, &simple)) return hr_fail_memory("a path");
     *name = simple;

@@ -15,27 +15,22 @@ static void note(oddity *kind, const hr_tensor_info *tensor) {
     if (kind->count++ == 0) kind->first = *tensor;
 }
 
-static hr_short_text shorten(hr_text text) { return hr_shorten(text.data, text.size); }
-
 static hr_text shard_name(const hr_index *index, size_t shard) { return ((const hr_text *)index->shards.items)[shard]; }
 
 static hr_status warn(const hr_index *index, hr_checkpoint *checkpoint, const oddity *kind, const char *what) {
     if (kind->count == 0) return HR_OK;
     return hr_catalogue_warn(checkpoint, "%s: %s (%zu in all, such as '%s' in %s)", index->path, what, kind->count,
-                             shorten(kind->first.name).text, shorten(shard_name(index, kind->first.file)).text);
+                             hr_shown(kind->first.name).text, hr_shown(shard_name(index, kind->first.file)).text);
 }
 
 static hr_status read_shard(hr_index *index, size_t shard, hr_checkpoint *checkpoint) {
     const char *path;
-    hr_header header;
 
     HR_TRY(hr_path_join(&index->arena, hr_path_folder(index->path), shard_name(index, shard).data, &path));
-    hr_status status = hr_header_open_in(checkpoint->store, path, &header);
-    if (status == HR_OK) status = hr_format_read_file(checkpoint, &header);
-    hr_header_close(&header);
+    hr_status status = hr_format_read_path(checkpoint, path);
     if (status == HR_NOT_FOUND && hr_store_lacks(checkpoint->store, path)) {
         return hr_fail(status, "%s: its shard %s is missing, so the download is incomplete", index->path,
-                       shorten(shard_name(index, shard)).text);
+                       hr_shown(shard_name(index, shard)).text);
     }
     return status;
 }
@@ -71,25 +66,22 @@ static void apply_index(hr_index *index, hr_checkpoint *checkpoint, size_t first
 }
 
 static hr_status check_all_found(const hr_index *index) {
-    const hr_index_entry *placements = index->placements.items;
-
-    for (size_t i = 0; i < index->placements.count; i++) {
-        if (placements[i].found) continue;
+    HR_EACH(const hr_index_entry, entry, index->placements) {
+        if (entry->found) continue;
         return hr_fail(HR_BAD_FILE, "%s: it places tensor '%s' in %s, which does not hold it", index->path,
-                       shorten(placements[i].tensor).text, shorten(placements[i].file).text);
+                       hr_shown(entry->tensor).text, hr_shown(entry->file).text);
     }
     return HR_OK;
 }
 
 /* Names the tensors of all shards, which drops all but the last copy of an unlisted one. */
 static hr_status settle_unlisted(const hr_index *index, hr_checkpoint *checkpoint) {
-    const hr_tensor_info *tensors = checkpoint->tensors.items;
     size_t before = checkpoint->tensors.count;
     oddity unlisted = {0};
 
     HR_TRY(hr_catalogue_name_tensors(checkpoint, 0));
-    for (size_t i = 0; i < checkpoint->tensors.count; i++) {
-        if (tensors[i].unlisted) note(&unlisted, &tensors[i]);
+    HR_EACH(const hr_tensor_info, tensor, checkpoint->tensors) {
+        if (tensor->unlisted) note(&unlisted, tensor);
     }
     HR_TRY(warn(index, checkpoint, &unlisted, "tensors that the index does not list are loaded only on request"));
     if (before == checkpoint->tensors.count) return HR_OK;

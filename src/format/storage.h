@@ -2,9 +2,10 @@
 #ifndef HR_FORMAT_STORAGE_H
 #define HR_FORMAT_STORAGE_H
 
-#include "headrace/checkpoint.h"
+#include "base/error.h"
+#include "base/text.h"
 
-/* Nothing here sets a message. Zeroed structs are empty and ready for use. */
+/* Only HR_APPEND() sets a message. Zeroed structs are empty and ready for use. */
 
 /* Large blocks are huge pages, as faulting in small ones would cost about as much as parsing their contents. */
 void *hr_block_allocate(size_t size);
@@ -36,5 +37,20 @@ bool hr_list_reserve(hr_list *list, size_t item_size, size_t count);
 void *hr_list_push(hr_list *list, size_t item_size);
 
 void hr_list_free(hr_list *list);
+
+/* Adds a copy of the variable `item`. `what` names the list if memory runs out. */
+#define HR_APPEND(list, item, what) hr_list_append(list, &(item), sizeof(item), what)
+static inline hr_status hr_list_append(hr_list *list, const void *item, size_t item_size, const char *what) {
+    void *place = hr_list_push(list, item_size);
+
+    if (!place) return hr_fail_memory(what);
+    memcpy(place, item, item_size);
+    return HR_OK;
+}
+
+/* Points `item` at each one in turn, of a list that does not grow meanwhile. NOLINTBEGIN(*-macro-parentheses) */
+#define HR_EACH(type, item, list)                                                                                      \
+    for (type *item = (list).items; item && item < (type *)(list).items + (list).count; item++)
+/* NOLINTEND(*-macro-parentheses) */
 
 #endif

@@ -12,22 +12,15 @@
 /* Leaves room for a header within what a file offset can hold. */
 static const uint64_t most_bytes = INT64_MAX - HR_GIB;
 
-static hr_short_text shorten(hr_text text) { return hr_shorten(text.data, text.size); }
-
 static hr_status take_text(hr_text given, const char *what, size_t number, hr_text *out) {
-    uint32_t code_point;
 
     if (!given.data && given.size > 0) return hr_fail(HR_INVALID_ARGUMENT, "%s %zu is NULL", what, number);
     if (given.size > HR_MAX_HEADER_SIZE) {
         return hr_fail(HR_INVALID_ARGUMENT, "%s %zu is over the limit of %d bytes for a header", what, number,
                        HR_MAX_HEADER_SIZE);
     }
-    for (size_t at = 0, length; at < given.size; at += length) {
-        length = hr_utf8_decode(given.data + at, given.size - at, &code_point);
-        if (length == 0) {
-            return hr_fail(HR_INVALID_ARGUMENT, "%s %zu, '%s', is not UTF-8", what, number, shorten(given).text);
-        }
-    }
+    if (!hr_is_utf8(given))
+        return hr_fail(HR_INVALID_ARGUMENT, "%s %zu, '%s', is not UTF-8", what, number, hr_shown(given).text);
     *out = given.data ? given : hr_text_of("");
     return HR_OK;
 }
@@ -59,7 +52,7 @@ static hr_status gather_tensors(const hr_named_tensor *tensors, hr_contents *out
         tensor->given = &tensors[i];
         HR_TRY(take_text(tensors[i].name, "the name of tensor", i, &tensor->name));
         const char *fault = measure(tensor);
-        if (fault) return hr_fail(HR_INVALID_ARGUMENT, "tensor '%s' %s", shorten(tensor->name).text, fault);
+        if (fault) return hr_fail(HR_INVALID_ARGUMENT, "tensor '%s' %s", hr_shown(tensor->name).text, fault);
         if (!hr_fits(out->bytes, tensor->size, most_bytes)) {
             return hr_fail(HR_INVALID_ARGUMENT, "the tensors' sizes overflow");
         }
@@ -75,7 +68,7 @@ static hr_status sort_unique(void *items, size_t count, size_t item_size, const 
         const void *item = (const char *)items + i * item_size;
 
         if (hr_compare_names((const char *)item - item_size, item) != 0) continue;
-        return hr_fail(HR_INVALID_ARGUMENT, "%s '%s' is given twice", what, shorten(*(const hr_text *)item).text);
+        return hr_fail(HR_INVALID_ARGUMENT, "%s '%s' is given twice", what, hr_shown(*(const hr_text *)item).text);
     }
     return HR_OK;
 }

@@ -123,7 +123,7 @@ static hr_status tidy(change *self) {
         HR_TRY(hr_output_sync(&set->folder));
     }
     HR_TRY(hr_previous_find_shared(&self->old));
-    HR_TRY(hr_folder_list(hr_output_route(&set->folder, ".").text, remove_if_spent, self));
+    HR_TRY(hr_output_list(&set->folder, remove_if_spent, self));
     return self->naming == &set->interim ? take_usual_names(self) : HR_OK;
 }
 

@@ -35,10 +35,12 @@ static const size_t piece_size = 8 * HR_MIB;
 typedef struct copier {
     const hr_convert_options *options;
     hr_store *store; /* NULL for this machine */
-    hr_text from;
+    hr_text from;    /* the folder; with no `data` if it is the one that the store names */
     hr_output_folder to;
     hr_arena arena;
-    char *pieces; /* room for two */
+    char *pieces;     /* room for two */
+    const char *name; /* of the file under way */
+    bool found;       /* the source has it */
 } copier;
 
 static hr_status write_copy(copier *self, const hr_header *from, const char *name, hr_draft *draft) {
@@ -79,7 +81,9 @@ static void warn_if_different(copier *self, const hr_header *from, const char *n
     self->options->warn(self->options->user, hr_last_error());
 }
 
-static hr_status copy(copier *self, const char *name, bool *found) {
+static hr_status copy(void *context) {
+    copier *self = context;
+    const char *name = self->name;
     hr_path_kind kind = HR_PATH_ABSENT;
     hr_draft draft = {0};
     const char *path;
@@ -90,46 +94,40 @@ static hr_status copy(copier *self, const char *name, bool *found) {
 
     hr_status status = self->store ? hr_store_probe(self->store, path, false) : HR_OK;
     if (status == HR_OK) status = hr_header_open_in(self->store, path, &from);
-    *found = status != HR_NOT_FOUND;
+    self->found = status != HR_NOT_FOUND;
     if (status == HR_OK && kind == HR_PATH_ABSENT) status = write_copy(self, &from, name, &draft);
     if (status == HR_OK && kind != HR_PATH_ABSENT) warn_if_different(self, &from, name);
     hr_draft_discard(&draft);
     hr_header_close(&from);
-    return *found ? status : HR_OK;
+    return self->found ? status : HR_OK;
 }
 
 static hr_status copy_all(hr_store *store, void *context) {
     copier *self = context;
-    bool found = false;
 
     self->store = store;
-    if (store && store->kind == &hr_hub_kind) self->from = hr_text_of(store->path);
+    if (store && !self->from.data) self->from = hr_text_of(store->path);
     self->pieces = hr_arena_allocate(&self->arena, 2 * piece_size);
     if (!self->pieces) return hr_fail_memory("a conversion");
     for (size_t i = 0; i < HR_COUNT(names); i++) {
-        int limits = self->to.in_order + self->to.no_rename;
-        hr_status status = copy(self, names[i], &found);
-
-        /* A failure that shows a limit of the file system is worth another try. */
-        while (status == HR_IO_ERROR && self->to.in_order + self->to.no_rename > limits) {
-            limits = self->to.in_order + self->to.no_rename;
-            status = copy(self, names[i], &found);
-        }
-        if (status != HR_OK || (i == 0 && !found)) return status;
+        self->name = names[i];
+        HR_TRY(hr_output_persist(&self->to, copy, self));
+        if (i == 0 && !self->found) return HR_OK;
     }
     return hr_output_sync(&self->to);
 }
 
 hr_status hr_copy_companions(const char *source, const hr_checkpoint *checkpoint, const char *folder,
                              const hr_convert_options *options) {
-    const char *pinned = checkpoint->hub_folder.data;
-    copier self = {.options = options, .from = hr_path_folder(hr_checkpoint_file(checkpoint, 0)->path)};
+    const char *pinned = checkpoint->pinned_folder.data;
+    copier self = {.options = options};
     hr_status status = hr_output_open(folder, strlen(folder), false, &self.to);
     hr_checkpoint_options opening;
     hr_remote_options remote = {0};
 
     if (status == HR_OK) status = hr_sized_read(options->opening, "hr_checkpoint_options", &opening, sizeof opening);
     if (status == HR_OK) status = hr_sized_read(opening.remote, "hr_remote_options", &remote, sizeof remote);
+    if (!pinned) self.from = hr_path_folder(hr_checkpoint_file(checkpoint, 0)->path);
     remote.struct_size = sizeof remote;
     remote.revision = NULL;
     if (status == HR_OK) {

@@ -26,26 +26,21 @@ typedef struct conversion {
 } conversion;
 
 static bool cut_prefix(hr_text *name, const char *prefix) {
-    size_t size = prefix ? strlen(prefix) : 0;
-
-    if (size == 0) return true;
-    size -= prefix[size - 1] == '.';
-    if (name->size <= size || memcmp(name->data, prefix, size) != 0 || name->data[size] != '.') return false;
-    *name = (hr_text){name->data + size + 1, name->size - size - 1};
-    return true;
+    if (!prefix || !*prefix) return true;
+    return hr_take_prefix(name, hr_text_of(prefix)) &&
+           (prefix[strlen(prefix) - 1] == '.' || hr_take_prefix(name, hr_text_of(".")));
 }
 
 static hr_status check_fits(const conversion *self, const hr_tensor_info *tensor) {
     const char *path = hr_checkpoint_file(self->checkpoint, tensor->file)->path;
-    hr_text name = tensor->name;
 
     if (tensor->obstacle) {
-        return hr_fail(HR_UNSUPPORTED, "%s: tensor '%s' cannot be converted: %s", path,
-                       hr_shorten(name.data, name.size).text, tensor->obstacle);
+        return hr_fail(HR_UNSUPPORTED, "%s: tensor '%s' cannot be converted: %s", path, hr_shown(tensor->name).text,
+                       tensor->obstacle);
     }
     if (tensor->dtype <= HR_DTYPE_U64) return HR_OK;
     return hr_fail(HR_UNSUPPORTED, "%s: tensor '%s' cannot be converted: safetensors has no type for %s", path,
-                   hr_shorten(name.data, name.size).text, hr_dtype_name(tensor->dtype));
+                   hr_shown(tensor->name).text, hr_dtype_name(tensor->dtype));
 }
 
 static hr_status choose(conversion *self) {
@@ -70,7 +65,7 @@ static hr_status choose(conversion *self) {
 
     hr_text first = hr_checkpoint_tensor(self->checkpoint, 0)->name;
     return hr_fail(HR_NOT_FOUND, "%s: no tensor's name starts with '%s' and a dot; its first is '%s'",
-                   self->checkpoint->path, self->options.prefix, hr_shorten(first.data, first.size).text);
+                   self->checkpoint->path, self->options.prefix, hr_shown(first).text);
 }
 
 /* A safetensors file keeps its own. transformers wants to find a "format" there. */
@@ -99,10 +94,9 @@ static hr_status list_stamps(conversion *self) {
     const hr_file_info *file;
 
     for (size_t i = 0; (file = hr_checkpoint_file(self->checkpoint, i)); i++) {
-        hr_text *stamp = hr_list_push(&self->stamps, sizeof *stamp);
+        hr_text stamp = hr_text_of(file->stamp);
 
-        if (!stamp) return hr_fail_memory("the plan of a conversion");
-        *stamp = hr_text_of(file->stamp);
+        HR_TRY(HR_APPEND(&self->stamps, stamp, "the plan of a conversion"));
     }
     return hr_names_build(&self->stamp_names, &self->stamps, sizeof(hr_text), 0);
 }

@@ -173,8 +173,8 @@ static hr_status run(mover *self) {
 
 static hr_status move_by_device(mover *self) {
     self->end = self->file->count;
-    for (size_t i = 0; i < self->saver->devices.count; i++) {
-        self->device = ((hr_device **)self->saver->devices.items)[i];
+    HR_EACH(hr_device *, device, self->saver->devices) {
+        self->device = *device;
         HR_TRY(plan(self));
         HR_TRY(run(self));
     }

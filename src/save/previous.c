@@ -6,35 +6,27 @@
 #include "save/previous.h"
 
 #include <fnmatch.h>
-#include <stdlib.h>
 
 #include "base/os_path.h"
 #include "base/text.h"
 #include "format/entry.h"
 
+static const char plan[] = "the plan of a save";
+
 /* What follows the stem in the name of one of its shards. Some publishers put ".safetensors" first. */
 static const char *numbering_of(const hr_shard_set *set, const char *name, bool *interim) {
-    size_t stem_size = strlen(set->stem);
-
-    if (strncmp(name, set->stem, stem_size) != 0) return "";
-    name += stem_size;
+    if (!hr_take_word(&name, set->stem)) return "";
     *interim = fnmatch(".headrace-???????????????\?-*", name, FNM_PATHNAME) == 0;
     if (*interim) return name + strlen(".headrace-0123456789abcdef");
     return fnmatch(".safetensors-*", name, 0) == 0 ? name + strlen(".safetensors") : name;
 }
 
-static bool skip_number_after(const char **text, const char *mark) {
-    if (strncmp(*text, mark, strlen(mark)) != 0) return false;
-
-    size_t digits = strspn(*text + strlen(mark), "0123456789");
-    *text += strlen(mark) + digits;
-    return digits > 0;
-}
-
 static bool is_own_shard(const hr_shard_set *set, const char *name, bool *interim) {
     const char *rest = numbering_of(set, name, interim);
+    uint64_t number;
 
-    return skip_number_after(&rest, "-") && skip_number_after(&rest, "-of-") && strcmp(rest, ".safetensors") == 0;
+    return hr_take_word(&rest, "-") && hr_take_number(&rest, &number) && hr_take_word(&rest, "-of-") &&
+           hr_take_number(&rest, &number) && strcmp(rest, ".safetensors") == 0;
 }
 
 static bool is_own(const hr_shard_set *set, const char *name) {
@@ -44,13 +36,14 @@ static bool is_own(const hr_shard_set *set, const char *name) {
 /* Whether a failure to read a file lies in the file. Any other stops the save, which could not tell what to keep. */
 static hr_status excuse(const hr_output_folder *folder, const char *name, hr_status status) {
     hr_path route = hr_output_route(folder, name);
+    const char *cause = hr_last_error();
 
     if (status == HR_BAD_FILE || status == HR_NOT_FOUND) return HR_OK;
     if (status != HR_IO_ERROR) return status;
     if (hr_output_is_barred(folder, name)) return HR_OK;
-    if (strncmp(hr_last_error(), route.text, strlen(route.text)) != 0) return status;
+    if (!hr_take_word(&cause, route.text)) return status;
     /* The route means nothing to the caller. */
-    return hr_fail(status, "%s%s", hr_output_path(folder, name).text, hr_last_error() + strlen(route.text));
+    return hr_fail(status, "%s%s", hr_output_path(folder, name).text, cause);
 }
 
 /* One that is damaged or forbidden lists nothing. */
@@ -68,14 +61,6 @@ static hr_status read_index(const hr_output_folder *folder, const char *name, hr
     return HR_OK;
 }
 
-static hr_status push_text(hr_list *list, hr_text text) {
-    hr_text *place = hr_list_push(list, sizeof text);
-
-    if (!place) return hr_fail_memory("the plan of a save");
-    *place = text;
-    return HR_OK;
-}
-
 static hr_status note_other_index(void *context, const char *name) {
     hr_previous *self = context;
     hr_index other = {0};
@@ -86,26 +71,22 @@ static hr_status note_other_index(void *context, const char *name) {
         hr_text shard = ((const hr_text *)other.shards.items)[i];
 
         if (!is_own(self->set, shard.data)) continue;
-        status = hr_arena_keep(&self->arena, &shard) ? push_text(&self->shared, shard) : hr_fail_memory("a path");
+        status = hr_arena_keep(&self->arena, &shard) ? HR_APPEND(&self->shared, shard, plan) : hr_fail_memory(plan);
     }
     hr_index_free(&other);
     return status;
 }
 
-static bool holds(const hr_list *sorted, const char *name) {
-    hr_text key = hr_text_of(name);
-
-    return sorted->count > 0 && bsearch(&key, sorted->items, sorted->count, sizeof key, hr_compare_names);
-}
-
 hr_status hr_previous_find_shared(hr_previous *self) {
     self->shared.count = 0;
-    HR_TRY(hr_folder_list(hr_output_route(&self->set->folder, ".").text, note_other_index, self));
-    if (self->shared.count > 0) qsort(self->shared.items, self->shared.count, sizeof(hr_text), hr_compare_names);
+    HR_TRY(hr_output_list(&self->set->folder, note_other_index, self));
+    hr_list_sort(&self->shared, sizeof(hr_text));
     return HR_OK;
 }
 
-bool hr_previous_is_shared(const hr_previous *self, const char *name) { return holds(&self->shared, name); }
+bool hr_previous_is_shared(const hr_previous *self, const char *name) {
+    return hr_list_search(&self->shared, sizeof(hr_text), name);
+}
 
 typedef struct verdict {
     enum { SUPERSEDED, DAMAGED, FORBIDDEN, UNIQUE } kind;
@@ -126,7 +107,7 @@ static hr_status judge(const hr_previous *self, const char *name, verdict *out) 
     for (size_t i = 0; out->kind == SUPERSEDED && (tensor = hr_checkpoint_tensor(shard, i)); i++) {
         if (hr_names_find(&self->index.names, tensor->name) != HR_NO_ITEM) continue;
         if (hr_names_find(&self->new_names, tensor->name) != HR_NO_ITEM) continue;
-        *out = (verdict){UNIQUE, hr_shorten(tensor->name.data, tensor->name.size)};
+        *out = (verdict){UNIQUE, hr_shown(tensor->name)};
     }
     hr_checkpoint_close(shard);
     HR_TRY(excuse(folder, name, status));
@@ -143,7 +124,7 @@ hr_status hr_previous_is_spent(const hr_previous *self, const char *name, bool n
     if (!*out || interim) return HR_OK;
 
     /* With a shorter number, as in "epoch-3-of-10", a file that the index does not list is a checkpoint of its own. */
-    bool listed = holds(&self->index.shards, name);
+    bool listed = hr_list_search(&self->index.shards, sizeof(hr_text), name);
     *out = listed || fnmatch("-????\?-of-?????*.safetensors", name + strlen(self->set->stem), 0) == 0;
     if (!*out) return HR_OK;
     HR_TRY(judge(self, name, &found));
@@ -153,31 +134,32 @@ hr_status hr_previous_is_spent(const hr_previous *self, const char *name, bool n
 
 static hr_status check_nothing_is_lost(const hr_previous *self) {
     const hr_shard_set *set = self->set;
-    const hr_text *shards = self->index.shards.items;
     verdict found;
 
     if (self->had_single && hr_previous_is_shared(self, set->single.text)) {
         return hr_fail(HR_BAD_FILE, "%s: another index in the folder lists it as a shard, so save under another name",
                        hr_output_path(&set->folder, set->single.text).text);
     }
-    for (size_t i = 0; i < self->index.shards.count; i++) {
-        if (!is_own(set, shards[i].data) || hr_previous_is_shared(self, shards[i].data)) continue;
-        HR_TRY(judge(self, shards[i].data, &found));
+    HR_EACH(const hr_text, shard, self->index.shards) {
+        if (!is_own(set, shard->data) || hr_previous_is_shared(self, shard->data)) continue;
+        HR_TRY(judge(self, shard->data, &found));
         if (found.kind != UNIQUE) continue;
         return hr_fail(HR_BAD_FILE,
                        "%s: the save would destroy its tensor '%s', which the index does not list; save that too (a "
                        "load gives it with include_unlisted), save elsewhere, or remove the file",
-                       hr_output_path(&set->folder, shards[i].data).text, found.tensor.text);
+                       hr_output_path(&set->folder, shard->data).text, found.tensor.text);
     }
     return HR_OK;
 }
 
 hr_status hr_previous_survey(const hr_shard_set *set, hr_previous *out) {
+    const hr_contents *contents = &set->saver->contents;
+
     *out = (hr_previous){.set = set};
     HR_TRY(hr_save_check_target(&set->folder, set->single.text, &out->had_single));
     HR_TRY(hr_save_check_target(&set->folder, set->index.text, &out->had_index));
     if (out->had_index) HR_TRY(read_index(&set->folder, set->index.text, &out->index));
-    for (size_t i = 0; i < set->contents->count; i++) HR_TRY(push_text(&out->tensors, set->contents->tensors[i].name));
+    for (size_t i = 0; i < contents->count; i++) HR_TRY(HR_APPEND(&out->tensors, contents->tensors[i].name, plan));
     HR_TRY(hr_names_build(&out->new_names, &out->tensors, sizeof(hr_text), 0));
     HR_TRY(hr_previous_find_shared(out));
     return check_nothing_is_lost(out);
@@ -186,11 +168,9 @@ hr_status hr_previous_survey(const hr_shard_set *set, hr_previous *out) {
 /* Tensors may change shards, so every new file is as private as the most private old one. */
 hr_status hr_previous_access(const hr_previous *self, hr_access *tensors, hr_access *index) {
     const hr_shard_set *set = self->set;
-    const hr_text *shards = self->index.shards.items;
 
     HR_TRY(hr_access_include(tensors, &set->folder, set->single.text));
-    for (size_t i = 0; i < self->index.shards.count; i++)
-        HR_TRY(hr_access_include(tensors, &set->folder, shards[i].data));
+    HR_EACH(const hr_text, shard, self->index.shards) HR_TRY(hr_access_include(tensors, &set->folder, shard->data));
     for (size_t i = 0; i < set->count; i++) HR_TRY(hr_access_include(tensors, &set->folder, set->usual.shards[i].text));
     HR_TRY(hr_access_include(index, &set->folder, set->index.text));
     if (!index->known) *index = *tensors;

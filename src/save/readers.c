@@ -52,7 +52,7 @@ static hr_status find_detour(const char *folder, const char *saved, const char *
 }
 
 hr_status hr_save_check_readers(const hr_output_folder *folder, const char *saved, const char *removed) {
-    const char *path = folder->path.text[0] ? folder->path.text : ".";
+    const char *path = hr_output_name(folder);
     hr_checkpoint *warnings;
     hr_arena arena = {0};
 

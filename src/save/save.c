@@ -20,15 +20,10 @@ enum { REPORT_GAP_NS = 40000000 };
 enum { MOST_SWEPT_ENTRIES = 1000 };
 
 static hr_status note_device(hr_saver *saver, hr_device *device) {
-    hr_device **known = saver->devices.items;
-
-    for (size_t i = 0; i < saver->devices.count; i++) {
-        if (known[i] == device) return HR_OK;
+    HR_EACH(hr_device *, known, saver->devices) {
+        if (*known == device) return HR_OK;
     }
-    hr_device **place = hr_list_push(&saver->devices, sizeof(hr_device *));
-    if (!place) return hr_fail_memory("the plan of a save");
-    *place = device;
-    return HR_OK;
+    return hr_list_append(&saver->devices, &device, sizeof(hr_device *), "the plan of a save");
 }
 
 static hr_status check_span(hr_saver *saver, hr_span span, size_t size) {
@@ -58,8 +53,7 @@ hr_status hr_saver_init(hr_saver *saver, const hr_named_tensor *tensors, size_t 
         hr_status status = tensor->size > 0 ? check_span(saver, tensor->given->span, tensor->size) : HR_OK;
 
         if (status == HR_OK) continue;
-        return hr_fail(status, "tensor '%s': %s", hr_shorten(tensor->name.data, tensor->name.size).text,
-                       hr_last_error());
+        return hr_fail(status, "tensor '%s': %s", hr_shown(tensor->name).text, hr_last_error());
     }
     return HR_OK;
 }
@@ -112,6 +106,7 @@ hr_status hr_saver_begin(hr_saver *saver) {
     const hr_save_options *options = &saver->options;
     hr_device *const *devices = saver->devices.items;
 
+    saver->done = 0;
     for (size_t i = 0; i < options->stream_count; i++)
         HR_TRY(hr_stream_await_turn(options->streams[i], options->progress ? tick : NULL, saver));
     for (size_t i = 0; i < saver->devices.count; i++) {
@@ -165,18 +160,8 @@ hr_status hr_save_after_replacing(hr_status status) {
     return status == HR_OK ? HR_OK : hr_fail(status, "the new checkpoint is in place, but: %s", hr_last_error());
 }
 
-hr_status hr_saver_persist(hr_saver *saver, hr_output_folder *folder, hr_status (*attempt)(hr_saver *, void *),
-                           void *context) {
-    for (;;) {
-        int limits = folder->in_order + folder->no_rename;
-        hr_status status = attempt(saver, context);
-
-        if (status != HR_IO_ERROR || folder->in_order + folder->no_rename == limits) return status;
-        saver->done = 0;
-    }
-}
-
 typedef struct single_file {
+    hr_saver *saver;
     hr_output_folder folder;
     const char *name;
 } single_file;
@@ -194,10 +179,10 @@ static hr_status replace_file(hr_saver *saver, hr_output_folder *folder, const c
     return hr_save_after_replacing(hr_output_sync(folder));
 }
 
-static hr_status attempt_file(hr_saver *saver, void *context) {
+static hr_status attempt_file(void *context) {
     single_file *file = context;
     hr_draft draft = {0};
-    hr_status status = replace_file(saver, &file->folder, file->name, &draft);
+    hr_status status = replace_file(file->saver, &file->folder, file->name, &draft);
 
     hr_draft_discard(&draft);
     return status;
@@ -205,12 +190,12 @@ static hr_status attempt_file(hr_saver *saver, void *context) {
 
 hr_status hr_saver_to_file(hr_saver *saver, const char *path) {
     size_t folder_size = hr_path_folder(path).size;
-    single_file file = {.name = path + folder_size};
+    single_file file = {.saver = saver, .name = path + folder_size};
     hr_status status = hr_output_open(path, folder_size, false, &file.folder);
 
     hr_contents_arrange(&saver->contents);
     if (status == HR_OK) status = hr_save_check_readers(&file.folder, file.name, NULL);
-    if (status == HR_OK) status = hr_saver_persist(saver, &file.folder, attempt_file, &file);
+    if (status == HR_OK) status = hr_output_persist(&file.folder, attempt_file, &file);
     hr_output_close(&file.folder);
     return status;
 }

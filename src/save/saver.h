@@ -34,17 +34,13 @@ void hr_saver_destroy(hr_saver *saver);
 hr_status hr_saver_to_file(hr_saver *saver, const char *path);
 hr_status hr_saver_to_folder(hr_saver *saver, const char *folder);
 
-/* Waits for the caller's streams. */
+/* Starts an attempt, and waits for the caller's streams. */
 hr_status hr_saver_begin(hr_saver *saver);
 
 /* Call the caller's progress function: if it is due and not all is written; in any case; and to say that all is. */
 hr_status hr_saver_tick(hr_saver *saver);
 hr_status hr_saver_report(hr_saver *saver);
 hr_status hr_saver_last_call(hr_saver *saver);
-
-/* Runs `attempt`, and again if its failure has shown a limit of the folder's file system. It must leave no draft. */
-hr_status hr_saver_persist(hr_saver *saver, hr_output_folder *folder, hr_status (*attempt)(hr_saver *, void *),
-                           void *context);
 
 /* Arranged tensors that make up one file, and where that goes: to `draft`, or else to `memory`. */
 typedef struct hr_save_file {

@@ -7,29 +7,26 @@
 
 #include "base/error.h"
 #include "base/os_path.h"
+#include "base/os_thread.h"
 #include "base/text.h"
 #include "format/bounds.h"
 #include "format/path.h"
 #include "save/previous.h"
 
-enum { LONGEST_STEM = 180, MOST_OPEN_DRAFTS = 64 };
+enum { LONGEST_STEM = 180, MOST_OPEN_DRAFTS = 64, LOCK_PAUSE_MS = 20 };
 static const uint64_t default_shard_size = 50000000000; /* transformers' */
 
 static hr_status check_stem(const char *stem) {
-    size_t size = strlen(stem);
-    bool valid = size > 0 && size <= LONGEST_STEM && stem[0] != '.' && !strchr(stem, '/');
-    uint32_t code_point;
+    hr_text name = hr_text_of(stem);
 
-    for (size_t at = 0, length = 0; valid && at < size; at += length) {
-        length = hr_utf8_decode(stem + at, size - at, &code_point);
-        valid = length > 0;
+    if (name.size == 0 || name.size > LONGEST_STEM || stem[0] == '.' || strchr(stem, '/') || !hr_is_utf8(name)) {
+        return hr_fail(HR_INVALID_ARGUMENT,
+                       "the name '%s' must be 1 to %d bytes of UTF-8, with no slash and no dot first",
+                       hr_shown(name).text, LONGEST_STEM);
     }
-    const char *fault = valid ? hr_name_fault(stem, size) : NULL;
-    if (valid && !fault) fault = hr_path_escape(stem);
-    if (fault) return hr_fail(HR_INVALID_ARGUMENT, "the name '%s' %s", hr_shorten(stem, size).text, fault);
-    if (valid) return HR_OK;
-    return hr_fail(HR_INVALID_ARGUMENT, "the name '%s' must be 1 to %d bytes of UTF-8, with no slash and no dot first",
-                   hr_shorten(stem, size).text, LONGEST_STEM);
+    const char *fault = hr_name_fault(stem, name.size);
+    if (!fault) fault = hr_path_escape(stem);
+    return fault ? hr_fail(HR_INVALID_ARGUMENT, "the name '%s' %s", hr_shown(name).text, fault) : HR_OK;
 }
 
 static hr_status name_files(hr_shard_set *set) {
@@ -56,7 +53,6 @@ static hr_status plan(hr_saver *saver, hr_shard_set *set) {
     uint64_t limit = saver->options.max_shard_size;
     hr_contents *contents = &saver->contents;
 
-    set->contents = contents;
     set->stem = saver->options.name ? saver->options.name : HR_DEFAULT_STEM;
     HR_TRY(check_stem(set->stem));
     set->count = hr_contents_split(contents, limit ? limit : default_shard_size);
@@ -107,7 +103,7 @@ static hr_status draft_index(const hr_saver *saver, hr_shard_set *set, hr_naming
 
 static hr_status lock(hr_saver *saver, hr_shard_set *set, hr_status (*report)(hr_saver *)) {
     while (!hr_output_try_lock(&set->folder)) {
-        hr_output_pause();
+        hr_sleep(LOCK_PAUSE_MS);
         HR_TRY(report(saver));
     }
     return HR_OK;
@@ -147,8 +143,9 @@ static hr_status add_checkpoint(hr_saver *saver, hr_shard_set *set) {
     return hr_save_after_replacing(hr_output_sync(&set->folder));
 }
 
-static hr_status attempt(hr_saver *saver, void *context) {
+static hr_status attempt(void *context) {
     hr_shard_set *set = context;
+    hr_saver *saver = set->saver;
 
     HR_TRY(check_targets(set));
     HR_TRY(hr_saver_begin(saver));
@@ -166,21 +163,17 @@ static hr_status save(hr_saver *saver, const char *folder, hr_shard_set *set) {
     HR_TRY(hr_output_open(folder, strlen(folder), true, &set->folder));
     HR_TRY(set->count == 1 ? hr_save_check_readers(&set->folder, set->single.text, set->index.text)
                            : hr_save_check_readers(&set->folder, set->index.text, set->single.text));
-    return hr_saver_persist(saver, &set->folder, attempt, set);
-}
-
-static void destroy(hr_shard_set *set) {
-    hr_output_close(&set->folder);
-    free(set->drafts);
-    free(set->usual.shards);
-    free(set->interim.shards);
+    return hr_output_persist(&set->folder, attempt, set);
 }
 
 hr_status hr_saver_to_folder(hr_saver *saver, const char *folder) {
-    hr_shard_set set = {.folder = {.descriptor = -1, .lock = -1}};
+    hr_shard_set set = {.folder = {.descriptor = -1, .lock = -1}, .saver = saver};
     hr_status status = save(saver, folder, &set);
 
-    destroy(&set);
+    hr_output_close(&set.folder);
+    free(set.drafts);
+    free(set.usual.shards);
+    free(set.interim.shards);
     return status;
 }
 

@@ -13,7 +13,7 @@ typedef struct hr_naming {
 
 typedef struct hr_shard_set {
     hr_output_folder folder;
-    const hr_contents *contents;
+    hr_saver *saver;
     const char *stem;
     hr_file_name single; /* the name of a checkpoint that is one file */
     hr_file_name index;

@@ -23,9 +23,8 @@ static hr_status call(const hr_source *source, uint64_t offset, void *to, size_t
 
 /* A call may be a request to a server, so small tensors share one by way of a buffer. */
 static hr_status read_parts(const hr_reader *reader, uint64_t offset, hr_io_part *parts, size_t count) {
-    size_t size = 0;
+    size_t size = hr_io_size(parts, count);
 
-    for (size_t i = 0; i < count; i++) size += parts[i].iov_len;
     if (size == 0) return HR_OK;
     if (count == 1) return call(reader->source, offset, parts->iov_base, size);
 

@@ -61,6 +61,16 @@ hr_status hr_reader_check(const hr_reader *reader) {
     return reader->source->kind->check ? reader->source->kind->check(reader) : HR_OK;
 }
 
+hr_status hr_source_read(hr_source *source, uint64_t offset, void *to, size_t size) {
+    hr_reader reader;
+
+    HR_TRY(hr_reader_open(source, false, &reader));
+    hr_status status = hr_reader_read(&reader, offset, to, size);
+    if (status == HR_OK) status = hr_reader_check(&reader);
+    hr_reader_close(&reader);
+    return status;
+}
+
 void hr_reader_announce(const hr_reader *reader, uint64_t begin, uint64_t end) {
     if (reader->source->kind->announce) reader->source->kind->announce(reader, begin, end);
 }

@@ -98,6 +98,9 @@ hr_status hr_reader_read_parts(const hr_reader *reader, uint64_t offset, hr_io_p
  * it has not vouched for. For a file it costs one fstat(). */
 hr_status hr_reader_check(const hr_reader *reader);
 
+/* One checked read, through a reader of its own. */
+hr_status hr_source_read(hr_source *source, uint64_t offset, void *to, size_t size);
+
 /* A hint that this thread's next reads go through the range in order. */
 void hr_reader_announce(const hr_reader *reader, uint64_t begin, uint64_t end);
 

@@ -39,14 +39,14 @@ hr_status hr_access_include(hr_access *access, const hr_output_folder *folder, c
     if (fstatat(folder->descriptor, name, &facts, 0) != 0) {
         bool leads_nowhere = errno == ENOENT || errno == ENOTDIR || errno == ELOOP || errno == EACCES;
 
-        return leads_nowhere ? HR_OK : hr_fail_system(hr_output_path(folder, name).text, "examine it");
+        return leads_nowhere ? HR_OK : hr_output_fail(folder, name, "examine it");
     }
     if (!S_ISREG(facts.st_mode)) return HR_OK;
 
     /* Whoever saves can load the result. */
     hr_access file = {true, (facts.st_mode & ACCESSPERMS) | S_IRUSR, facts.st_uid, facts.st_gid, NULL, 0, ""};
     if (!read_list(hr_output_route(folder, name).text, &file)) {
-        return hr_fail_system(hr_output_path(folder, name).text, "read its access control list");
+        return hr_output_fail(folder, name, "read its access control list");
     }
     if (access->known && is_within(access, &file)) return HR_OK;
     if (access->known && !is_within(&file, access)) {

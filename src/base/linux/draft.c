@@ -2,15 +2,16 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/vfs.h>
 #include <unistd.h>
+#include <stdio.h>
 
 #include "base/checked.h"
 #include "base/error.h"
+#include "base/linux/descriptor.h"
 #include "base/os_memory.h"
 #include "output.h"
 
@@ -21,19 +22,8 @@ enum { POPULATE_WRITE = 23 };
 static const size_t populate_step = 256 * HR_KIB;
 static const size_t smallest_mapped_file = 8 * HR_MIB;
 
-typedef struct descriptor_path {
-    char text[32];
-} descriptor_path;
-
-static descriptor_path path_of(int descriptor) {
-    descriptor_path out;
-
-    (void)snprintf(out.text, sizeof out.text, "/proc/self/fd/%d", descriptor);
-    return out;
-}
-
 static hr_status fail(const hr_draft *draft, const char *action) {
-    return hr_fail_system(hr_output_path(draft->folder, draft->target).text, action);
+    return hr_output_fail(draft->folder, draft->target, action);
 }
 
 static hr_status create_file(hr_draft *draft, mode_t mode) {
@@ -47,7 +37,7 @@ static hr_status create_file(hr_draft *draft, mode_t mode) {
     }
     draft->descriptor = openat(folder, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, mode);
     /* Without /proc, a file with no name could never get one. */
-    if (draft->descriptor >= 0 && access(path_of(draft->descriptor).text, F_OK) == 0) return HR_OK;
+    if (draft->descriptor >= 0 && access(hr_path_of(draft->descriptor).text, F_OK) == 0) return HR_OK;
     hr_file_close(draft->descriptor);
 
     hr_name_draft(draft->hidden, sizeof draft->hidden);
@@ -121,21 +111,15 @@ static hr_status fail_to_write(const hr_draft *draft) {
 }
 
 static hr_status write_parts(const hr_draft *draft, uint64_t offset, hr_io_part *parts, size_t count) {
-    size_t put = 0;
-
-    for (;;) {
-        for (; count > 0 && parts->iov_len <= put; parts++, count--) put -= parts->iov_len;
-        if (count == 0) return HR_OK;
-        parts->iov_base = (char *)parts->iov_base + put;
-        parts->iov_len -= put;
-
+    for (size_t put = 0; hr_io_advance(&parts, &count, put); offset += put) {
         ssize_t result = draft->in_order ? writev(draft->descriptor, parts, (int)count)
                                          : pwritev(draft->descriptor, parts, (int)count, (off_t)offset);
+
         if (result == 0) errno = ENOSPC;
         if (result <= 0 && errno != EINTR) return fail_to_write(draft);
         put = result < 0 ? 0 : (size_t)result;
-        offset += put;
     }
+    return HR_OK;
 }
 
 /* False if the pages cannot be had. Asking for them first makes that a result, where a store would raise SIGBUS. */
@@ -165,10 +149,9 @@ static bool copy_to_mapping(const hr_draft *draft, uint64_t offset, size_t size,
 
 /* The write call is twice as fast as a mapping but holds the file's lock, so one thread uses it and the others map. */
 hr_status hr_draft_write(hr_draft *draft, uint64_t offset, hr_io_part *parts, size_t count) {
-    size_t size = 0;
-
-    for (size_t i = 0; i < count; i++) size += parts[i].iov_len;
+    size_t size = hr_io_size(parts, count);
     bool busy = atomic_exchange(&draft->writing, true);
+
     if (busy && draft->mapping && copy_to_mapping(draft, offset, size, parts)) return HR_OK;
     hr_status status = write_parts(draft, offset, parts, count);
     if (!busy) draft->writing = false;
@@ -195,7 +178,8 @@ hr_status hr_draft_close(hr_draft *draft) {
     if (descriptor < 0) return HR_OK;
     if (!draft->hidden[0] && !draft->exposed) {
         hr_name_draft(draft->hidden, sizeof draft->hidden);
-        if (linkat(AT_FDCWD, path_of(descriptor).text, draft->folder->descriptor, draft->hidden, AT_SYMLINK_FOLLOW)) {
+        if (linkat(AT_FDCWD, hr_path_of(descriptor).text, draft->folder->descriptor, draft->hidden,
+                   AT_SYMLINK_FOLLOW)) {
             draft->hidden[0] = '\0';
             return fail(draft, "create it");
         }

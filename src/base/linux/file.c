@@ -17,6 +17,7 @@
 
 #include "base/checked.h"
 #include "base/error.h"
+#include "base/linux/descriptor.h"
 #include "base/os_memory.h"
 #include "base/os_private.h"
 
@@ -34,16 +35,8 @@ hr_status hr_fail_system(const char *path, const char *action) {
     int code = errno;
     char buffer[128];
 
-    hr_message_set("%s: cannot %s: %s", path, action, strerror_r(code, buffer, sizeof buffer));
-    hr_message_set_errno(code);
-    return code == ENOMEM ? HR_OUT_OF_MEMORY : HR_IO_ERROR;
-}
-
-static hr_status fail_errno(const char *path, const char *action) {
-    bool absent = errno == ENOENT || errno == ENOTDIR;
-    hr_status status = hr_fail_system(path, action);
-
-    return absent ? HR_NOT_FOUND : status;
+    return hr_fail_errno(code == ENOMEM ? HR_OUT_OF_MEMORY : HR_IO_ERROR, code, "%s: cannot %s: %s", path, action,
+                         strerror_r(code, buffer, sizeof buffer));
 }
 
 hr_status hr_path_examine(const char *path, hr_path_kind *out) {
@@ -53,7 +46,7 @@ hr_status hr_path_examine(const char *path, hr_path_kind *out) {
         *out = S_ISREG(facts.st_mode) ? HR_PATH_FILE : S_ISDIR(facts.st_mode) ? HR_PATH_FOLDER : HR_PATH_SPECIAL;
         return HR_OK;
     }
-    if (errno != ENOENT && errno != ENOTDIR) return fail_errno(path, "open it");
+    if (errno != ENOENT && errno != ENOTDIR) return hr_fail_on_path(path, "open it");
     *out = lstat(path, &facts) == 0 ? HR_PATH_BROKEN_LINK : HR_PATH_ABSENT;
     return HR_OK;
 }
@@ -65,23 +58,23 @@ hr_status hr_path_absolute(const char *path, char **out) {
         char *folder = getcwd(NULL, 0);
 
         *out = NULL;
-        if (!folder) return fail_errno(path, "find the working folder");
+        if (!folder) return hr_fail_on_path(path, "find the working folder");
         if (asprintf(out, "%s/%s", folder, path) < 0) *out = NULL;
         free(folder);
     }
     return *out ? HR_OK : hr_fail_memory("a path");
 }
 
-hr_status hr_folder_list(const char *path, hr_status (*visit)(void *context, const char *name), void *context) {
+hr_status hr_folder_list(const char *path, hr_name_visitor *visit, void *context) {
     DIR *folder = opendir(path);
     hr_status status = HR_OK;
 
-    if (!folder) return fail_errno(path, "list it");
+    if (!folder) return hr_fail_on_path(path, "list it");
     while (status == HR_OK) {
         errno = 0;
         const struct dirent *entry = readdir(folder);
         if (!entry) {
-            if (errno != 0) status = fail_errno(path, "list it");
+            if (errno != 0) status = hr_fail_on_path(path, "list it");
             break;
         }
         if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0) status = visit(context, entry->d_name);
@@ -100,10 +93,10 @@ static int open_for_reading(const char *path, int flags) {
 
 hr_status hr_file_open(const char *path, int *descriptor, hr_file_identity *identity) {
     *descriptor = open_for_reading(path, O_NONBLOCK);
-    if (*descriptor < 0) return fail_errno(path, "open it");
+    if (*descriptor < 0) return hr_fail_on_path(path, "open it");
 
     hr_status status = hr_file_identify(*descriptor, path, identity);
-    if (status == HR_OK && fcntl(*descriptor, F_SETFL, 0) != 0) status = fail_errno(path, "open it");
+    if (status == HR_OK && fcntl(*descriptor, F_SETFL, 0) != 0) status = hr_fail_on_path(path, "open it");
     if (status != HR_OK) {
         close(*descriptor);
         *descriptor = -1;
@@ -114,12 +107,8 @@ hr_status hr_file_open(const char *path, int *descriptor, hr_file_identity *iden
 hr_status hr_file_identify(int descriptor, const char *path, hr_file_identity *identity) {
     struct stat facts;
 
-    if (fstat(descriptor, &facts) != 0) return fail_errno(path, "examine it");
-    if (S_ISDIR(facts.st_mode)) {
-        hr_message_set("%s: it is a folder, not a file", path);
-        hr_message_set_errno(EISDIR);
-        return HR_IO_ERROR;
-    }
+    if (fstat(descriptor, &facts) != 0) return hr_fail_on_path(path, "examine it");
+    if (S_ISDIR(facts.st_mode)) return hr_fail_errno(HR_IO_ERROR, EISDIR, "%s: it is a folder, not a file", path);
     if (!S_ISREG(facts.st_mode)) return hr_fail(HR_IO_ERROR, "%s: it is a pipe, socket or device, not a file", path);
     *identity =
         (hr_file_identity){.volume = facts.st_dev,
@@ -134,20 +123,16 @@ hr_status hr_file_identify(int descriptor, const char *path, hr_file_identity *i
     return HR_OK;
 }
 
-typedef struct descriptor_link {
-    char path[32];
-} descriptor_link;
+hr_descriptor_path hr_path_of(int descriptor) {
+    hr_descriptor_path path;
 
-static descriptor_link link_to(int descriptor) {
-    descriptor_link link;
-
-    (void)snprintf(link.path, sizeof link.path, "/proc/self/fd/%d", descriptor);
-    return link;
+    (void)snprintf(path.text, sizeof path.text, "/proc/self/fd/%d", descriptor);
+    return path;
 }
 
 uint64_t hr_file_place(int descriptor) {
     char path[PATH_MAX];
-    ssize_t size = readlink(link_to(descriptor).path, path, sizeof path);
+    ssize_t size = readlink(hr_path_of(descriptor).text, path, sizeof path);
 
     return size > 0 ? hr_fingerprint(path, (size_t)size) : 0;
 }
@@ -191,33 +176,27 @@ void hr_file_close(int descriptor) {
     if (descriptor >= 0) close(descriptor);
 }
 
-hr_status hr_file_read(int descriptor, const char *path, uint64_t offset, void *to, size_t size) {
-    hr_io_part part = {.iov_base = to, .iov_len = size};
-
-    return hr_file_read_parts(descriptor, path, offset, &part, 1);
+bool hr_io_advance(hr_io_part **parts, size_t *count, size_t size) {
+    for (; *count > 0 && (*parts)->iov_len <= size; ++*parts, --*count) size -= (*parts)->iov_len;
+    if (*count > 0) **parts = (hr_io_part){(char *)(*parts)->iov_base + size, (*parts)->iov_len - size};
+    return *count > 0;
 }
 
 hr_status hr_file_read_parts(int descriptor, const char *path, uint64_t offset, hr_io_part *parts, size_t count) {
-    size_t got = 0;
-
-    for (;;) {
-        for (; count > 0 && parts->iov_len <= got; parts++, count--) got -= parts->iov_len;
-        if (count == 0) return HR_OK;
-        parts->iov_base = (char *)parts->iov_base + got;
-        parts->iov_len -= got;
-
+    for (size_t got = 0; hr_io_advance(&parts, &count, got); offset += got) {
         ssize_t result = preadv(descriptor, parts, (int)count, (off_t)offset);
-        if (result < 0 && errno != EINTR) return fail_errno(path, "read it");
+
+        if (result < 0 && errno != EINTR) return hr_fail_on_path(path, "read it");
         if (result == 0) {
             return hr_fail(HR_BAD_FILE, "%s: it was truncated while being read, and has no byte %" PRIu64, path,
                            offset);
         }
         got = result < 0 ? 0 : (size_t)result;
-        offset += got;
     }
+    return HR_OK;
 }
 
-static int reopen(int descriptor, int flags) { return open_for_reading(link_to(descriptor).path, flags); }
+static int reopen(int descriptor, int flags) { return open_for_reading(hr_path_of(descriptor).text, flags); }
 
 int hr_file_reopen_direct(int descriptor) { return reopen(descriptor, O_DIRECT); }
 

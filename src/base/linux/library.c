@@ -10,6 +10,7 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "base/text.h"
 
 typedef struct search {
     const char *prefix;
@@ -18,11 +19,9 @@ typedef struct search {
 
 static int match_loaded(struct dl_phdr_info *object, size_t size, void *context) {
     search *wanted = context;
-    const char *slash = strrchr(object->dlpi_name, '/');
-    const char *file = slash ? slash + 1 : object->dlpi_name;
 
     (void)size;
-    if (strncmp(file, wanted->prefix, strlen(wanted->prefix)) != 0) return 0;
+    if (!hr_starts_with(basename(object->dlpi_name), wanted->prefix)) return 0;
     return snprintf(wanted->path, sizeof wanted->path, "%s", object->dlpi_name) < (int)sizeof wanted->path;
 }
 
@@ -37,10 +36,8 @@ void *hr_library_find_loaded(const char *prefix) {
 /* The loader gives only text, in the user's language. It starts with the name of the file that is missing, which
  * may be one that the library needs. */
 static bool says_absent(const char *error, const char *name) {
-    size_t length = strlen(name);
-
-    if (strncmp(error, name, length) != 0 || error[length] != ':') return false;
-    return strstr(error + length, strerror(ENOENT)) || strstr(error + length, strerror(ENOTDIR));
+    if (!hr_take_word(&error, name) || *error != ':') return false;
+    return strstr(error, strerror(ENOENT)) || strstr(error, strerror(ENOTDIR));
 }
 
 hr_status hr_library_open(const char *name, void **library) {

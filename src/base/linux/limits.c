@@ -9,6 +9,7 @@
 #include "base/checked.h"
 #include "base/linux/affinity.h"
 #include "base/os_memory.h"
+#include "base/text.h"
 
 enum { TEXT_SIZE = 8192 };
 
@@ -31,9 +32,7 @@ static bool number_after(const char *text, const char *label, uint64_t *out) {
     if (!at) return false;
     at += strlen(label);
     at += strspn(at, " ");
-    if (*at < '0' || *at > '9') return false;
-    *out = strtoull(at, NULL, 10);
-    return true;
+    return hr_take_number(&at, out);
 }
 
 static bool read_number(const char *folder, const char *name, const char *label, uint64_t *out) {
@@ -93,10 +92,10 @@ static uint64_t joint_room(const char *group) {
 
 static bool lists(const char *names, const char *name) {
     for (const char *at = names; *at; at += strspn(at, ",")) {
-        size_t length = strcspn(at, ",");
+        hr_text each = {at, strcspn(at, ",")};
 
-        if (length == strlen(name) && memcmp(at, name, length) == 0) return true;
-        at += length;
+        if (hr_text_is(each, name)) return true;
+        at += each.size;
     }
     return false;
 }

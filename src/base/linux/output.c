@@ -3,7 +3,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <fnmatch.h>
 #include <inttypes.h>
 #include <linux/magic.h>
 #include <signal.h>
@@ -18,12 +17,12 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/linux/descriptor.h"
 #include "base/os_thread.h"
+#include "base/text.h"
 
-enum { ABANDONED_SECONDS = 3600, STALE_LOCK_SECONDS = 60, PAUSE_NS = 20000000 };
+enum { STALE_LOCK_SECONDS = 60 };
 static const char lock_name[] = ".headrace.lock";
-
-static const char *shown(const hr_output_folder *folder) { return folder->path.text[0] ? folder->path.text : "."; }
 
 static int open_folder(const char *path) {
     int descriptor = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -86,19 +85,16 @@ static void learn_limits(hr_output_folder *folder) {
 }
 
 hr_status hr_output_open(const char *path, size_t size, bool create, hr_output_folder *out) {
-    *out = (hr_output_folder){.descriptor = -1, .lock = -1};
-    if (size + 2 > sizeof out->path.text) return hr_fail(HR_IO_ERROR, "a path is too long: %.200s...", path);
-    memcpy(out->path.text, path, size);
-    if (size > 0 && path[size - 1] != '/') out->path.text[size] = '/';
+    HR_TRY(hr_output_begin(path, size, out));
     if (create) HR_TRY(make_folders(out->path));
 
-    out->descriptor = open_folder(shown(out));
+    out->descriptor = open_folder(hr_output_name(out));
     if (out->descriptor >= 0) {
         learn_limits(out);
         return HR_OK;
     }
     bool absent = errno == ENOENT;
-    hr_status status = hr_fail_system(shown(out), "open the folder");
+    hr_status status = hr_fail_system(hr_output_name(out), "open the folder");
     return absent ? HR_NOT_FOUND : status;
 }
 
@@ -115,18 +111,13 @@ void hr_output_unlock(hr_output_folder *folder) {
     folder->lock = -1;
 }
 
-void hr_output_close(hr_output_folder *folder) {
-    hr_output_unlock(folder);
-    hr_file_close(folder->descriptor);
-}
-
 hr_path hr_output_route(const hr_output_folder *folder, const char *name) {
+    hr_descriptor_path held = hr_path_of(folder->descriptor);
     hr_path out;
-    size_t at = (size_t)snprintf(out.text, sizeof out.text, "/proc/self/fd/%d/", folder->descriptor);
 
     hr_output_renew_lock(folder);
-    if (access(out.text, F_OK) != 0) at = (size_t)snprintf(out.text, sizeof out.text, "%.4000s/", shown(folder));
-    (void)snprintf(out.text + at, sizeof out.text - at, "%s", name);
+    (void)snprintf(out.text, sizeof out.text, "%.4000s/%s",
+                   access(held.text, F_OK) == 0 ? held.text : hr_output_name(folder), name);
     return out;
 }
 
@@ -174,15 +165,13 @@ bool hr_output_try_lock(hr_output_folder *folder) {
     return ours;
 }
 
-void hr_output_pause(void) { (void)nanosleep(&(struct timespec){.tv_nsec = PAUSE_NS}, NULL); }
-
 hr_status hr_output_examine(const hr_output_folder *folder, const char *name, hr_path_kind *out) {
     struct stat facts;
 
     *out = HR_PATH_ABSENT;
     hr_output_renew_lock(folder);
     if (fstatat(folder->descriptor, name, &facts, AT_SYMLINK_NOFOLLOW) != 0) {
-        return errno == ENOENT ? HR_OK : hr_fail_system(hr_output_path(folder, name).text, "examine it");
+        return errno == ENOENT ? HR_OK : hr_output_fail(folder, name, "examine it");
     }
     *out = S_ISREG(facts.st_mode) || S_ISLNK(facts.st_mode) ? HR_PATH_FILE
            : S_ISDIR(facts.st_mode)                         ? HR_PATH_FOLDER
@@ -201,17 +190,17 @@ hr_status hr_output_link(const hr_output_folder *folder, const char *from, const
     hr_output_renew_lock(folder);
     *linked = linkat(folder->descriptor, from, folder->descriptor, to, 0) == 0;
     if (*linked || errno == EPERM || errno == EOPNOTSUPP || errno == ENOSYS || errno == EMLINK) return HR_OK;
-    return hr_fail_system(hr_output_path(folder, to).text, "create it");
+    return hr_output_fail(folder, to, "create it");
 }
 
 hr_status hr_output_remove(const hr_output_folder *folder, const char *name) {
     hr_output_renew_lock(folder);
     if (unlinkat(folder->descriptor, name, 0) == 0 || errno == ENOENT) return HR_OK;
-    return hr_fail_system(hr_output_path(folder, name).text, "remove it");
+    return hr_output_fail(folder, name, "remove it");
 }
 
 hr_status hr_output_sync(const hr_output_folder *folder) {
-    return sync_folder(folder->descriptor) ? HR_OK : hr_fail_system(shown(folder), "sync the folder");
+    return sync_folder(folder->descriptor) ? HR_OK : hr_fail_system(hr_output_name(folder), "sync the folder");
 }
 
 /* How the names of drafts start, for all processes that can see each other's ids: those of one boot and namespace. */
@@ -237,45 +226,20 @@ void hr_name_draft(char *out, size_t capacity) {
     (void)snprintf(out, capacity, "%s%d-%s.part", local_prefix().text, (int)getpid(), hr_token_make().text);
 }
 
-typedef struct sweep {
-    const hr_output_folder *folder;
-    size_t entries_left;
-} sweep;
-
-/* Of a writer on another machine, only the draft's age can tell. Were that one alive, its save would fail cleanly. */
-static bool is_abandoned(const hr_output_folder *folder, const char *name) {
+bool hr_draft_is_abandoned(const hr_output_folder *folder, const char *name) {
     draft_prefix prefix = local_prefix();
     struct stat facts;
 
-    if (prefix.known && strncmp(name, prefix.text, strlen(prefix.text)) == 0) {
+    if (prefix.known && hr_starts_with(name, prefix.text)) {
         return kill((pid_t)strtol(name + strlen(prefix.text), NULL, 10), 0) != 0 && errno == ESRCH;
     }
     return fstatat(folder->descriptor, name, &facts, AT_SYMLINK_NOFOLLOW) == 0 &&
-           time(NULL) - facts.st_mtime > ABANDONED_SECONDS;
+           time(NULL) - facts.st_mtime > HR_ABANDONED_SECONDS;
 }
 
-static hr_status remove_if_abandoned(void *context, const char *name) {
-    sweep *self = context;
-
-    if (fnmatch(".headrace-*????????????????.part", name, 0) == 0 && is_abandoned(self->folder, name)) {
-        (void)unlinkat(self->folder->descriptor, name, 0);
-    }
-    return --self->entries_left > 0 ? HR_OK : HR_CANCELLED;
-}
-
-void hr_output_sweep(const hr_output_folder *folder, size_t most_entries) {
-    hr_message message;
-
-    hr_message_save(&message);
-    (void)hr_folder_list(hr_output_route(folder, ".").text, remove_if_abandoned, &(sweep){folder, most_entries});
-    hr_message_restore(&message);
-}
-
-hr_token hr_token_make(void) {
+uint64_t hr_unique_number(void) {
     uint64_t value = 0;
-    hr_token out;
 
-    if (getrandom(&value, sizeof value, GRND_NONBLOCK) != sizeof value) value = hr_now_ns() ^ (uint64_t)getpid() << 42;
-    (void)snprintf(out.text, sizeof out.text, "%016" PRIx64, value);
-    return out;
+    return getrandom(&value, sizeof value, GRND_NONBLOCK) == sizeof value ? value
+                                                                          : hr_now_ns() ^ (uint64_t)getpid() << 42;
 }

@@ -2,7 +2,7 @@
 #ifndef HR_BASE_LINUX_OUTPUT_H
 #define HR_BASE_LINUX_OUTPUT_H
 
-#include "base/os_output.h"
+#include "base/output.h"
 
 /* A hidden name that tells hr_output_sweep() which process it is of. */
 void hr_name_draft(char *out, size_t capacity);

@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,9 +12,9 @@
 
 #include "base/checked.h"
 #include "base/error.h"
-#include "base/os_file.h"
+#include "base/linux/descriptor.h"
 #include "base/os_library.h"
-#include "base/os_thread.h"
+#include "base/os_output.h"
 
 enum { OPEN_FOLDERS = 4 };
 static const size_t largest_file = HR_GIB;
@@ -124,14 +123,11 @@ hr_status hr_private_read(const hr_private_folder *folder, const char *name, hr_
 }
 
 hr_status hr_private_write(const hr_private_folder *folder, const char *name, const void *data, size_t size) {
-    static atomic_uint serial;
     char partial[80];
     hr_path path;
 
     HR_TRY(hr_private_path(folder, name, &path));
-    /* The clock tells apart containers that share the folder and a process id. */
-    (void)snprintf(partial, sizeof partial, "partial-%d-%u-%llx", (int)getpid(), serial++,
-                   (unsigned long long)hr_now_ns());
+    (void)snprintf(partial, sizeof partial, "partial-%s", hr_token_make().text);
     int descriptor = openat(folder->descriptor, partial, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
     if (descriptor < 0) return hr_fail_system(path.text, "create it");
 

@@ -15,6 +15,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/linux/descriptor.h"
 #include "base/os_library.h"
 
 bool hr_program_find(const char *name, hr_path *out) {
@@ -72,20 +73,13 @@ hr_status hr_program_run(const char *const *arguments, const char *log, bool *su
     return HR_OK;
 }
 
-static hr_path path_of(int descriptor) {
-    hr_path path;
-
-    (void)snprintf(path.text, sizeof path.text, "/proc/self/fd/%d", descriptor);
-    return path;
-}
-
 hr_status hr_code_load(const void *image, size_t size, hr_loaded_code *out) {
     static const char name[] = "headrace-kernels";
     int descriptor = memfd_create(name, MFD_CLOEXEC);
 
     if (descriptor < 0) return hr_fail_system(name, "make a file in memory");
     hr_status status = hr_file_write(descriptor, name, image, size);
-    if (status == HR_OK && hr_library_open(path_of(descriptor).text, &out->library) != HR_OK)
+    if (status == HR_OK && hr_library_open(hr_path_of(descriptor).text, &out->library) != HR_OK)
         status = hr_fail(HR_INVALID_ARGUMENT, "the image cannot be loaded on the CPU: %s", hr_last_error());
     if (status != HR_OK) close(descriptor);
     out->descriptor = descriptor;
@@ -95,7 +89,7 @@ hr_status hr_code_load(const void *image, size_t size, hr_loaded_code *out) {
 /* The loader knows a library by its path, so the descriptor's number may be used again only once it has gone. */
 void hr_code_unload(const hr_loaded_code *code) {
     dlclose(code->library);
-    void *remains = dlopen(path_of(code->descriptor).text, RTLD_LAZY | RTLD_NOLOAD);
+    void *remains = dlopen(hr_path_of(code->descriptor).text, RTLD_LAZY | RTLD_NOLOAD);
     if (remains) {
         dlclose(remains);
     } else {

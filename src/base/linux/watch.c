@@ -1,10 +1,9 @@
 /* Tells a write to a file from its other changes, which its times cannot.
  * Each watch is for one event, so a file has been written to exactly when its watch is gone. Nobody reads the events
  * or removes a watch, which is why files that are open twice and forked children can share them all. */
-#include <stdio.h>
 #include <sys/inotify.h>
 
-#include "base/os_file.h"
+#include "base/linux/descriptor.h"
 #include "base/os_thread.h"
 
 /* A user's programs share a limit that may be as low as 8,192. */
@@ -18,10 +17,7 @@ static struct {
 } group = {.descriptor = -1};
 
 static int find_or_add(int descriptor) {
-    char path[32];
-
-    (void)snprintf(path, sizeof path, "/proc/self/fd/%d", descriptor);
-    return inotify_add_watch(group.descriptor, path, IN_MODIFY | IN_ONESHOT | IN_MASK_ADD);
+    return inotify_add_watch(group.descriptor, hr_path_of(descriptor).text, IN_MODIFY | IN_ONESHOT | IN_MASK_ADD);
 }
 
 hr_watch hr_watch_begin(int descriptor) {

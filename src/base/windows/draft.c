@@ -4,11 +4,11 @@
 #include <stdio.h>
 
 #include "base/error.h"
-#include "base/os_output.h"
+#include "base/output.h"
 #include "win32.h"
 
 static hr_status fail(const hr_draft *draft, const char *action) {
-    return hr_fail_system(hr_output_path(draft->folder, draft->target).text, action);
+    return hr_output_fail(draft->folder, draft->target, action);
 }
 
 /* Some servers refuse to write to a marked file. */

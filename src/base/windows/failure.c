@@ -66,14 +66,6 @@ static int errno_of(DWORD code) {
 hr_status hr_fail_system(const char *path, const char *action) {
     DWORD code = GetLastError();
 
-    hr_message_set("%s: cannot %s: %s", path, action, hr_win_describe(code).text);
-    hr_message_set_errno(errno_of(code));
-    return errno_of(code) == ENOMEM ? HR_OUT_OF_MEMORY : HR_IO_ERROR;
-}
-
-hr_status hr_win_fail(const char *path, const char *action) {
-    bool absent = hr_win_is_absent(GetLastError());
-    hr_status status = hr_fail_system(path, action);
-
-    return absent ? HR_NOT_FOUND : status;
+    return hr_fail_errno(errno_of(code) == ENOMEM ? HR_OUT_OF_MEMORY : HR_IO_ERROR, errno_of(code), "%s: cannot %s: %s",
+                         path, action, hr_win_describe(code).text);
 }

@@ -20,9 +20,10 @@ hr_status hr_path_examine(const char *path, hr_path_kind *out) {
     BY_HANDLE_FILE_INFORMATION facts;
 
     if (!file) {
-        if (!hr_win_is_absent(GetLastError())) return hr_win_fail(path, "open it");
+        if (!hr_win_is_absent(GetLastError())) return hr_fail_on_path(path, "open it");
         *out = hr_win_attributes(path, &link) ? HR_PATH_BROKEN_LINK : HR_PATH_ABSENT;
-        return *out == HR_PATH_BROKEN_LINK || hr_win_is_absent(GetLastError()) ? HR_OK : hr_win_fail(path, "open it");
+        return *out == HR_PATH_BROKEN_LINK || hr_win_is_absent(GetLastError()) ? HR_OK
+                                                                               : hr_fail_on_path(path, "open it");
     }
     bool special = GetFileType(file) != FILE_TYPE_DISK || !GetFileInformationByHandle(file, &facts);
     *out = special                                             ? HR_PATH_SPECIAL
@@ -34,7 +35,7 @@ hr_status hr_path_examine(const char *path, hr_path_kind *out) {
 
 hr_status hr_path_absolute(const char *path, char **out) {
     *out = hr_win_full_path(path);
-    return *out ? HR_OK : hr_win_fail(path, "open it");
+    return *out ? HR_OK : hr_fail_on_path(path, "open it");
 }
 
 static HANDLE begin_listing(const char *path, WIN32_FIND_DATAW *first) {
@@ -53,28 +54,28 @@ static HANDLE begin_listing(const char *path, WIN32_FIND_DATAW *first) {
     return search;
 }
 
-hr_status hr_folder_list(const char *path, hr_status (*visit)(void *context, const char *name), void *context) {
+hr_status hr_folder_list(const char *path, hr_name_visitor *visit, void *context) {
     WIN32_FIND_DATAW entry;
     HANDLE search = begin_listing(path, &entry);
     hr_status status = HR_OK;
 
     /* The root of a drive has no "." to find. */
     if (search == INVALID_HANDLE_VALUE)
-        return GetLastError() == ERROR_FILE_NOT_FOUND ? HR_OK : hr_win_fail(path, "list it");
+        return GetLastError() == ERROR_FILE_NOT_FOUND ? HR_OK : hr_fail_on_path(path, "list it");
     do {
         char name[3 * MAX_PATH];
 
         WideCharToMultiByte(CP_UTF8, 0, entry.cFileName, -1, name, sizeof name, NULL, NULL);
         if (strcmp(name, ".") != 0 && strcmp(name, "..") != 0) status = visit(context, name);
     } while (status == HR_OK && FindNextFileW(search, &entry));
-    if (status == HR_OK && GetLastError() != ERROR_NO_MORE_FILES) status = hr_win_fail(path, "list it");
+    if (status == HR_OK && GetLastError() != ERROR_NO_MORE_FILES) status = hr_fail_on_path(path, "list it");
     FindClose(search);
     return status;
 }
 
 hr_status hr_file_open(const char *path, int *descriptor, hr_file_identity *identity) {
     *descriptor = hr_win_descriptor(hr_win_open(path, GENERIC_READ, HR_SHARE_ALL, OPEN_EXISTING, FILE_FLAG_OVERLAPPED));
-    if (*descriptor < 0) return hr_win_fail(path, "open it");
+    if (*descriptor < 0) return hr_fail_on_path(path, "open it");
 
     hr_status status = hr_file_identify(*descriptor, path, identity);
     if (status != HR_OK) {
@@ -96,11 +97,8 @@ hr_status hr_file_identify(int descriptor, const char *path, hr_file_identity *i
     if (file && GetFileType(file) != FILE_TYPE_DISK)
         return hr_fail(HR_IO_ERROR, "%s: it is a pipe, socket or device, not a file", path);
     if (!GetFileInformationByHandle(file, &facts)) return hr_fail_system(path, "examine it");
-    if (facts.dwFileAttributes & FILE_ATTRIBUTE_DIRECTORY) {
-        hr_message_set("%s: it is a folder, not a file", path);
-        hr_message_set_errno(EISDIR);
-        return HR_IO_ERROR;
-    }
+    if (facts.dwFileAttributes & FILE_ATTRIBUTE_DIRECTORY)
+        return hr_fail_errno(HR_IO_ERROR, EISDIR, "%s: it is a folder, not a file", path);
 
     (void)GetFileInformationByHandleEx(file, FileBasicInfo, &times, sizeof times);
     int64_t ticks = (int64_t)joined(facts.ftLastWriteTime.dwHighDateTime, facts.ftLastWriteTime.dwLowDateTime);
@@ -187,12 +185,6 @@ static HANDLE begin_reading(int descriptor, DWORD flags) {
 
 static void end_reading(int descriptor, HANDLE file) {
     if (file != hr_win_handle(descriptor)) hr_win_close(file);
-}
-
-hr_status hr_file_read(int descriptor, const char *path, uint64_t offset, void *to, size_t size) {
-    hr_io_part part = {.iov_base = to, .iov_len = size};
-
-    return hr_file_read_parts(descriptor, path, offset, &part, 1);
 }
 
 hr_status hr_file_read_parts(int descriptor, const char *path, uint64_t offset, hr_io_part *parts, size_t count) {

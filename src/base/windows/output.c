@@ -1,8 +1,6 @@
 /* The folder of a save, on Windows. While it is held open, neither it nor a folder above it can be renamed. */
-#include "base/os_output.h"
+#include "base/output.h"
 
-#include <fnmatch.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -16,51 +14,42 @@
 /* From ntdll. It tells a file that is being removed from one that is forbidden, which GetLastError() does not. */
 LONG NTAPI RtlGetLastNtStatus(void);
 
-enum { ABANDONED_SECONDS = 3600, PAUSE_MS = 20, LONGEST_NAME = 3 * 255 };
+enum { LONGEST_NAME = 3 * 255 };
 static const LONG delete_pending = (LONG)0xC0000056;
-
-static const char *shown(const hr_output_folder *folder) { return folder->path.text[0] ? folder->path.text : "."; }
 
 static hr_status find_route(hr_output_folder *folder) {
     char *route = hr_win_path_of(hr_win_handle(folder->descriptor));
 
-    if (!route) route = hr_win_full_path(shown(folder)); /* some RAM disks cannot say */
-    if (!route) return hr_fail_system(shown(folder), "open the folder");
+    if (!route) route = hr_win_full_path(hr_output_name(folder)); /* some RAM disks cannot say */
+    if (!route) return hr_fail_system(hr_output_name(folder), "open the folder");
     bool fits = strlen(route) + 1 + LONGEST_NAME < sizeof folder->route.text;
     if (fits) memcpy(folder->route.text, route, strlen(route) + 1);
     hr_win_free(route);
-    return fits ? HR_OK : hr_fail(HR_IO_ERROR, "a path is too long: %.200s...", shown(folder));
+    return fits ? HR_OK : hr_fail(HR_IO_ERROR, "a path is too long: %.200s...", hr_output_name(folder));
 }
 
 hr_status hr_output_open(const char *path, size_t size, bool create, hr_output_folder *out) {
     BY_HANDLE_FILE_INFORMATION facts;
 
-    *out = (hr_output_folder){.descriptor = -1, .lock = -1};
-    if (size + 2 > sizeof out->path.text) return hr_fail(HR_IO_ERROR, "a path is too long: %.200s...", path);
-    memcpy(out->path.text, path, size);
-    if (hr_path_folder_size(out->path.text) != size) out->path.text[size] = '/';
-    if (create && !hr_win_make_folders(shown(out), NULL)) return hr_fail_system(shown(out), "make the folder");
+    HR_TRY(hr_output_begin(path, size, out));
+    if (create && !hr_win_make_folders(hr_output_name(out), NULL))
+        return hr_fail_system(hr_output_name(out), "make the folder");
 
-    HANDLE folder = hr_win_open(shown(out), FILE_TRAVERSE | FILE_READ_ATTRIBUTES, FILE_SHARE_READ | FILE_SHARE_WRITE,
-                                OPEN_EXISTING, 0);
+    HANDLE folder = hr_win_open(hr_output_name(out), FILE_TRAVERSE | FILE_READ_ATTRIBUTES,
+                                FILE_SHARE_READ | FILE_SHARE_WRITE, OPEN_EXISTING, 0);
     /* Another program may hold it with the right to remove it. */
     if (!folder && GetLastError() == ERROR_SHARING_VIOLATION)
-        folder = hr_win_open(shown(out), FILE_READ_ATTRIBUTES, HR_SHARE_ALL, OPEN_EXISTING, 0);
+        folder = hr_win_open(hr_output_name(out), FILE_READ_ATTRIBUTES, HR_SHARE_ALL, OPEN_EXISTING, 0);
     out->descriptor = hr_win_descriptor(folder);
-    if (out->descriptor < 0) return hr_win_fail(shown(out), "open the folder");
+    if (out->descriptor < 0) return hr_fail_on_path(hr_output_name(out), "open the folder");
     if (!GetFileInformationByHandle(folder, &facts) || !(facts.dwFileAttributes & FILE_ATTRIBUTE_DIRECTORY))
-        return hr_fail(HR_IO_ERROR, "%s: cannot open the folder: it is not a folder", shown(out));
+        return hr_fail(HR_IO_ERROR, "%s: cannot open the folder: it is not a folder", hr_output_name(out));
     return find_route(out);
 }
 
 void hr_output_unlock(hr_output_folder *folder) {
     hr_file_close(folder->lock);
     folder->lock = -1;
-}
-
-void hr_output_close(hr_output_folder *folder) {
-    hr_output_unlock(folder);
-    hr_file_close(folder->descriptor);
 }
 
 /* A name that does not fit gives "", which names nothing. */
@@ -84,8 +73,6 @@ bool hr_output_try_lock(hr_output_folder *folder) {
     return true;
 }
 
-void hr_output_pause(void) { Sleep(PAUSE_MS); }
-
 hr_status hr_output_examine(const hr_output_folder *folder, const char *name, hr_path_kind *out) {
     const char *fault = hr_name_fault(name, strlen(name));
     WIN32_FILE_ATTRIBUTE_DATA facts;
@@ -94,7 +81,7 @@ hr_status hr_output_examine(const hr_output_folder *folder, const char *name, hr
     if (fault) return hr_fail(HR_INVALID_ARGUMENT, "%s: its name %s", hr_output_path(folder, name).text, fault);
     if (!hr_win_attributes(hr_output_route(folder, name).text, &facts)) {
         if (GetLastError() == ERROR_FILE_NOT_FOUND) return HR_OK;
-        return hr_fail_system(hr_output_path(folder, name).text, "examine it");
+        return hr_output_fail(folder, name, "examine it");
     }
     /* No file can replace a link to a folder. */
     *out = facts.dwFileAttributes & FILE_ATTRIBUTE_DIRECTORY ? HR_PATH_FOLDER : HR_PATH_FILE;
@@ -123,7 +110,7 @@ hr_status hr_output_link(const hr_output_folder *folder, const char *from, const
     /* A removed file keeps its name for as long as a reader holds it, unless the file system is NTFS. */
     DWORD code = GetLastError();
     if (*linked || is_unsupported(code) || code == ERROR_TOO_MANY_LINKS || code == ERROR_ALREADY_EXISTS) return HR_OK;
-    return hr_fail_system(hr_output_path(folder, to).text, "create it");
+    return hr_output_fail(folder, to, "create it");
 }
 
 hr_status hr_output_remove(const hr_output_folder *folder, const char *name) {
@@ -133,7 +120,7 @@ hr_status hr_output_remove(const hr_output_folder *folder, const char *name) {
     if (hr_win_attributes(path.text, &facts) && facts.dwFileAttributes & FILE_ATTRIBUTE_DIRECTORY)
         return hr_fail(HR_IO_ERROR, "%s: cannot remove it: it is a folder", hr_output_path(folder, name).text);
     if (hr_win_remove(path.text) || hr_win_is_absent(GetLastError())) return HR_OK;
-    return hr_fail_system(hr_output_path(folder, name).text, "remove it");
+    return hr_output_fail(folder, name, "remove it");
 }
 
 hr_status hr_output_sync(const hr_output_folder *folder) {
@@ -142,33 +129,14 @@ hr_status hr_output_sync(const hr_output_folder *folder) {
 
     hr_win_close(writable);
     if (synced || is_unsupported(GetLastError()) || GetLastError() == ERROR_SHARING_VIOLATION) return HR_OK;
-    return hr_fail_system(shown(folder), "sync the folder");
+    return hr_fail_system(hr_output_name(folder), "sync the folder");
 }
 
-typedef struct sweep {
-    const hr_output_folder *folder;
-    size_t entries_left;
-} sweep;
-
-/* Only its age can tell: its writer may be on another machine. Were that one alive, its save would fail cleanly. */
-static hr_status remove_if_abandoned(void *context, const char *name) {
-    sweep *self = context;
+bool hr_draft_is_abandoned(const hr_output_folder *folder, const char *name) {
     WIN32_FILE_ATTRIBUTE_DATA facts;
 
-    if (fnmatch(".headrace-*????????????????.part", name, 0) == 0 &&
-        hr_win_attributes(hr_output_route(self->folder, name).text, &facts) &&
-        hr_win_age_seconds(&facts) > ABANDONED_SECONDS) {
-        (void)hr_output_remove(self->folder, name);
-    }
-    return --self->entries_left > 0 ? HR_OK : HR_CANCELLED;
-}
-
-void hr_output_sweep(const hr_output_folder *folder, size_t most_entries) {
-    hr_message message;
-
-    hr_message_save(&message);
-    (void)hr_folder_list(folder->route.text, remove_if_abandoned, &(sweep){folder, most_entries});
-    hr_message_restore(&message);
+    return hr_win_attributes(hr_output_route(folder, name).text, &facts) &&
+           hr_win_age_seconds(&facts) > HR_ABANDONED_SECONDS;
 }
 
 /* A list that someone has set by hand takes nothing from the folder's. */
@@ -193,15 +161,12 @@ hr_status hr_access_include(hr_access *access, const hr_output_folder *folder, c
     DWORD code = GetLastError();
     if (file.known || hr_win_is_absent(code) || is_unsupported(code) || code == ERROR_CANT_RESOLVE_FILENAME)
         return HR_OK;
-    return hr_fail_system(hr_output_path(folder, name).text, "read its access control list");
+    return hr_output_fail(folder, name, "read its access control list");
 }
 
-hr_token hr_token_make(void) {
+uint64_t hr_unique_number(void) {
     uint64_t value = 0;
-    hr_token out;
 
-    if (BCryptGenRandom(NULL, (UCHAR *)&value, sizeof value, BCRYPT_USE_SYSTEM_PREFERRED_RNG) != 0)
-        value = hr_now_ns() ^ (uint64_t)GetCurrentProcessId() << 42;
-    (void)snprintf(out.text, sizeof out.text, "%016" PRIx64, value);
-    return out;
+    if (BCryptGenRandom(NULL, (UCHAR *)&value, sizeof value, BCRYPT_USE_SYSTEM_PREFERRED_RNG) == 0) return value;
+    return hr_now_ns() ^ (uint64_t)GetCurrentProcessId() << 42;
 }

@@ -3,7 +3,6 @@
 #include "base/os_private.h"
 
 #include <fnmatch.h>
-#include <io.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,18 +15,6 @@
 
 enum { ABANDONED_SECONDS = 24 * 3600 };
 static const size_t largest_file = HR_GIB;
-
-hr_status hr_file_write(int descriptor, const char *path, const void *data, size_t size) {
-    for (size_t done = 0; done < size;) {
-        DWORD written = 0;
-
-        if (!WriteFile(hr_win_handle(descriptor), (const char *)data + done, (DWORD)hr_min(size - done, HR_MIB),
-                       &written, NULL))
-            return hr_fail_system(path, "write it");
-        done += written;
-    }
-    return HR_OK;
-}
 
 static hr_status check_folder(HANDLE folder, const char *path, hr_path *resolved) {
     BY_HANDLE_FILE_INFORMATION facts;
@@ -204,10 +191,9 @@ hr_status hr_private_write(const hr_private_folder *folder, const char *name, co
     HANDLE file = hr_win_open(partial.text, GENERIC_WRITE, 0, CREATE_NEW, 0);
     if (!file) return hr_fail_system(path.text, "create it");
 
-    int descriptor = hr_win_descriptor(file);
-    hr_status status =
-        descriptor < 0 ? hr_fail_system(path.text, "create it") : hr_file_write(descriptor, path.text, data, size);
-    if (descriptor >= 0 && _close(descriptor) != 0 && status == HR_OK) status = hr_fail_system(path.text, "write it");
+    bool written = hr_win_transfer_parts(file, true, &(uint64_t){0}, &(hr_io_part){(void *)data, size}, 1);
+    hr_status status = written ? HR_OK : hr_fail_system(path.text, "write it");
+    if (!CloseHandle(file) && status == HR_OK) status = hr_fail_system(path.text, "write it");
     if (status == HR_OK && !hr_win_replace(partial.text, path.text)) status = hr_fail_system(path.text, "replace it");
     if (status != HR_OK) (void)hr_win_remove(partial.text);
     return status;

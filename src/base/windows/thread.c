@@ -146,9 +146,9 @@ uint64_t hr_now_ns(void) {
     return ticks / per_second * second + ticks % per_second * second / per_second;
 }
 
-/* The system keeps no such count, but a read that the cache cannot serve says that it is pending. */
 void hr_sleep(unsigned milliseconds) { Sleep(milliseconds); }
 
+/* The system keeps no such count, but a read that the cache cannot serve says that it is pending. */
 void hr_win_count_sleep(void) { sleeps++; }
 uint64_t hr_thread_sleeps(void) { return sleeps; }
 

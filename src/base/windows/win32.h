@@ -44,9 +44,6 @@ typedef struct hr_win_reason {
 
 hr_win_reason hr_win_describe(DWORD code);
 
-/* hr_fail_system(), but HR_NOT_FOUND where there is no such file. */
-hr_status hr_win_fail(const char *path, const char *action);
-
 /* ---- handle.c ---- */
 
 /* Folders too. NULL on failure. No child inherits it. */

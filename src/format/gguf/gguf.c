@@ -40,7 +40,7 @@ static hr_status read_rank(hr_cursor *cursor, hr_text name, uint32_t *rank) {
     HR_TRY(hr_cursor_read(cursor, rank, sizeof *rank));
     if (*rank <= HR_MAX_RANK) return hr_cursor_expect(cursor, *rank, sizeof(uint64_t), "dimensions");
     return hr_fail(HR_BAD_FILE, "%s: tensor '%s' has %" PRIu32 " dimensions, over the limit of %d",
-                   cursor->header->path, hr_shorten(name.data, name.size).text, *rank, HR_MAX_RANK);
+                   cursor->header->path, hr_shown(name).text, *rank, HR_MAX_RANK);
 }
 
 /* The file has the innermost dimension first. */
@@ -124,7 +124,7 @@ static hr_status read_file(hr_checkpoint *checkpoint, hr_header *header) {
     return status == HR_OK ? hr_gguf_spell_metadata(&checkpoint->arena, file) : status;
 }
 
-static bool matches(const hr_header *header) { return hr_header_starts_with(header, "GGUF"); }
+static bool matches(const hr_header *header) { return hr_starts_with(header->head, "GGUF"); }
 
 const hr_format_kind hr_gguf_format = {.format = HR_FORMAT_GGUF,
                                        .name = "GGUF",

@@ -20,17 +20,15 @@ static const hr_dtype dtypes[] = {
     [40] = HR_DTYPE_NVFP4,   [41] = HR_DTYPE_Q1_0,   [42] = HR_DTYPE_Q2_0,
 };
 
-static hr_short_text name_of(const hr_tensor_info *tensor) { return hr_shorten(tensor->name.data, tensor->name.size); }
-
 static hr_status set_dtype(const char *path, uint32_t type, hr_tensor_info *tensor) {
     if (type >= HR_COUNT(dtypes)) {
         return hr_fail(HR_BAD_FILE, "%s: tensor '%s' has the type %" PRIu32 ", which this release does not know", path,
-                       name_of(tensor).text, type);
+                       hr_shown(tensor->name).text, type);
     }
     if (!hr_dtype_name(dtypes[type])) {
         return hr_fail(HR_BAD_FILE,
                        "%s: tensor '%s' has the type %" PRIu32 ", which ggml has retired; quantize the model again",
-                       path, name_of(tensor).text, type);
+                       path, hr_shown(tensor->name).text, type);
     }
     tensor->dtype = dtypes[type];
     return HR_OK;
@@ -63,10 +61,11 @@ hr_status hr_gguf_size_tensor(const char *path, uint32_t type, hr_tensor_info *t
     HR_TRY(set_dtype(path, type, tensor));
     if (row % hr_dtype_block_size(tensor->dtype) != 0) {
         return hr_fail(HR_BAD_FILE, "%s: tensor '%s' has rows of %" PRIu64 " elements, but a block of %s has %zu", path,
-                       name_of(tensor).text, row, hr_dtype_name(tensor->dtype), hr_dtype_block_size(tensor->dtype));
+                       hr_shown(tensor->name).text, row, hr_dtype_name(tensor->dtype),
+                       hr_dtype_block_size(tensor->dtype));
     }
     if (count_bytes(tensor, &tensor->size)) return HR_OK;
-    return hr_fail(HR_BAD_FILE, "%s: the shape of tensor '%s' overflows 63 bits", path, name_of(tensor).text);
+    return hr_fail(HR_BAD_FILE, "%s: the shape of tensor '%s' overflows 63 bits", path, hr_shown(tensor->name).text);
 }
 
 /* The specification asks for a multiple of 8, and ggml for a power of two. */
@@ -100,12 +99,12 @@ static hr_status measure(layout *laid) {
         const hr_tensor_info *tensor = &laid->tensors[i];
 
         if (tensor->offset < laid->data_size) {
-            return hr_fail(HR_BAD_FILE, "%s: tensors '%s' and '%s' overlap", laid->path, name_of(tensor - 1).text,
-                           name_of(tensor).text);
+            return hr_fail(HR_BAD_FILE, "%s: tensors '%s' and '%s' overlap", laid->path, hr_shown(tensor[-1].name).text,
+                           hr_shown(tensor->name).text);
         }
         if (!hr_fits(tensor->offset, tensor->size, INT64_MAX)) {
             return hr_fail(HR_BAD_FILE, "%s: the range of tensor '%s' overflows 63 bits", laid->path,
-                           name_of(tensor).text);
+                           hr_shown(tensor->name).text);
         }
         laid->data_size = tensor->offset + tensor->size;
     }
@@ -147,7 +146,7 @@ static hr_status check_placed(const layout *laid, const hr_file_info *file) {
     if (misaligned) {
         return hr_fail(HR_BAD_FILE,
                        "%s: the offset of tensor '%s', %" PRIu64 ", is no multiple of the alignment, %" PRIu32,
-                       laid->path, name_of(misaligned).text, misaligned->offset, file->alignment);
+                       laid->path, hr_shown(misaligned->name).text, misaligned->offset, file->alignment);
     }
     if (needed <= file->size) return HR_OK;
     return hr_fail(HR_BAD_FILE,

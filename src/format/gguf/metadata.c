@@ -39,8 +39,6 @@ static const struct value_type {
     {HR_METADATA_F64, 8, 8},
 };
 
-static hr_short_text shorten(hr_text text) { return hr_shorten(text.data, text.size); }
-
 static hr_status read_size(hr_cursor *cursor, uint64_t *size) {
     HR_TRY(hr_cursor_read(cursor, size, sizeof *size));
     return hr_cursor_expect(cursor, *size, 1, "bytes of text");
@@ -53,16 +51,6 @@ static hr_status read_text(hr_cursor *cursor, hr_arena *arena, size_t size, hr_t
     text[size] = '\0';
     *out = (hr_text){text, size};
     return hr_cursor_read(cursor, text, size);
-}
-
-static bool is_utf8(hr_text text) {
-    uint32_t code_point;
-
-    for (size_t at = 0, length; at < text.size; at += length) {
-        length = hr_utf8_decode(text.data + at, text.size - at, &code_point);
-        if (length == 0) return false;
-    }
-    return true;
 }
 
 static hr_status read_name_size(hr_cursor *cursor, const char *what, uint64_t *size) {
@@ -88,7 +76,8 @@ hr_status hr_gguf_read_name(hr_cursor *cursor, hr_arena *arena, const char *what
 
     HR_TRY(read_name_size(cursor, what, &size));
     HR_TRY(read_text(cursor, arena, size, out));
-    return is_utf8(*out) ? HR_OK : hr_fail(HR_BAD_FILE, "%s: %s, '%s', is not UTF-8", path, what, shorten(*out).text);
+    return hr_is_utf8(*out) ? HR_OK
+                            : hr_fail(HR_BAD_FILE, "%s: %s, '%s', is not UTF-8", path, what, hr_shown(*out).text);
 }
 
 /* The loop that a vocabulary goes through. A copy of fixed size needs no call and no branch on the length. It stops
@@ -173,7 +162,7 @@ static hr_status read_type(value_reader *reader, const struct value_type **out) 
     HR_TRY(hr_cursor_read(reader->cursor, &number, sizeof number));
     if (number >= HR_COUNT(value_types)) {
         return hr_fail(HR_BAD_FILE, "%s: metadata '%s' has the unknown type %" PRIu32, reader->cursor->header->path,
-                       shorten(reader->key).text, number);
+                       hr_shown(reader->key).text, number);
     }
     *out = &value_types[number];
     return HR_OK;
@@ -221,7 +210,7 @@ static hr_status read_array(value_reader *reader, unsigned depth, hr_metadata_va
 
     if (depth > HR_MAX_GGUF_DEPTH) {
         return hr_fail(HR_BAD_FILE, "%s: metadata '%s' nests arrays over the limit of %d levels",
-                       reader->cursor->header->path, shorten(reader->key).text, HR_MAX_GGUF_DEPTH);
+                       reader->cursor->header->path, hr_shown(reader->key).text, HR_MAX_GGUF_DEPTH);
     }
     HR_TRY(read_type(reader, &type));
     HR_TRY(hr_cursor_read(reader->cursor, &count, sizeof count));
@@ -271,7 +260,7 @@ static hr_status check_unique(const char *path, hr_text *keys, size_t count) {
     hr_text repeated = names.repeated;
     hr_names_free(&names);
     if (!repeated.data) return HR_OK;
-    return hr_fail(HR_BAD_FILE, "%s: it has the metadata key '%s' twice", path, shorten(repeated).text);
+    return hr_fail(HR_BAD_FILE, "%s: it has the metadata key '%s' twice", path, hr_shown(repeated).text);
 }
 
 hr_status hr_gguf_read_metadata(hr_checkpoint *checkpoint, hr_cursor *cursor, uint64_t count) {

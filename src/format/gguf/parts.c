@@ -1,5 +1,5 @@
 /* Joins the parts of a split GGUF model, which find each other by name. */
-#include <ctype.h>
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <strings.h>
@@ -12,22 +12,13 @@
 #include "format/path.h"
 #include "format/store/store.h"
 
-static const char numbering_form[] = "-00000-of-00000";
-enum { NUMBERING_SIZE = sizeof numbering_form - 1, NUMBER_SIZE = sizeof "-00000" - 1 };
-
-static bool is_numbering(const char *text) {
-    for (size_t i = 0; i < NUMBERING_SIZE; i++) {
-        int letter = (unsigned char)text[i];
-
-        if (numbering_form[i] == '0' ? !isdigit(letter) : tolower(letter) != numbering_form[i]) return false;
-    }
-    return true;
-}
+static const char numbered[] = "-[0-9][0-9][0-9][0-9][0-9]-[oO][fF]-[0-9][0-9][0-9][0-9][0-9]*";
+enum { NUMBERING_SIZE = sizeof "-00000-of-00000" - 1, NUMBER_SIZE = sizeof "-00000" - 1 };
 
 /* The last "-00001-of-00003" in a file's name, or NULL. */
 static const char *find_numbering(const char *name) {
     for (size_t end = strlen(name); end >= NUMBERING_SIZE; end--) {
-        if (is_numbering(name + end - NUMBERING_SIZE)) return name + end - NUMBERING_SIZE;
+        if (fnmatch(numbered, name + end - NUMBERING_SIZE, 0) == 0) return name + end - NUMBERING_SIZE;
     }
     return NULL;
 }
@@ -105,11 +96,8 @@ static hr_status start_paths(hr_checkpoint *checkpoint, const char *path, hr_ggu
 }
 
 static hr_status add_part(hr_checkpoint *checkpoint, const char *path, hr_gguf_part wanted) {
-    hr_header header;
-    hr_status status = hr_header_open_in(checkpoint->store, path, &header);
+    hr_status status = hr_format_read_path(checkpoint, path);
 
-    if (status == HR_OK) status = hr_format_read_file(checkpoint, &header);
-    hr_header_close(&header);
     if (status == HR_NOT_FOUND && hr_store_lacks(checkpoint->store, path)) {
         return hr_fail(status, "%s: part %" PRIu64 " of %" PRIu64 " is missing, so the download is incomplete", path,
                        wanted.number + 1, wanted.count);

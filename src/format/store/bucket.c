@@ -16,14 +16,7 @@ typedef struct bucket_store {
     const char *session;
 } bucket_store;
 
-static bool has_only(const char *text, const char *others) {
-    for (; *text; text++) {
-        bool plain = (*text >= 'a' && *text <= 'z') || (*text >= 'A' && *text <= 'Z') || (*text >= '0' && *text <= '9');
-
-        if (!plain && !strchr(others, *text)) return false;
-    }
-    return true;
-}
+static bool has_only(const char *text, const char *allowed) { return !text[strspn(text, allowed)]; }
 
 static hr_field region_of(const bucket_store *self) {
     hr_lock(hr_state_lock());
@@ -36,11 +29,11 @@ static hr_field region_of(const bucket_store *self) {
 static void locate(hr_client *client, const char *key, hr_url *out) {
     const bucket_store *self = (const bucket_store *)client;
     hr_field region = region_of(self);
-    const char *domain = strncmp(region.text, "cn-", strlen("cn-")) == 0 ? "amazonaws.com.cn" : "amazonaws.com";
+    const char *domain = hr_starts_with(region.text, "cn-") ? "amazonaws.com.cn" : "amazonaws.com";
 
     if (self->store.options.endpoint) {
         hr_url_add(out, "%s/%s/%s", self->store.options.endpoint, self->bucket, key);
-    } else if (self->bucket[strspn(self->bucket, "abcdefghijklmnopqrstuvwxyz0123456789-")]) {
+    } else if (!has_only(self->bucket, "abcdefghijklmnopqrstuvwxyz0123456789-")) {
         hr_url_add(out, "https://s3.%s.%s/%s/%s", region.text, domain, self->bucket, key);
     } else {
         hr_url_add(out, "https://%s.s3.%s.%s/%s", self->bucket, region.text, domain, key);
@@ -87,7 +80,7 @@ static hr_status parse(bucket_store *self, const char *address) {
     size_t size = strcspn(rest, "/");
 
     HR_TRY(hr_store_keep(store, &self->bucket, "%.*s", (int)size, rest));
-    if (size == 0 || !has_only(self->bucket, "-._") || self->bucket[0] == '.') {
+    if (size == 0 || !has_only(self->bucket, HR_ALPHANUMERIC "-._") || self->bucket[0] == '.') {
         return hr_fail(HR_INVALID_ARGUMENT, "the address has no valid bucket name; write it as %s://bucket/prefix",
                        store->kind->label);
     }
@@ -101,8 +94,9 @@ static hr_status start_s3(hr_store *store, const char *address) {
 
     HR_TRY(parse(self, address));
     HR_TRY(hr_store_settle_endpoint(store, HR_VARIABLES("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL")));
+    HR_TRY(hr_store_settle(store, &store->options.ca_bundle, HR_VARIABLES("AWS_CA_BUNDLE")));
     HR_TRY(hr_store_settle(store, region, HR_VARIABLES("AWS_REGION", "AWS_DEFAULT_REGION")));
-    if (*region && (!has_only(*region, "-_") || strlen(*region) >= sizeof self->region.text))
+    if (*region && (!has_only(*region, HR_ALPHANUMERIC "-_") || strlen(*region) >= sizeof self->region.text))
         return hr_fail(HR_INVALID_ARGUMENT, "AWS_REGION, or the option for it, must be a name such as eu-west-1");
     (void)snprintf(self->region.text, sizeof self->region.text, "%s", *region ? *region : "us-east-1");
     HR_TRY(hr_store_settle(store, &self->key, HR_VARIABLES("AWS_ACCESS_KEY_ID")));
@@ -139,7 +133,7 @@ static char take_reference(char **text) {
     char *at = *text;
 
     for (size_t i = 0; i < HR_COUNT(named); i++) {
-        if (strncmp(at, named[i].name, strlen(named[i].name)) != 0) continue;
+        if (!hr_starts_with(at, named[i].name)) continue;
         *text += strlen(named[i].name);
         return named[i].value;
     }
@@ -191,7 +185,7 @@ static hr_status take_page(lister *self, char *page) {
     }
     if (goes_on && self->token.size == 0) return hr_fail(HR_IO_ERROR, "%s: the server cut its listing short", path);
     for (const char *key; (key = take_text(&page, "<Key>")); self->names++) {
-        if (strncmp(key, self->prefix, strlen(self->prefix)) == 0) HR_TRY(self->visit(self->context, key));
+        if (hr_starts_with(key, self->prefix)) HR_TRY(self->visit(self->context, key));
     }
     return HR_OK;
 }

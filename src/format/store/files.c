@@ -1,13 +1,13 @@
 /* Finding and opening a store's files. */
 #include <errno.h>
-#include <stdlib.h>
 
 #include "base/checked.h"
+#include "base/workers.h"
 #include "format/names.h"
 #include "format/path.h"
 #include "format/store/store.h"
 
-enum { MOST_OPENERS = 32, OPENERS_POLL_MS = 1 };
+enum { MOST_OPENERS = 32, OPENERS_POLL_NS = 10000000 };
 
 const char *hr_store_name_of(const hr_store *store, const char *path) {
     path += strlen(store->root);
@@ -29,18 +29,15 @@ static opened *find_opened(hr_store *store, const char *path) {
     return NULL;
 }
 
-static hr_status add_opened(hr_store *store, hr_text folder, const char *name, opened **out) {
-    const char *path;
+static hr_status add_opened(hr_store *store, hr_text folder, const char *name, hr_source *source) {
+    opened file = {.source = source};
 
-    HR_TRY(hr_path_join(&store->arena, folder, name, &path));
-    *out = hr_list_push(&store->opened, sizeof **out);
-    if (!*out) return hr_fail_memory(path);
-    **out = (opened){.path = path};
-    return HR_OK;
+    HR_TRY(hr_path_join(&store->arena, folder, name, &file.path));
+    return HR_APPEND(&store->opened, file, file.path);
 }
 
 void hr_store_forget_opened(hr_store *store) {
-    for (size_t i = 0; i < store->opened.count; i++) hr_source_close(((opened *)store->opened.items)[i].source);
+    HR_EACH(opened, file, store->opened) hr_source_close(file->source);
     hr_list_free(&store->opened);
     store->first_opened = 0;
 }
@@ -63,6 +60,16 @@ bool hr_store_lacks(hr_store *store, const char *path) {
     return store || (hr_path_examine(path, &kind) == HR_OK && kind == HR_PATH_ABSENT);
 }
 
+hr_status hr_store_pin_folder(const hr_store *store, const char *path, hr_arena *arena, hr_text *out) {
+    if (!store || !store->kind->pin_folder) return HR_OK;
+
+    hr_url address = {0};
+    store->kind->pin_folder(store, path, &address);
+    if (address.too_long) return hr_fail(HR_INVALID_ARGUMENT, "%s: its name is too long", path);
+    *out = hr_text_of(address.text);
+    return hr_arena_keep(arena, out) ? HR_OK : hr_fail_memory(path);
+}
+
 static hr_status take_only_source(hr_store *store, void *out) { return hr_store_source(store, store->path, out); }
 
 hr_status hr_source_from_path(const char *path, hr_source **out) {
@@ -73,7 +80,7 @@ hr_status hr_source_from_path(const char *path, hr_source **out) {
 
 /* To someone who may not list a bucket, S3 denies a key that does not exist. */
 static bool note_denial(hr_store *store, hr_status status) {
-    if (status != HR_IO_ERROR || hr_last_errno() != EACCES || store->kind == &hr_hub_kind) return false;
+    if (status != HR_IO_ERROR || hr_last_errno() != EACCES || store->kind->tells_absence) return false;
     if (!store->denied) hr_message_save(&store->denial);
     store->denied = true;
     return true;
@@ -81,15 +88,13 @@ static bool note_denial(hr_store *store, hr_status status) {
 
 hr_status hr_store_probe(hr_store *store, const char *path, bool pages_count) {
     hr_source *source = NULL;
-    opened *kept = NULL;
     bool is_page = false;
 
     if (find_opened(store, path)) return HR_OK;
     hr_status status = store->kind->open(store, path, store->client.opening, &is_page, &source);
     if (note_denial(store, status)) return HR_NOT_FOUND;
     if (is_page && !pages_count) status = hr_fail(HR_NOT_FOUND, "%s: it is a page of HTML", path);
-    if (status == HR_OK) status = add_opened(store, hr_text_of(""), path, &kept);
-    if (status == HR_OK) kept->source = source;
+    if (status == HR_OK) status = add_opened(store, hr_text_of(""), path, source);
     if (status != HR_OK) hr_source_close(source);
     return status;
 }
@@ -97,7 +102,6 @@ hr_status hr_store_probe(hr_store *store, const char *path, bool pages_count) {
 typedef struct openers {
     hr_store *store;
     atomic_size_t next;
-    atomic_size_t running;
     atomic_bool stopped;
     hr_status status; /* these two are of the thread that set `stopped` */
     hr_message message;
@@ -111,7 +115,7 @@ static void stop_on_failure(openers *self, hr_status status) {
     hr_message_save(&self->message);
 }
 
-static void *open_some(void *argument) {
+static void open_some(void *argument) {
     openers *self = argument;
     hr_store *store = self->store;
     bool is_page = false;
@@ -122,30 +126,24 @@ static void *open_some(void *argument) {
         stop_on_failure(self,
                         store->kind->open(store, file->path, (hr_stop){is_wanted, self}, &is_page, &file->source));
     }
-    self->running--;
-    return NULL;
 }
 
 hr_status hr_store_open_ahead(hr_store *store, hr_text folder, const hr_text *names, size_t count) {
-    hr_thread threads[MOST_OPENERS];
-    size_t started = 0;
-    opened *added;
+    openers self = {.store = store};
+    hr_workers workers = {0};
+    hr_crew crew;
 
     if (!store || count < 2) return HR_OK;
     hr_store_forget_opened(store);
-    openers self = {.store = store};
-    for (size_t i = 0; i < count; i++) HR_TRY(add_opened(store, folder, names[i].data, &added));
-    for (; started < hr_min(hr_min(count, MOST_OPENERS), store->client.connections); started++) {
-        self.running++;
-        if (hr_thread_start(&threads[started], open_some, &self)) continue;
-        self.running--;
-        break;
-    }
-    while (self.running > 0) {
+    for (size_t i = 0; i < count; i++) HR_TRY(add_opened(store, folder, names[i].data, NULL));
+
+    hr_crew_init(&crew, &workers, open_some, &self);
+    crew.most = hr_min(hr_min(count, MOST_OPENERS), store->client.connections);
+    for (size_t i = 0; i < crew.most && hr_crew_hire(&crew); i++) continue;
+    while (!hr_crew_wait(&crew, hr_now_ns() + OPENERS_POLL_NS))
         stop_on_failure(&self, hr_stop_check(store->client.opening, store->path));
-        hr_sleep(OPENERS_POLL_MS);
-    }
-    while (started > 0) hr_thread_join(threads[--started]);
+    hr_crew_finish(&crew);
+    hr_workers_stop(&workers);
 
     /* Whoever asks for a missing file knows better what to say. */
     if (self.status == HR_OK || self.status == HR_NOT_FOUND) return HR_OK;

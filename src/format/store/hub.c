@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/os_path.h"
 #include "format/names.h"
 
 /* How long the Hub has to answer before a cached commit is tried. */
@@ -22,7 +23,7 @@ static void note_cached(hr_client *client, const char *path, const hr_digest *di
 static bool take_digest(const hr_reply *reply, hr_digest *out) {
     const char *tag = reply->linked_etag.text[0] ? reply->linked_etag.text : reply->etag.text;
 
-    if (strncmp(tag, "W/", 2) == 0) tag += 2;
+    (void)hr_take_word(&tag, "W/");
     tag += *tag == '"';
     size_t size = strcspn(tag, "\"");
     (void)snprintf(out->text, sizeof out->text, "%.*s", (int)size, tag);
@@ -75,19 +76,6 @@ static hr_status download(hr_hub *hub, const char *path, hr_stop stop, hr_source
     return status;
 }
 
-static hr_path_kind examine(const hr_hub *hub, const char *within, const char *name, hr_path *path) {
-    hr_path_kind kind = HR_PATH_ABSENT;
-
-    if (hr_hub_path(hub, path, "%s/%s/%s", within, hub->commit.text, name)) (void)hr_path_examine(path->text, &kind);
-    return kind;
-}
-
-static bool is_listed(const hr_hub *hub, const char *name) {
-    hr_text key = hr_text_of(name);
-
-    return hub->names.count > 0 && bsearch(&key, hub->names.items, hub->names.count, sizeof key, hr_compare_names);
-}
-
 /* HR_NOT_FOUND only where the Hub has said so, now or earlier. Otherwise another file could be chosen in its place. */
 static hr_status open_file(hr_store *store, const char *path, hr_stop stop, bool *is_page, hr_source **out) {
     hr_hub *hub = (hr_hub *)store;
@@ -95,8 +83,9 @@ static hr_status open_file(hr_store *store, const char *path, hr_stop stop, bool
     hr_path local;
 
     *is_page = false;
-    bool absent = hub->listed ? !is_listed(hub, name) : examine(hub, ".no_exist", name, &local) == HR_PATH_FILE;
-    hr_path_kind kind = absent ? HR_PATH_ABSENT : examine(hub, "snapshots", name, &local);
+    bool absent = hub->listed ? !hr_list_search(&hub->names, sizeof(hr_text), name)
+                              : hr_hub_examine(hub, ".no_exist", name, &local) == HR_PATH_FILE;
+    hr_path_kind kind = absent ? HR_PATH_ABSENT : hr_hub_examine(hub, "snapshots", name, &local);
     if (absent || !*name || kind == HR_PATH_FOLDER) return hr_fail(HR_NOT_FOUND, "%s: there is no such file", path);
     if (kind == HR_PATH_FILE) return hr_source_from_file(local.text, out);
     return hub->online ? download(hub, path, stop, out) : hr_fail(HR_IO_ERROR, "the cache lacks %s", name);
@@ -104,13 +93,20 @@ static hr_status open_file(hr_store *store, const char *path, hr_stop stop, bool
 
 static hr_status list(hr_store *store, const char *prefix, bool deep, hr_name_visitor *visit, void *context) {
     const hr_hub *hub = (const hr_hub *)store;
-    const hr_text *names = hub->names.items;
 
     (void)deep;
-    for (size_t i = 0; hub->listed && i < hub->names.count; i++) {
-        if (strncmp(names[i].data, prefix, strlen(prefix)) == 0) HR_TRY(visit(context, names[i].data));
+    if (!hub->listed) return HR_UNSUPPORTED;
+    HR_EACH(const hr_text, name, hub->names) {
+        if (hr_starts_with(name->data, prefix)) HR_TRY(visit(context, name->data));
     }
-    return hub->listed ? HR_OK : HR_UNSUPPORTED;
+    return HR_OK;
+}
+
+static void pin_folder(const hr_store *store, const char *path, hr_url *out) {
+    const hr_hub *hub = (const hr_hub *)store;
+    const char *name = hr_store_name_of(store, path);
+
+    hr_url_add(out, "hf://models/%s@%s/%.*s", hub->repo, hub->commit.text, (int)hr_path_folder_size(name), name);
 }
 
 static hr_status ask(hr_hub *hub, uint64_t hurry_ns) {
@@ -186,15 +182,10 @@ static hr_status run(hr_store *store, hr_store_task *task, void *context) {
                    failure.text);
 }
 
-static hr_status start(hr_store *store, const char *address) {
-    hr_mutex_init(&((hr_hub *)store)->lock);
-    return hr_hub_start(store, address);
-}
-
 static void close_hub(hr_client *client) {
     hr_hub *hub = (hr_hub *)client;
 
-    for (size_t i = 0; i < hub->awaited.count; i++) free(((char **)hub->awaited.items)[i]);
+    HR_EACH(char *, name, hub->awaited) free(*name);
     hr_list_free(&hub->awaited);
     hr_list_free(&hub->names);
     hr_mutex_destroy(&hub->lock);
@@ -210,9 +201,11 @@ const hr_store_kind hr_hub_kind = {
     .label = "hf",
     .size = sizeof(hr_hub),
     .connections = 64,
-    .start = start,
+    .start = hr_hub_start,
     .run = run,
     .open = open_file,
     .list = list,
+    .pin_folder = pin_folder,
     .keeps_strays = true,
+    .tells_absence = true,
 };

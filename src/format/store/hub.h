@@ -31,12 +31,6 @@ hr_status hr_hub_start(hr_store *store, const char *address);
 /* Turns the URL of a model's page, folder or file on the Hub's website into its address. Leaves any other. */
 void hr_hub_respell(hr_url *url);
 
-/* The address of the folder that holds `path`, at the commit that is being read. */
-hr_status hr_hub_pin_folder(hr_store *store, const char *path, hr_text *out);
-
-/* For a path that is missing: if it looks like an address or a repository's name, the message says how to write it. */
-hr_status hr_hub_suggest(const char *path, hr_status status);
-
 /* Whether it is a relative path with no empty name, "." or "..". */
 bool hr_hub_is_plain(const char *path);
 
@@ -44,6 +38,9 @@ bool hr_hub_is_plain(const char *path);
 
 /* False if there is no cache or the path is too long. */
 bool hr_hub_path(const hr_hub *hub, hr_path *out, const char *format, ...) HR_PRINTF(3, 4);
+
+/* What the cache has at FOLDER/COMMIT/NAME, whose path `out` gets. Absent if it cannot tell. */
+hr_path_kind hr_hub_examine(const hr_hub *hub, const char *folder, const char *name, hr_path *out);
 
 /* The commit that the revision had when it was last cached. */
 bool hr_hub_recall_commit(const hr_hub *hub, hr_digest *out);

@@ -4,15 +4,11 @@
 
 #include "base/checked.h"
 #include "base/os_environment.h"
-#include "base/os_path.h"
 #include "base/settings.h"
 #include "format/entry.h"
-#include "format/names.h"
 #include "format/store/hub.h"
 
-static const char name_letters[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-.";
-
-static bool starts_with(const char *text, const char *prefix) { return strncmp(text, prefix, strlen(prefix)) == 0; }
+static const char name_letters[] = HR_ALPHANUMERIC "_-.";
 
 bool hr_hub_is_plain(const char *path) {
     for (;; path++) {
@@ -26,13 +22,13 @@ bool hr_hub_is_plain(const char *path) {
 
 static size_t revision_size(const char *text) {
     static const char pull_request[] = "refs/pr/";
-    size_t start = starts_with(text, pull_request) ? strlen(pull_request) : 0;
+    size_t start = hr_starts_with(text, pull_request) ? strlen(pull_request) : 0;
 
     return start + strcspn(text + start, "/");
 }
 
 static bool is_of_another_kind(const char *text) {
-    return starts_with(text, "datasets/") || starts_with(text, "spaces/") || starts_with(text, "buckets/");
+    return hr_starts_with(text, "datasets/") || hr_starts_with(text, "spaces/") || hr_starts_with(text, "buckets/");
 }
 
 static size_t repo_size(const char *text) {
@@ -53,7 +49,7 @@ void hr_hub_respell(hr_url *url) {
     char *revision = repo[size + strspn(repo + size, "/")] ? NULL : repo + strlen(repo);
 
     for (size_t i = 0; i < HR_COUNT(views); i++) {
-        if (starts_with(repo + size, views[i])) revision = repo + size + strlen(views[i]);
+        if (hr_starts_with(repo + size, views[i])) revision = repo + size + strlen(views[i]);
     }
     if (!revision || is_of_another_kind(repo)) return;
     size_t named = revision_size(revision);
@@ -87,7 +83,7 @@ static hr_status parse(hr_hub *hub, const char *address) {
 
     while (size > 0 && rest[size - 1] == '/') size--;
     HR_TRY(hr_store_keep(store, &rest, "%.*s", (int)size, rest));
-    if (starts_with(rest, "models/")) rest += strlen("models/");
+    (void)hr_take_word(&rest, "models/");
     size = repo_size(rest);
     size_t named = rest[size] == '@' ? revision_size(rest + size + 1) : 0;
     const char *within = rest + size + (named > 0 ? 1 + named : 0);
@@ -102,23 +98,12 @@ static hr_status parse(hr_hub *hub, const char *address) {
     return settle_revision(hub, rest + size + (named > 0), named);
 }
 
-hr_status hr_hub_pin_folder(hr_store *store, const char *path, hr_text *out) {
-    const hr_hub *hub = (const hr_hub *)store;
-    const char *name = hr_store_name_of(store, path);
-    const char *address;
-
-    HR_TRY(hr_store_keep(store, &address, "hf://models/%s@%s/%.*s", hub->repo, hub->commit.text,
-                         (int)hr_path_folder_size(name), name));
-    *out = hr_text_of(address);
-    return HR_OK;
-}
-
 hr_status hr_hub_suggest(const char *path, hr_status status) {
     const char *start = path + strspn(path, " \t\r\n");
     size_t scheme = strspn(start, name_letters);
 
     /* The rest could hold a secret. One letter is a drive. */
-    if (scheme > 1 && starts_with(start + scheme, ":/")) {
+    if (scheme > 1 && hr_starts_with(start + scheme, ":/")) {
         return hr_fail(status,
                        "'%.*s...': there is no such file, and an address is a string that starts with hf://, s3://, "
                        "gs://, http:// or https://",
@@ -150,7 +135,7 @@ static hr_status settle_path(hr_store *store, const char **path, const char *con
     HR_TRY(hr_store_settle(store, path, variables));
     if (!*path && parent) HR_TRY(hr_store_keep(store, path, "%s/%s", parent, name));
     if (!*path) return HR_OK;
-    if (home && starts_with(*path, "~/")) HR_TRY(hr_store_keep(store, path, "%s%s", home, *path + 1));
+    if (home && hr_starts_with(*path, "~/")) HR_TRY(hr_store_keep(store, path, "%s%s", home, *path + 1));
     HR_TRY(hr_path_absolute(*path, &absolute));
     hr_status status = hr_store_keep(store, path, "%s", absolute);
     free(absolute);
@@ -186,6 +171,7 @@ hr_status hr_hub_start(hr_store *store, const char *address) {
     const char *home = NULL;
     hr_path caches;
 
+    hr_mutex_init(&hub->lock);
     HR_TRY(parse(hub, address));
     HR_TRY(hr_switch_gather("HF_HUB_OFFLINE", "hr_remote_options.hub_offline", &options->hub_offline));
     HR_TRY(hr_store_settle_endpoint(store, HR_VARIABLES("HF_ENDPOINT")));

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 #include "base/os_path.h"
-#include "format/header.h"
+#include "format/folder.h"
 #include "format/names.h"
 #include "format/store/hub.h"
 #include "source/http/blob.h"
@@ -23,10 +23,14 @@ bool hr_hub_path(const hr_hub *hub, hr_path *out, const char *format, ...) {
     return at < sizeof out->text;
 }
 
-static bool is_file(const hr_path *path) {
+static hr_path_kind kind_of(const hr_path *path) {
     hr_path_kind kind;
 
-    return hr_path_examine(path->text, &kind) == HR_OK && kind == HR_PATH_FILE;
+    return hr_path_examine(path->text, &kind) == HR_OK ? kind : HR_PATH_ABSENT;
+}
+
+hr_path_kind hr_hub_examine(const hr_hub *hub, const char *folder, const char *name, hr_path *out) {
+    return hr_hub_path(hub, out, "%s/%s/%s", folder, hub->commit.text, name) ? kind_of(out) : HR_PATH_ABSENT;
 }
 
 static bool write_whole(const hr_path *path, hr_bytes contents) {
@@ -48,24 +52,22 @@ static bool take_commit(const char *text, hr_digest *out) {
 }
 
 bool hr_hub_recall_commit(const hr_hub *hub, hr_digest *out) {
-    hr_header header = {0};
+    hr_arena arena = {0};
     hr_path path;
+    hr_text ref;
+    bool found = take_commit(hub->revision, out) ||
+                 (hr_hub_path(hub, &path, "refs/%s", hub->revision) &&
+                  hr_hub_read_ref(&arena, path.text, &ref) == HR_OK && take_commit(ref.data, out));
 
-    if (take_commit(hub->revision, out)) return true;
-    bool found = hr_hub_path(hub, &path, "refs/%s", hub->revision) && hr_header_open(path.text, &header) == HR_OK;
-    header.head[strcspn(header.head, " \r\n")] = '\0';
-    found = found && take_commit(header.head, out);
-    hr_header_close(&header);
+    hr_arena_free(&arena);
     return found;
 }
 
 static hr_status add_name(hr_hub *hub, hr_text name) {
     if (strlen(name.data) != name.size || !hr_hub_is_plain(name.data)) return HR_OK;
 
-    hr_text *place = hr_arena_keep(&hub->store.arena, &name) ? hr_list_push(&hub->names, sizeof name) : NULL;
-    if (!place) return hr_fail_memory(hub->store.root);
-    *place = name;
-    return HR_OK;
+    if (!hr_arena_keep(&hub->store.arena, &name)) return hr_fail_memory(hub->store.root);
+    return HR_APPEND(&hub->names, name, hub->store.root);
 }
 
 /* The Hub's form: "siblings": [{"rfilename": NAME}]. */
@@ -116,7 +118,7 @@ static hr_status parse_listing(hr_hub *hub, hr_json *json) {
     hub->listed = hr_json_finish(json) && hub->listed && hub->commit.text[0];
     if (!hub->listed)
         return hr_fail(HR_IO_ERROR, "%s: the reply is no repository's; check HF_ENDPOINT", hub->store.root);
-    if (hub->names.count > 0) qsort(hub->names.items, hub->names.count, sizeof(hr_text), hr_compare_names);
+    hr_list_sort(&hub->names, sizeof(hr_text));
     return HR_OK;
 }
 
@@ -162,7 +164,7 @@ hr_status hr_hub_record_listing(hr_hub *hub, const hr_bytes *text) {
     /* huggingface_hub takes a repository without this folder for a damaged one. */
     if (!hr_hub_path(hub, &path, "snapshots/") || !make_folder_of(&path)) return HR_OK;
     if (!hr_hub_path(hub, &path, ".headrace/%s.json", hub->commit.text)) return HR_OK;
-    if (!is_file(&path) && !write_whole(&path, *text)) return HR_OK;
+    if (kind_of(&path) != HR_PATH_FILE && !write_whole(&path, *text)) return HR_OK;
     return hr_store_keep(&hub->store, &hub->blobs, "%s/blobs", hub->folder);
 }
 
@@ -180,11 +182,10 @@ hr_status hr_hub_await(hr_hub *hub, const char *name) {
     char *copy = strdup(name);
 
     hr_lock(&hub->lock);
-    char **place = copy ? (char **)hr_list_push(&hub->awaited, sizeof copy) : NULL;
-    if (place) *place = copy;
+    hr_status status = copy ? HR_APPEND(&hub->awaited, copy, name) : hr_fail_memory(name);
     hr_unlock(&hub->lock);
-    if (!place) free(copy);
-    return place ? HR_OK : hr_fail_memory(name);
+    if (status != HR_OK) free(copy);
+    return status;
 }
 
 void hr_hub_update_ref(hr_hub *hub, bool is_open) {
@@ -196,7 +197,7 @@ void hr_hub_update_ref(hr_hub *hub, bool is_open) {
     while (hub->awaited.count > 0) {
         char *last = ((char **)hub->awaited.items)[hub->awaited.count - 1];
 
-        if (!hr_hub_path(hub, &path, "snapshots/%s/%s", hub->commit.text, last) || !is_file(&path)) break;
+        if (hr_hub_examine(hub, "snapshots", last, &path) != HR_PATH_FILE) break;
         free(last);
         hub->awaited.count--;
     }
@@ -204,9 +205,8 @@ void hr_hub_update_ref(hr_hub *hub, bool is_open) {
                                        ? hub->awaited.count == 0 && strcmp(known.text, hub->commit.text) != 0
                                        : hub->blobs != NULL);
     /* huggingface_hub takes a ref without a snapshot for a damaged cache. */
-    hr_path_kind kind = HR_PATH_ABSENT;
-    if (is_due && hr_hub_path(hub, &path, "snapshots/%s", hub->commit.text)) (void)hr_path_examine(path.text, &kind);
-    if (kind == HR_PATH_FOLDER && hr_hub_path(hub, &path, "refs/%s", hub->revision))
+    if (is_due && hr_hub_examine(hub, "snapshots", "", &path) == HR_PATH_FOLDER &&
+        hr_hub_path(hub, &path, "refs/%s", hub->revision))
         (void)write_whole(&path, (hr_bytes){hub->commit.text, HR_SHA1_DIGITS});
     hr_unlock(&hub->lock);
 }

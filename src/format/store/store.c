@@ -93,8 +93,6 @@ static bool keep_opening(void *user) {
 }
 
 static hr_status settle_transport(hr_store *store) {
-    static const char *const bundles[] = {"AWS_CA_BUNDLE", "SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE",
-                                          NULL};
     hr_remote_options *options = &store->options;
     hr_client *client = &store->client;
 
@@ -102,7 +100,8 @@ static hr_status settle_transport(hr_store *store) {
         hr_count_gather("HEADRACE_NETWORK_TIMEOUT", "hr_remote_options.timeout", LONGEST_TIMEOUT, &options->timeout));
     HR_TRY(hr_count_gather("HEADRACE_CONNECTIONS", "hr_remote_options.connections", MOST_CONNECTIONS,
                            &options->connections));
-    HR_TRY(hr_store_settle(store, &options->ca_bundle, bundles + (store->kind != &hr_s3_kind)));
+    HR_TRY(hr_store_settle(store, &options->ca_bundle,
+                           HR_VARIABLES("SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE")));
     HR_TRY(hr_store_settle(store, &client->ca_folder, HR_VARIABLES("SSL_CERT_DIR")));
     client->ca_bundle = options->ca_bundle;
     client->timeout_ns = (options->timeout ? options->timeout : DEFAULT_TIMEOUT) * HR_SECOND_NS;
@@ -117,10 +116,9 @@ static hr_status settle_transport(hr_store *store) {
 
 static hr_status start(hr_store *store, const char *address, const hr_remote_options *options) {
     HR_TRY(hr_sized_read(options, "hr_remote_options", &store->options, sizeof store->options));
-    HR_TRY(settle_transport(store));
     HR_TRY(store->kind->start(store, address));
-    /* A repository that is cached loads without libcurl. */
-    if (store->kind == &hr_hub_kind || hr_curl_open() == HR_OK) return HR_OK;
+    HR_TRY(settle_transport(store));
+    if (store->kind->run || hr_curl_open() == HR_OK) return HR_OK;
     return hr_fail(HR_UNSUPPORTED, "%s: %s", store->path, hr_last_error());
 }
 

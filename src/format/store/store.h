@@ -10,7 +10,6 @@
 #include "source/http/object.h"
 
 typedef hr_status hr_store_task(hr_store *store, void *context);
-typedef hr_status hr_name_visitor(void *context, const char *name);
 
 typedef struct hr_store_kind {
     hr_service service;
@@ -19,14 +18,19 @@ typedef struct hr_store_kind {
     size_t connections;
     /* Sets `root` and `path`. */
     hr_status (*start)(hr_store *store, const char *address);
-    /* Optional: runs the task, as often as it has places to try. */
+    /* Optional: runs the task, as often as it has places to try. Some need no libcurl, so it opens that itself. */
     hr_status (*run)(hr_store *store, hr_store_task *task, void *context);
     /* On any thread. */
     hr_status (*open)(hr_store *store, const char *path, hr_stop stop, bool *is_page, hr_source **out);
     /* Optional: visits the paths from the root that start with `prefix`; those in its subfolders too if `deep`.
      * HR_UNSUPPORTED, with no visit, if it cannot. */
     hr_status (*list)(hr_store *store, const char *prefix, bool deep, hr_name_visitor *visit, void *context);
-    bool keeps_strays; /* its folders usually hold other checkpoints too, so those get no warning */
+    /* Optional, where the files' paths may be a cache's: the address of the folder that holds `path`, at the version
+     * that is being read. */
+    void (*pin_folder)(const hr_store *store, const char *path, hr_url *out);
+
+    bool keeps_strays;  /* its folders usually hold other checkpoints too, so those get no warning */
+    bool tells_absence; /* it never denies access in place of saying that there is no such file */
 } hr_store_kind;
 
 struct hr_store {
@@ -54,9 +58,13 @@ extern const hr_store_kind hr_hub_kind;
 /* Runs `task` on the address's store. `options` may be NULL. */
 hr_status hr_store_run(const char *address, const hr_remote_options *options, hr_store_task *task, void *context);
 
-/* These two take NULL for this machine's files. */
+/* These three take NULL for this machine's files. */
 hr_status hr_store_source(hr_store *store, const char *path, hr_source **out);
 bool hr_store_lacks(hr_store *store, const char *path); /* after HR_NOT_FOUND: whether it is not even a broken link */
+hr_status hr_store_pin_folder(const hr_store *store, const char *path, hr_arena *arena, hr_text *out); /* if it can */
+
+/* For a path that is missing: if it looks like an address or a repository's name, the message says how to write it. */
+hr_status hr_hub_suggest(const char *path, hr_status status);
 
 /* A file, or the one object at an address. */
 hr_status hr_source_from_path(const char *path, hr_source **out);

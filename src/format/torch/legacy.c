@@ -14,7 +14,7 @@ bool hr_torch_is_legacy(const hr_header *header) {
     enum { PROTO_SIZE = 2, FRAME_SIZE = 9 };
     const char *head = header->head;
 
-    if (hr_header_starts_with(header, "L119547037146038801333356L\n.")) return true; /* protocol 1 */
+    if (hr_starts_with(header->head, "L119547037146038801333356L\n.")) return true; /* protocol 1 */
     return head[0] == '\x80' &&
            memcmp(head + PROTO_SIZE + (head[PROTO_SIZE] == '\x95' ? FRAME_SIZE : 0), magic, sizeof magic - 1) == 0;
 }

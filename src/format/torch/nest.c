@@ -58,10 +58,7 @@ static hr_status add_tensor(walker *self, const hr_torch_tensor *tensor) {
     HR_TRY(spend(self, 2 * rank * sizeof(uint64_t)));
     HR_TRY(keep_name(self, "tensor", &self->file->checkpoint->arena, &entry.name));
 
-    named_tensor *place = hr_list_push(&self->tensors, sizeof entry);
-    if (!place) return hr_fail_memory(self->file->path);
-    *place = entry;
-    return HR_OK;
+    return HR_APPEND(&self->tensors, entry, self->file->path);
 }
 
 static hr_status add_value(walker *self, hr_text value) {
@@ -71,16 +68,6 @@ static hr_status add_value(walker *self, hr_text value) {
     HR_TRY(keep_name(self, "object", &self->file->arena, &entry.key));
     if (!hr_arena_keep(&self->file->arena, &entry.value)) return hr_fail_memory(self->file->path);
     return hr_catalogue_gather_metadata(self->file->checkpoint, &self->metadata, entry);
-}
-
-static bool is_utf8(hr_text text) {
-    uint32_t character;
-
-    for (size_t at = 0, size; at < text.size; at += size) {
-        size = hr_utf8_decode(text.data + at, text.size - at, &character);
-        if (size == 0) return false;
-    }
-    return true;
 }
 
 typedef struct spelling {
@@ -94,13 +81,11 @@ static hr_text spell_plain(hr_value value, size_t longest, spelling *room) {
     case HR_VALUE_BOOL: return hr_text_of(value.integer ? "True" : "False");
     case HR_VALUE_INTEGER: (void)snprintf(room->text, sizeof room->text, "%" PRId64, value.integer); break;
     case HR_VALUE_TEXT:
-        return value.size <= longest && is_utf8(hr_value_text(value)) ? hr_value_text(value) : (hr_text){0};
+        return value.size <= longest && hr_is_utf8(hr_value_text(value)) ? hr_value_text(value) : (hr_text){0};
     default: return (hr_text){0};
     }
     return hr_text_of(room->text);
 }
-
-static hr_short_text shorten(hr_text text) { return hr_shorten(text.data, hr_min(text.size, sizeof(hr_short_text))); }
 
 static hr_text spell_class(hr_value value, spelling *room) {
     hr_value maker = value.kind == HR_VALUE_CALL ? hr_call_function(value) : value;
@@ -109,8 +94,8 @@ static hr_text spell_class(hr_value value, spelling *room) {
     if (value.kind == HR_VALUE_HUGE) return hr_text_of("<int>");
     if (value.kind == HR_VALUE_BYTES || hr_is_global(maker, "_codecs", "encode")) return hr_text_of("<bytes>");
     if (maker.kind != HR_VALUE_GLOBAL) return hr_text_of("<object>");
-    (void)snprintf(room->text, sizeof room->text, "<%s.%s>", shorten(maker.global->module).text,
-                   shorten(maker.global->name).text);
+    (void)snprintf(room->text, sizeof room->text, "<%s.%s>", hr_shown(maker.global->module).text,
+                   hr_shown(maker.global->name).text);
     return hr_text_of(room->text);
 }
 
@@ -265,10 +250,10 @@ static hr_status visit(walker *self, hr_value value) {
 /* One tensor may be reached twice under one name, as in a dict that also has its items as attributes. */
 static hr_status add_to_catalogue(walker *self) {
     hr_checkpoint *checkpoint = self->file->checkpoint;
-    named_tensor *entries = self->tensors.items;
     uint64_t bytes = 0;
 
-    if (self->tensors.count > 0) qsort(entries, self->tensors.count, sizeof *entries, hr_compare_names);
+    hr_list_sort(&self->tensors, sizeof(named_tensor));
+    const named_tensor *entries = self->tensors.items;
     for (size_t i = 0; i < self->tensors.count; i++) {
         hr_text name = entries[i].name;
         hr_tensor_info info;
@@ -277,7 +262,7 @@ static hr_status add_to_catalogue(walker *self) {
             if (entries[i].tensor == entries[i - 1].tensor) continue;
             return hr_fail(HR_BAD_FILE,
                            "%s: two of its tensors would both be named '%s'; headrace.torch.load_pt reads such a nest",
-                           self->file->path, hr_shorten(name.data, name.size).text);
+                           self->file->path, hr_shown(name).text);
         }
         if (!hr_torch_describe(entries[i].tensor, &checkpoint->arena, &info)) return hr_fail_memory(self->file->path);
         info.name = name;

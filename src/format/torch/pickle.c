@@ -56,11 +56,7 @@ hr_status hr_pickle_measure(const char *path, hr_text bytes, size_t *size) {
 }
 
 static hr_status append(const machine *self, hr_list *list, hr_value value) {
-    hr_value *place = hr_list_push(list, sizeof value);
-
-    if (!place) return hr_fail_memory(self->path);
-    *place = value;
-    return HR_OK;
+    return HR_APPEND(list, value, self->path);
 }
 
 static hr_status push(machine *self, hr_value value) { return append(self, &self->stack, value); }
@@ -195,14 +191,6 @@ static hr_status recall(machine *self, uint64_t number) {
     return fail_at(self, "it recalls a value that it never stored");
 }
 
-static hr_status mark(machine *self) {
-    size_t *height = hr_list_push(&self->marks, sizeof *height);
-
-    if (!height) return hr_fail_memory(self->path);
-    *height = self->stack.count;
-    return HR_OK;
-}
-
 static hr_status follow(machine *self, hr_instruction next) {
     hr_text operand = next.operand;
     taken given = {0};
@@ -225,7 +213,7 @@ static hr_status follow(machine *self, hr_instruction next) {
     case HR_DO_BYTES: return push(self, text_of(HR_VALUE_BYTES, operand));
     case HR_DO_GLOBAL: return push_two_lines(self, operand);
     case HR_DO_GET: return recall(self, hr_little_endian(operand.data, operand.size));
-    case HR_DO_MARK: return mark(self);
+    case HR_DO_MARK: return HR_APPEND(&self->marks, self->stack.count, self->path);
     case HR_DO_PUT: return remember(self, hr_little_endian(operand.data, operand.size));
     case HR_DO_MEMOIZE: return remember(self, self->memo.count);
     case HR_DO_TUPLE: return push_node(self, HR_VALUE_TUPLE, given);

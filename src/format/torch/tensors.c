@@ -116,8 +116,7 @@ static hr_status read_reference(const hr_torch_file *file, hr_value reference, h
     }
     *out = (hr_torch_storage){hr_value_text(key), hr_value_text(location), .count = (uint64_t)count.integer};
     if (hr_multiply(out->count, hr_dtype_block_bytes((*element)->dtype), &out->size)) return HR_OK;
-    return hr_fail(HR_BAD_FILE, "%s: the size of storage '%s' overflows", file->path,
-                   hr_shorten(key.data, key.size).text);
+    return hr_fail(HR_BAD_FILE, "%s: the size of storage '%s' overflows", file->path, hr_shown(out->key).text);
 }
 
 hr_status hr_torch_find_storages(hr_torch_file *file) {
@@ -129,10 +128,7 @@ hr_status hr_torch_find_storages(hr_torch_file *file) {
         hr_torch_storage storage;
 
         HR_TRY(read_reference(file, calls[i], &storage, &element));
-        if (!element) continue;
-        hr_torch_storage *place = hr_list_push(&file->storages, sizeof storage);
-        if (!place) return hr_fail_memory(file->path);
-        *place = storage;
+        if (element) HR_TRY(HR_APPEND(&file->storages, storage, file->path));
     }
     return hr_names_build(&file->storage_names, &file->storages, sizeof(hr_torch_storage), 0);
 }
@@ -158,7 +154,7 @@ static hr_status resolve_reference(hr_torch_file *file, hr_value reference, cons
     storage += hr_names_find(&file->storage_names, named.key);
     if (storage->size != named.size) {
         return hr_fail(HR_BAD_FILE, "%s: its pickle gives storage '%s' both %" PRIu64 " and %" PRIu64 " bytes",
-                       file->path, hr_shorten(named.key.data, named.key.size).text, storage->size, named.size);
+                       file->path, hr_shown(named.key).text, storage->size, named.size);
     }
     return keep(file, (hr_torch_tensor){.storage = storage, .obstacle = element->obstacle, .dtype = element->dtype},
                 out);
@@ -207,7 +203,7 @@ static hr_status check_bounds(const hr_torch_file *file, hr_torch_tensor *tensor
     if (fits && last < tensor->storage->size / width) return HR_OK;
     return hr_fail(HR_BAD_FILE,
                    "%s: a tensor's offset, shape or strides reach past the %" PRIu64 " bytes of storage '%s'",
-                   file->path, tensor->storage->size, hr_shorten(key.data, key.size).text);
+                   file->path, tensor->storage->size, hr_shown(key).text);
 }
 
 static const hr_torch_tensor *meaning_of(hr_value value, hr_value_kind kind) {
@@ -299,16 +295,14 @@ static bool is_empty_dict(hr_value call) {
 }
 
 hr_status hr_torch_find_tensors(hr_torch_file *file) {
-    const hr_value *calls = file->pickle.calls.items;
-
-    for (size_t i = 0; i < file->pickle.calls.count; i++) {
+    HR_EACH(const hr_value, call, file->pickle.calls) {
         const hr_torch_tensor *tensor = NULL;
 
-        HR_TRY(resolve(file, calls[i], &tensor));
+        HR_TRY(resolve(file, *call, &tensor));
         /* PyTorch would take such a state for a new storage and shape. */
-        if (tensor && calls[i].node->first->next) return malformed(file, "a tensor's state");
-        calls[i].node->meaning = tensor;
-        file->has_objects |= !tensor && !is_empty_dict(calls[i]);
+        if (tensor && call->node->first->next) return malformed(file, "a tensor's state");
+        call->node->meaning = tensor;
+        file->has_objects |= !tensor && !is_empty_dict(*call);
     }
     return HR_OK;
 }

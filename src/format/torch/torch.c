@@ -24,16 +24,15 @@ static hr_status add_bytes(hr_torch_file *file, hr_text name, uint64_t offset, u
 
 /* As hr_checkpoint_options.torch_storages describes. No storage's key is empty. */
 static hr_status list_storages(hr_torch_file *file, hr_list *metadata) {
-    const hr_torch_storage *storages = file->storages.items;
     const char *kind = hr_torch_is_legacy(file->header) ? "legacy" : file->has_objects ? "objects" : "tensors";
     hr_metadata_entry contents = {hr_text_of(""), hr_text_of(kind)};
 
     HR_TRY(add_bytes(file, contents.key, file->pickle_offset, file->pickle.bytes.size));
     HR_TRY(hr_catalogue_gather_metadata(file->checkpoint, metadata, contents));
-    for (size_t i = 0; i < file->storages.count; i++) {
-        hr_metadata_entry location = {storages[i].key, storages[i].location};
+    HR_EACH(const hr_torch_storage, storage, file->storages) {
+        hr_metadata_entry location = {storage->key, storage->location};
 
-        HR_TRY(add_bytes(file, storages[i].key, storages[i].offset, storages[i].size));
+        HR_TRY(add_bytes(file, storage->key, storage->offset, storage->size));
         HR_TRY(hr_catalogue_gather_metadata(file->checkpoint, metadata, location));
     }
     return hr_catalogue_set_metadata(file->checkpoint, metadata);
@@ -71,7 +70,7 @@ static hr_status read_file(hr_checkpoint *checkpoint, hr_header *header) {
 /* A zip's first four bytes are also a valid length of a safetensors header, whose next four are zero. */
 static bool matches(const hr_header *header) {
     return hr_torch_is_legacy(header) ||
-           (hr_header_starts_with(header, "PK\3\4") && memcmp(header->head + 4, "\0\0\0\0", 4) != 0);
+           (hr_starts_with(header->head, "PK\3\4") && memcmp(header->head + 4, "\0\0\0\0", 4) != 0);
 }
 
 const hr_format_kind hr_torch_format = {

@@ -145,12 +145,6 @@ static int by_header(const void *left, const void *right) {
     return (a > b) - (a < b);
 }
 
-static bool cut_prefix(hr_text *text, hr_text prefix) {
-    if (text->size < prefix.size || memcmp(text->data, prefix.data, prefix.size) != 0) return false;
-    *text = (hr_text){text->data + prefix.size, text->size - prefix.size};
-    return true;
-}
-
 /* The folder is the first entry's, as PyTorch has it. Members of others, such as __MACOSX, are dropped. */
 static hr_status name_members(archive *zip) {
     member *members = zip->members.items;
@@ -164,7 +158,7 @@ static hr_status name_members(archive *zip) {
     zip->members.count = 0;
     for (size_t i = 0; i < count; i++) {
         members[i].limit = i + 1 < count ? members[i + 1].header : zip->directory_offset;
-        if (cut_prefix(&members[i].name, folder)) members[zip->members.count++] = members[i];
+        if (hr_take_prefix(&members[i].name, folder)) members[zip->members.count++] = members[i];
     }
     HR_TRY(hr_names_build(&zip->names, &zip->members, sizeof *members, 0));
     return zip->names.repeated.data ? damaged(zip, "two entries have one name") : HR_OK;
@@ -273,8 +267,8 @@ static hr_status place_storage(const archive *zip, hr_torch_storage *storage) {
     if (record && record->size == storage->size) return find_start(zip, record, &storage->offset);
     return hr_fail(HR_BAD_FILE,
                    "%s: its pickle gives storage '%s' %" PRIu64 " bytes, but the archive has %" PRIu64 "%s",
-                   zip->file->path, hr_shorten(storage->key.data, storage->key.size).text, storage->size,
-                   record ? record->size : 0, record ? "" : ": the storage is missing");
+                   zip->file->path, hr_shown(storage->key).text, storage->size, record ? record->size : 0,
+                   record ? "" : ": the storage is missing");
 }
 
 hr_status hr_torch_read_zip(hr_torch_file *file) {

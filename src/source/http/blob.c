@@ -59,16 +59,6 @@ bool hr_blob_write(hr_blob *blob, uint64_t offset, const void *data, size_t size
     return written;
 }
 
-static hr_status read_published(hr_source *source, uint64_t offset, void *to, size_t size) {
-    hr_reader reader;
-
-    HR_TRY(hr_reader_open(source, false, &reader));
-    hr_status status = hr_reader_read(&reader, offset, to, size);
-    if (status == HR_OK) status = hr_reader_check(&reader);
-    hr_reader_close(&reader);
-    return status;
-}
-
 hr_status hr_blob_read(hr_blob *blob, uint64_t offset, void *to, size_t size) {
     hr_lock(&blob->lock);
     while (blob->closing) hr_wait(&blob->idle, &blob->lock);
@@ -77,7 +67,7 @@ hr_status hr_blob_read(hr_blob *blob, uint64_t offset, void *to, size_t size) {
     blob->users++;
     hr_unlock(&blob->lock);
 
-    hr_status status = published ? read_published(published, offset, to, size)
+    hr_status status = published ? hr_source_read(published, offset, to, size)
                                  : hr_file_read(descriptor, blob->name, offset, to, size);
     leave(blob, false);
     return status;

@@ -129,8 +129,7 @@ static bool may_pass(const hr_attempt *attempt, hr_curl_code result) {
 
     if (attempt->verdict == HR_REFUSED) return status == 408 || status == 429 || (status >= 500 && status != 501);
     if (attempt->verdict > HR_REFUSED) return false;
-    return result != HR_CURLE_PEER_FAILED_VERIFICATION && result != HR_CURLE_SSL_CACERT_BADFILE &&
-           result != HR_CURLE_URL_MALFORMAT && result != HR_CURLE_UNSUPPORTED_PROTOCOL;
+    return !hr_is_of_trust(result) && result != HR_CURLE_URL_MALFORMAT && result != HR_CURLE_UNSUPPORTED_PROTOCOL;
 }
 
 /* A URL or a token that has worked may have expired. */
@@ -209,8 +208,7 @@ static hr_status conclude(run *self, hr_attempt *attempt, hr_curl_code result) {
     hr_status status = HR_OK;
     bool handled = false;
 
-    if (attempt->lacks_bundle &&
-        (result == HR_CURLE_PEER_FAILED_VERIFICATION || result == HR_CURLE_SSL_CACERT_BADFILE)) {
+    if (attempt->lacks_bundle && hr_is_of_trust(result)) {
         self->flow->client->tries_folder = false;
         return hr_attempt_start(attempt, NULL, false);
     }
@@ -312,11 +310,10 @@ hr_status hr_flow_run(hr_flow *flow, hr_stop stop) {
         HR_TRY(hr_stop_check(stop, flow->resource->name));
         HR_TRY(step(&self));
         if (is_complete(&self) || hr_now_ns() < self.deadline_ns) continue;
-        hr_message_set("%s: the server sent next to nothing for %" PRIu64
-                       " s; check the network, or raise HEADRACE_NETWORK_TIMEOUT",
-                       flow->resource->name, hr_divide_up(timeout_of(flow), HR_SECOND_NS));
-        hr_message_set_errno(ETIMEDOUT);
-        return HR_IO_ERROR;
+        return hr_fail_errno(HR_IO_ERROR, ETIMEDOUT,
+                             "%s: the server sent next to nothing for %" PRIu64
+                             " s; check the network, or raise HEADRACE_NETWORK_TIMEOUT",
+                             flow->resource->name, hr_divide_up(timeout_of(flow), HR_SECOND_NS));
     }
     flow->client->reads++;
     return HR_OK;

@@ -67,6 +67,10 @@ struct hr_flow {
     uint64_t window_bytes; /* what it has brought in that time */
 };
 
+static inline bool hr_is_of_trust(hr_curl_code result) {
+    return result == HR_CURLE_PEER_FAILED_VERIFICATION || result == HR_CURLE_SSL_CACERT_BADFILE;
+}
+
 /* flow.c */
 
 hr_flow *hr_flow_create(hr_client *client);

@@ -226,12 +226,25 @@ static hr_status fill_gap(hr_ledger *self, const hr_reader *reader) {
     return status;
 }
 
+/* Whether another thread is about to move `hashed` on. */
+static bool is_advancing(const hr_ledger *self) {
+    return self->hashing || (is_next_claimed(self) && self->pieces[0].where == ARRIVING);
+}
+
+static hr_status await_change(hr_ledger *self, const hr_reader *reader, uint64_t until) {
+    hr_wait_until(&self->changed, &self->lock, until);
+    hr_unlock(&self->lock);
+    hr_status status = hr_stop_check(reader->stop, self->source->name);
+    hr_lock(&self->lock);
+    return status;
+}
+
 /* Holds a reader back while memory is full and the bytes that would free some are on their way. */
 static hr_status await_room(hr_ledger *self, const hr_reader *reader, uint64_t offset, size_t size) {
     uint64_t until = 0;
 
     while (offset > self->hashed && self->client->held + size > MOST_HELD && self->stuck_at != self->hashed) {
-        bool comes = self->hashing || (is_next_claimed(self) && self->pieces[0].where == ARRIVING);
+        bool comes = is_advancing(self);
 
         if (!comes && self->count > 0 && !is_next_claimed(self) && end_of_gap(self) - self->hashed <= LONGEST_PADDING) {
             HR_TRY(fill_gap(self, reader));
@@ -240,11 +253,7 @@ static hr_status await_room(hr_ledger *self, const hr_reader *reader, uint64_t o
         }
         if (comes || until == 0) until = hr_now_ns() + WAIT_NS;
         if (hr_now_ns() >= until) self->stuck_at = self->hashed;
-        hr_wait_until(&self->changed, &self->lock, until);
-        hr_unlock(&self->lock);
-        hr_status status = hr_stop_check(reader->stop, self->source->name);
-        hr_lock(&self->lock);
-        HR_TRY(status);
+        HR_TRY(await_change(self, reader, until));
     }
     return HR_OK;
 }
@@ -341,12 +350,8 @@ static hr_status finish(hr_ledger *self, const hr_reader *reader) {
     uint64_t size = self->source->size;
 
     while (!self->judged && size - self->claimed <= size / SPARED_SHARE) {
-        if (self->hashing || (is_next_claimed(self) && self->pieces[0].where == ARRIVING)) {
-            hr_wait_until(&self->changed, &self->lock, hr_now_ns() + WAIT_NS);
-            hr_unlock(&self->lock);
-            hr_status status = hr_stop_check(reader->stop, self->source->name);
-            hr_lock(&self->lock);
-            HR_TRY(status);
+        if (is_advancing(self)) {
+            HR_TRY(await_change(self, reader, hr_now_ns() + WAIT_NS));
             continue;
         }
         announce_rest(self, reader);

@@ -76,10 +76,7 @@ static hr_status read_part(const hr_reader *reader, uint64_t offset, char *to, s
 }
 
 static hr_status read_parts(const hr_reader *reader, uint64_t offset, hr_io_part *parts, size_t count) {
-    uint64_t end = offset;
-
-    for (size_t i = 0; i < count; i++) end += parts[i].iov_len;
-    if (count > 1) announce(reader, offset, end);
+    if (count > 1) announce(reader, offset, offset + hr_io_size(parts, count));
     for (size_t i = 0; i < count; offset += parts[i++].iov_len)
         HR_TRY(read_part(reader, offset, parts[i].iov_base, parts[i].iov_len));
     return HR_OK;

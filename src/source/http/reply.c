@@ -3,21 +3,18 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
 #include "base/checked.h"
+#include "base/text.h"
 #include "source/http/flow.h"
 
 static bool take_number(const char **text, uint64_t *out) {
-    char *end = NULL;
+    uint64_t value = 0;
 
-    if (!isdigit((unsigned char)**text)) return false;
-    unsigned long long value = strtoull(*text, &end, 10);
-    if (value > INT64_MAX) return false;
+    if (!hr_take_number(text, &value) || value > INT64_MAX) return false;
     *out = value;
-    *text = end;
     return true;
 }
 
@@ -32,13 +29,11 @@ static void take_range(hr_reply *reply, const char *text) {
 }
 
 /* A word goes into URLs and messages, so it may hold nothing else. */
-static void take_word(hr_field *to, const char *text, size_t size) {
+static void keep_word(hr_field *to, const char *text, size_t size) {
     enum { LONGEST = 48 };
 
-    for (size_t i = 0; i < size; i++) {
-        if (!isalnum((unsigned char)text[i]) && text[i] != '-') return;
-    }
-    if (size <= LONGEST) (void)snprintf(to->text, sizeof to->text, "%.*s", (int)size, text);
+    if (size <= LONGEST && strspn(text, HR_ALPHANUMERIC "-") >= size)
+        (void)snprintf(to->text, sizeof to->text, "%.*s", (int)size, text);
 }
 
 void hr_reply_take_header(hr_reply *reply, const char *line, size_t size) {
@@ -64,8 +59,8 @@ void hr_reply_take_header(hr_reply *reply, const char *line, size_t size) {
     if (IS("Last-Modified")) reply->modified = value;
     if (IS("X-Linked-ETag")) reply->linked_etag = value;
     if (IS("X-Linked-Size")) (void)take_number(&text, &reply->linked_size);
-    if (IS("X-Error-Code")) take_word(&reply->code, text, strlen(text));
-    if (IS("X-Amz-Bucket-Region")) take_word(&reply->region, text, strlen(text));
+    if (IS("X-Error-Code")) keep_word(&reply->code, text, strlen(text));
+    if (IS("X-Amz-Bucket-Region")) keep_word(&reply->region, text, strlen(text));
     if (IS("Retry-After")) (void)take_number(&text, &reply->wait);
     /* The Hub sends it with every reply, and it counts once no request remains. */
     if (IS("RateLimit") && (text = strstr(text, "r=0;t="))) {
@@ -77,7 +72,7 @@ void hr_reply_take_header(hr_reply *reply, const char *line, size_t size) {
 static void take_element(hr_field *to, const char *body, const char *tag) {
     const char *found = body ? strstr(body, tag) : NULL;
 
-    if (found && !to->text[0]) take_word(to, found + strlen(tag), strcspn(found + strlen(tag), "<"));
+    if (found && !to->text[0]) keep_word(to, found + strlen(tag), strcspn(found + strlen(tag), "<"));
 }
 
 void hr_reply_take_refusal(hr_reply *reply, const char *body) {
@@ -114,7 +109,6 @@ static hr_status explain_status(const hr_attempt *attempt, const char *after) {
 
 hr_status hr_attempt_explain(const hr_attempt *attempt, hr_curl_code result, unsigned tries) {
     const char *name = attempt->flow->resource->name;
-    bool of_trust = result == HR_CURLE_PEER_FAILED_VERIFICATION || result == HR_CURLE_SSL_CACERT_BADFILE;
     char after[40] = "";
 
     if (tries > 1) (void)snprintf(after, sizeof after, " on the last of %u tries", tries);
@@ -136,7 +130,8 @@ hr_status hr_attempt_explain(const hr_attempt *attempt, hr_curl_code result, uns
     default:
         return hr_fail(HR_IO_ERROR, "%s: the request failed%s: %s; %s", name, after,
                        hr_curl.curl_easy_strerror(result == HR_CURLE_OK ? HR_CURLE_PARTIAL_FILE : result),
-                       of_trust ? "if a private authority signed its certificate, name that one's in SSL_CERT_FILE"
-                                : "check the address, the network and the proxy variables");
+                       hr_is_of_trust(result)
+                           ? "if a private authority signed its certificate, name that one's in SSL_CERT_FILE"
+                           : "check the address, the network and the proxy variables");
     }
 }

@@ -25,10 +25,10 @@ static bool is_escape(const char *text) {
 }
 
 void hr_url_encode(hr_url *url, const char *text, const char *spared) {
-    static const char unreserved[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-._~";
 
     for (; *text && !url->too_long; text++) {
-        bool stays = strchr(unreserved, *text) || (strchr(spared, *text) && (*text != '%' || is_escape(text)));
+        bool stays =
+            strchr(HR_ALPHANUMERIC "-._~", *text) || (strchr(spared, *text) && (*text != '%' || is_escape(text)));
 
         hr_url_add(url, stays ? "%c" : "%%%02X", (unsigned char)*text);
     }

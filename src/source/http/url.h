@@ -4,6 +4,8 @@
 
 #include "base/error.h"
 
+#define HR_ALPHANUMERIC "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
+
 /* One that a session token has signed takes several thousand bytes. A zeroed one is empty. */
 typedef struct hr_url {
     size_t size;

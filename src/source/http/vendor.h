@@ -11,7 +11,6 @@
     X(CURLE_UNSUPPORTED_PROTOCOL, 1)                                                                                   \
     X(CURLE_URL_MALFORMAT, 3)                                                                                          \
     X(CURLE_PARTIAL_FILE, 18)                                                                                          \
-    X(CURLE_OUT_OF_MEMORY, 27)                                                                                         \
     X(CURLE_PEER_FAILED_VERIFICATION, 60)                                                                              \
     X(CURLE_SSL_CACERT_BADFILE, 77)                                                                                    \
     X(CURLM_OK, 0)                                                                                                     \
