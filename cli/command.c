@@ -83,3 +83,11 @@ int print_help(const char *text) {
     }
     return EXIT_SUCCESS;
 }
+
+void begin_section(void (*begin)(const char *key), const char *key, const char *heading) {
+    if (json_chosen) {
+        begin(key);
+    } else {
+        puts(heading);
+    }
+}

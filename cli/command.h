@@ -44,6 +44,9 @@ int fail_within(const char *code, const char *format, ...) PRINTF(2, 3);
 void print_warning(const char *format, ...) PRINTF(1, 2);
 int print_help(const char *text);
 
+/* Starts a part of a report: under --json by `begin`, such as json_begin_array, and otherwise with `heading`. */
+void begin_section(void (*begin)(const char *key), const char *key, const char *heading);
+
 /* Zeroed memory for `count` items; NULL only when memory has run out, even for none. */
 static inline void *new_array(size_t count, size_t size) { return calloc(count ? count : 1, size); }
 

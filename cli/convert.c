@@ -39,11 +39,6 @@ static void warn(void *user, const char *warning) {
     }
 }
 
-static bool keep_waiting(void *user) {
-    (void)user;
-    return !interrupted();
-}
-
 static bool parse_dtype(const char *text, hr_dtype *out) {
     static const struct {
         hr_dtype dtype;
@@ -83,7 +78,7 @@ static void print_result(const conversion *self, const char *destination, const 
 }
 
 static int convert(const char *source, const char *destination, hr_convert_options options) {
-    hr_remote_options remote = {.struct_size = sizeof remote, .keep_waiting = keep_waiting};
+    hr_remote_options remote = {.struct_size = sizeof remote, .keep_waiting = uninterrupted};
     hr_checkpoint_options opening = {.struct_size = sizeof opening, .skip_arrays = true, .remote = &remote};
     hr_convert_report report = {.struct_size = sizeof report};
     conversion self = {.bar = progress_begin("converting", true)};

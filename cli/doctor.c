@@ -65,11 +65,7 @@ static void show_driver(const char *name, const hr_driver_info *driver) {
 }
 
 static void show_drivers(int device_counts[DRIVER_COUNT], problem *first) {
-    if (wants_json()) {
-        json_begin_object("drivers");
-    } else {
-        puts("\ndrivers");
-    }
+    begin_section(json_begin_object, "drivers", "\ndrivers");
     for (size_t i = 0; i < DRIVER_COUNT; i++) {
         const hr_driver_info *driver = NULL;
         hr_status status = hr_driver_probe(driver_names[i].kind, &driver);
@@ -114,11 +110,7 @@ static void run_self_tests(trial_rig *rig, problem *first) {
 }
 
 static void test_device(hr_device *device, problem *first) {
-    if (wants_json()) {
-        json_begin_array("self_tests");
-    } else {
-        puts("  self-test");
-    }
+    begin_section(json_begin_array, "self_tests", "  self-test");
     trial_rig rig;
     trial_outcome outcome = {0};
     if (trial_rig_open(device, TWO_WINDOWS, &rig, &outcome)) {

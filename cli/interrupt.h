@@ -9,6 +9,12 @@ void interrupt_catch(void);
 /* Thread-safe. */
 bool interrupted(void);
 
+/* For the library's calls that ask whether to go on. */
+static inline bool uninterrupted(void *user) {
+    (void)user;
+    return !interrupted();
+}
+
 /* Ends the process by the signal, if one came: only then does a shell stop the script or loop that ran us. */
 void interrupt_pass_on(void);
 

@@ -59,14 +59,9 @@ static hr_status choose(const load_request *request, load_run *run) {
     return status;
 }
 
-static bool keep_waiting(void *user) {
-    (void)user;
-    return !interrupted();
-}
-
 static int open_checkpoint(const load_request *request, load_run *run) {
     double started = now();
-    hr_remote_options remote = {.struct_size = sizeof remote, .keep_waiting = keep_waiting};
+    hr_remote_options remote = {.struct_size = sizeof remote, .keep_waiting = uninterrupted};
     hr_checkpoint_options options = {.struct_size = sizeof options, .skip_arrays = true, .remote = &remote};
     hr_status status = hr_checkpoint_open(request->path, &options, &run->checkpoint);
     if (status != HR_OK) return fail_status(status);

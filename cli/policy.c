@@ -25,11 +25,7 @@ static void show_value(const char *key, const char *label, uint64_t value, bool 
 
 void show_traits(const hr_device *device) {
     const hr_traits *traits = hr_device_describe(device)->traits;
-    if (wants_json()) {
-        json_begin_object("traits");
-    } else {
-        puts("  traits");
-    }
+    begin_section(json_begin_object, "traits", "  traits");
 #define SHOW(field) show_value(#field, #field, traits->field, _Generic(traits->field, bool : true, default : false), "")
     SHOW(integrated);
     SHOW(host_addressable);
@@ -63,11 +59,7 @@ void show_settings(const hr_device *device) {
     static const char *const sources[] = {
         [HR_FROM_DEFAULT] = "default", [HR_FROM_ENVIRONMENT] = "environment", [HR_FROM_OPTION] = "option"};
     const hr_setting_info *setting;
-    if (wants_json()) {
-        json_begin_object("settings");
-    } else {
-        puts("  settings");
-    }
+    begin_section(json_begin_object, "settings", "  settings");
     for (size_t i = 0; (setting = hr_device_setting(device, i)); i++) {
         if (wants_json()) json_begin_object(setting->name);
         if (setting->text) {
@@ -148,11 +140,7 @@ static void show_rules(const hr_device *device, hr_direction direction, bool pin
 }
 
 void show_policy(const hr_device *device) {
-    if (wants_json()) {
-        json_begin_array("policy");
-    } else {
-        puts("  policy");
-    }
+    begin_section(json_begin_array, "policy", "  policy");
     for (hr_direction direction = HR_UPLOAD; direction <= HR_DOWNLOAD; direction++) {
         if (hr_device_describe(device)->traits->can_pin) show_rules(device, direction, true);
         show_rules(device, direction, false);

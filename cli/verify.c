@@ -130,16 +130,11 @@ static void *compare_pieces(void *argument) {
     return NULL;
 }
 
-static bool keep_hashing(void *user) {
-    (void)user;
-    return !interrupted();
-}
-
 static void check_hashes(const hr_checkpoint *checkpoint, verdict *out) {
     const hr_file_info *file;
     bool checked;
     for (size_t i = 0; !out->code && (file = hr_checkpoint_file(checkpoint, i)); i++) {
-        hr_status status = hr_check_cached_file(file->path, keep_hashing, NULL, &checked);
+        hr_status status = hr_check_cached_file(file->path, uninterrupted, NULL, &checked);
         if (status != HR_OK) reject(out, hr_status_name(status), "%s", hr_last_error());
     }
 }
