@@ -1,5 +1,6 @@
-# What the build does differently for each system. It sets `system`, the name of the system's folders of sources, and
-# `system_libraries`, which pkg-config knows as `system_link_flags`, and defines hr_system_sources().
+# What the build does differently for each system. It sets `system`, the name of the system's folders of sources;
+# `system_libraries`, which pkg-config knows as `system_link_flags`; and `system_stand_ins`, the sources of what its C
+# library lacks. It defines hr_system_sources().
 set(THREADS_PREFER_PTHREAD_FLAG ON)
 find_package(Threads REQUIRED)
 add_compile_definitions(_GNU_SOURCE)
@@ -9,7 +10,8 @@ if(MINGW)
   set(system_libraries advapi32 bcrypt ntdll)
   set(system_link_flags "-ladvapi32 -lbcrypt -lntdll")
   add_compile_definitions(_WIN32_WINNT=0x0A00 WIN32_LEAN_AND_MEAN __USE_MINGW_ANSI_STDIO=1 _FILE_OFFSET_BITS=64)
-  include_directories(SYSTEM ${PROJECT_SOURCE_DIR}/src/base/windows/libc)
+  include_directories(SYSTEM ${PROJECT_SOURCE_DIR}/compat/windows)
+  file(GLOB system_stand_ins CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/compat/windows/*.c)
   # GCC keeps AVX values on a stack that Windows aligns to 16 bytes only (GCC bug 54412).
   add_compile_options($<$<C_COMPILER_ID:GNU>:-Wa,-muse-unaligned-vector-move>)
   # -static: no program or DLL needs a DLL of the compiler's beside it.

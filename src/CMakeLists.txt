@@ -6,7 +6,7 @@ macro(embed input symbol)
   set(script ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake)
   add_custom_command(OUTPUT ${symbol}.c DEPENDS ${input} ${script} VERBATIM
                      COMMAND ${CMAKE_COMMAND} -DINPUT=${input} -DOUTPUT=${symbol}.c -DSYMBOL=${symbol} -P ${script})
-  list(APPEND generated_compute ${CMAKE_CURRENT_BINARY_DIR}/${symbol}.c)
+  list(APPEND extra_compute ${CMAKE_CURRENT_BINARY_DIR}/${symbol}.c)
 endmacro()
 
 # A built-in kernel is compiled here for the CPU, and from its text at run time for a GPU.
@@ -18,10 +18,11 @@ foreach(kernel IN LISTS kernels)
   set_source_files_properties(${kernel} PROPERTIES COMPILE_OPTIONS "-fno-strict-aliasing;-ffp-contract=off")
 endforeach()
 
+set(extra_base ${system_stand_ins})
 set(below ${system_libraries})
 foreach(layer IN LISTS layers)
   hr_system_sources(sources ${layer})
-  list(APPEND sources ${generated_${layer}})
+  list(APPEND sources ${extra_${layer}})
   if(NOT sources)
     continue()
   endif()

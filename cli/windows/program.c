@@ -3,17 +3,16 @@
 
 #include <fcntl.h>
 #include <io.h>
+#include <stdlib.h>
+#include <string.h>
+#include <utf8.h>
 
-#include "base/os_environment.h"
-#include "base/os_output.h"
-#include "base/os_path.h"
-#include "base/windows/command_line.h"
-#include "base/windows/win32.h"
+enum { LONGEST_VARIABLE = 32767 };
 
-/* Takes `file`, which may be NULL. */
+/* Takes `file`, which is absolute or NULL. */
 static bool keep_folder(char *file, full_path *out) {
     if (!file) return false;
-    int size = (int)hr_path_folder_size(file) - 1;
+    int size = (int)(strrchr(file, '\\') - file);
     bool fits = (size_t)snprintf(out->text, sizeof out->text, "%.*s", size, file) < sizeof out->text;
     free(file);
     if (!fits) SetLastError(ERROR_FILENAME_EXCED_RANGE);
@@ -22,11 +21,20 @@ static bool keep_folder(char *file, full_path *out) {
 
 bool find_own_folder(full_path *out) { return keep_folder(hr_win_module_path(NULL), out); }
 
-bool find_folder_of(const char *file, full_path *out) {
-    HANDLE opened = hr_win_open(file, GENERIC_READ, HR_SHARE_ALL, OPEN_EXISTING, 0);
+/* NULL on failure. */
+static HANDLE open_for_reading(const char *path, DWORD disposition, DWORD flags) {
+    const DWORD sharing = FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE;
+    wchar_t *wide = hr_win_path(path);
+    HANDLE file = wide ? CreateFileW(wide, GENERIC_READ, sharing, NULL, disposition, flags, NULL) : NULL;
 
-    hr_win_close(opened);
-    return opened && keep_folder(hr_win_full_path(file), out);
+    hr_win_free(wide);
+    return file == INVALID_HANDLE_VALUE ? NULL : file;
+}
+
+bool find_folder_of(const char *file, full_path *out) {
+    HANDLE opened = open_for_reading(file, OPEN_EXISTING, 0);
+
+    return opened && CloseHandle(opened) && keep_folder(hr_win_full_path(file), out);
 }
 
 bool set_variable(const char *name, const char *value) {
@@ -40,13 +48,15 @@ bool set_variable(const char *name, const char *value) {
 }
 
 bool put_first_on_library_path(const char *folder) {
-    const char *before = hr_variable(LIBRARY_PATH);
+    wchar_t wide[LONGEST_VARIABLE + 1] = L"";
     char *list;
 
-    SetLastError(ERROR_NOT_ENOUGH_MEMORY);
-    if (asprintf(&list, "\"%s\"%s%s", folder, before ? ";" : "", before ? before : "") < 0) return false;
-    bool done = set_variable(LIBRARY_PATH, list);
-    hr_win_free(list);
+    GetEnvironmentVariableW(L"" LIBRARY_PATH, wide, ARRAYSIZE(wide));
+    char *before = hr_win_narrow(wide);
+    if (!before || asprintf(&list, "\"%s\"%s%s", folder, *before ? ";" : "", before) < 0) list = NULL;
+    bool done = list && set_variable(LIBRARY_PATH, list);
+    free(list);
+    free(before);
     return done;
 }
 
@@ -56,15 +66,16 @@ FILE *open_shared_file(full_path *path) {
     char *folder = length > 0 && length <= MAX_PATH ? hr_win_narrow(wide) : NULL;
 
     if (!folder) return NULL;
-    snprintf(path->text, sizeof path->text, "%sheadrace-%s.reports", folder, hr_token_make().text);
+    snprintf(path->text, sizeof path->text, "%sheadrace-%lu-%llu.reports", folder, GetCurrentProcessId(),
+             GetTickCount64());
     free(folder);
 
-    int descriptor = hr_win_descriptor(hr_win_open(path->text, GENERIC_READ, HR_SHARE_ALL, CREATE_NEW,
-                                                   FILE_ATTRIBUTE_TEMPORARY | FILE_FLAG_DELETE_ON_CLOSE));
-    if (descriptor < 0) return NULL;
-    FILE *file = _fdopen(descriptor, "rb");
+    HANDLE opened = open_for_reading(path->text, CREATE_NEW, FILE_ATTRIBUTE_TEMPORARY | FILE_FLAG_DELETE_ON_CLOSE);
+    if (!opened) return NULL;
+    int descriptor = _open_osfhandle((intptr_t)opened, _O_NOINHERIT);
+    FILE *file = descriptor < 0 ? NULL : _fdopen(descriptor, "rb");
     if (file) return file;
-    _close(descriptor);
+    (void)(descriptor < 0 ? CloseHandle(opened) : _close(descriptor));
     SetLastError(ERROR_TOO_MANY_OPEN_FILES);
     return NULL;
 }
@@ -85,13 +96,9 @@ static bool start(char **command, bool stdout_to_stderr, PROCESS_INFORMATION *ch
                           .hStdInput = inheritable(STD_INPUT_HANDLE),
                           .hStdOutput = inheritable(stdout_to_stderr ? STD_ERROR_HANDLE : STD_OUTPUT_HANDLE),
                           .hStdError = inheritable(STD_ERROR_HANDLE)};
-    char *narrow = hr_command_line((const char *const *)command);
-
-    SetLastError(ERROR_NOT_ENOUGH_MEMORY);
-    wchar_t *line = narrow ? hr_win_widen(narrow) : NULL;
+    wchar_t *line = hr_win_command_line((const char *const *)command);
     bool started = line && CreateProcessW(NULL, line, NULL, NULL, TRUE, CREATE_SUSPENDED, NULL, NULL, &setup, child);
     hr_win_free(line);
-    hr_win_free(narrow);
     return started;
 }
 
@@ -116,9 +123,9 @@ bool run_program(char **command, bool stdout_to_stderr, ending *out) {
     ResumeThread(child.hThread);
     WaitForSingleObject(child.hProcess, INFINITE);
     GetExitCodeProcess(child.hProcess, &code);
-    hr_win_close(job);
-    hr_win_close(child.hThread);
-    hr_win_close(child.hProcess);
+    if (job) CloseHandle(job);
+    CloseHandle(child.hThread);
+    CloseHandle(child.hProcess);
     *out = (ending){.exit_code = code};
     return true;
 }

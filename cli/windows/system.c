@@ -1,12 +1,11 @@
-/* The command's start and terminal on Windows. The library's own layer converts text and paths. */
+/* The command's start and terminal on Windows. */
 #include "system.h"
 
 #include <fcntl.h>
 #include <io.h>
 #include <stdio.h>
+#include <utf8.h>
 
-#include "base/os_limits.h"
-#include "base/windows/win32.h"
 #include "command.h"
 #include "console.h"
 
@@ -70,7 +69,7 @@ int terminal_columns(void) {
     return screen.srWindow.Right - screen.srWindow.Left + 1;
 }
 
-size_t usable_cpus(void) { return hr_usable_cpus(""); }
+size_t usable_cpus(void) { return GetActiveProcessorCount(ALL_PROCESSOR_GROUPS); }
 
 char *demangle(const char *symbol) {
     (void)symbol;

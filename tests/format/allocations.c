@@ -18,7 +18,9 @@ void *__wrap_hr_pages_allocate(size_t size);
 
 void *__wrap_malloc(size_t size) { return may_allocate(size) ? __real_malloc(size) : NULL; }
 
-void *__wrap_calloc(size_t count, size_t size) { return may_allocate(count * size) ? __real_calloc(count, size) : NULL; }
+void *__wrap_calloc(size_t count, size_t size) {
+    return may_allocate(count * size) ? __real_calloc(count, size) : NULL;
+}
 
 void *__wrap_hr_pages_allocate(size_t size) { return may_allocate(size) ? __real_hr_pages_allocate(size) : NULL; }
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */

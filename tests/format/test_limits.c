@@ -4,10 +4,9 @@
 #include <unistd.h>
 
 #include "fixtures.h"
+#include "format/allocations.h"
 #include "format/bounds.h"
 #include "format/names.h"
-#include "format/allocations.h"
-
 
 static void write_repeated(const char *before, const char *piece, size_t count, const char *after) {
     char *header = repeat(before, piece, count, after);
@@ -126,8 +125,8 @@ static void any_allocation_may_fail(void **state) {
     write_tensors("models--m/snapshots/s/2", header, 2);
     write_letters("models--m/snapshots/s/stray.safetensors", "a");
     free(header);
-    
-hr_checkpoint *checkpoint = open_failing_each_allocation(path.text, 20);
+
+    hr_checkpoint *checkpoint = open_failing_each_allocation(path.text, 20);
     assert_int_equal(hr_checkpoint_tensor_count(checkpoint), 3);
     hr_checkpoint_close(checkpoint);
 }

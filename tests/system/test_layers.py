@@ -30,11 +30,9 @@ def test_each_folder_of_the_library_includes_only_those_before_it():
     assert [pair for pair in included if LAYERS.index(pair[1].parts[0]) > LAYERS.index(pair[0].parts[1])] == []
 
 
-@pytest.mark.parametrize("user", ["include", "python", "cli", "examples"])
+@pytest.mark.parametrize("user", ["include", "python", "cli", "examples", "compat"])
 def test_users_of_the_library_include_no_private_header(user):
-    # On Windows the command converts text and paths as the library does, with the same code.
-    allowed = (Path("cli/windows"), "base")
-    assert [pair for pair in private_includes(ROOT / user) if (pair[0].parent, pair[1].parts[0]) != allowed] == []
+    assert list(private_includes(ROOT / user)) == []
 
 
 def imported(path):

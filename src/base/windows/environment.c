@@ -2,8 +2,11 @@
 #include "base/os_environment.h"
 
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "base/os_path.h"
+#include "base/os_thread.h"
 #include "win32.h"
 
 enum { LONGEST_NAME = 128, LONGEST_VALUE = 32767 };
@@ -46,4 +49,27 @@ bool hr_win_next_folder(const char **list, hr_path *out) {
         if (hr_path_is_absolute(out->text)) return true;
     }
     return false;
+}
+
+typedef struct kept_text {
+    struct kept_text *next;
+    char *text;
+} kept_text;
+
+const char *hr_win_keep(char *text) {
+    static hr_mutex lock = HR_MUTEX_INIT;
+    static kept_text *all;
+    kept_text **link = &all;
+
+    if (!text) return NULL;
+    hr_lock(&lock);
+    while (*link && strcmp((*link)->text, text) != 0) link = &(*link)->next;
+    if (!*link && (*link = malloc(sizeof **link))) {
+        **link = (kept_text){.text = text};
+        text = NULL;
+    }
+    const char *kept = *link ? (*link)->text : NULL;
+    hr_unlock(&lock);
+    hr_win_free(text);
+    return kept;
 }

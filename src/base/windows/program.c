@@ -5,7 +5,6 @@
 
 #include "base/error.h"
 #include "base/os_library.h"
-#include "command_line.h"
 #include "win32.h"
 
 bool hr_program_find(const char *name, hr_path *out) {
@@ -44,16 +43,12 @@ static bool start(const wchar_t *program, wchar_t *line, HANDLE streams[2], PROC
 }
 
 static bool spawn(const char *const *arguments, HANDLE streams[2], PROCESS_INFORMATION *child) {
-    char *narrow = hr_command_line(arguments);
-
-    SetLastError(ERROR_NOT_ENOUGH_MEMORY);
-    wchar_t *line = narrow ? hr_win_widen(narrow) : NULL;
+    wchar_t *line = hr_win_command_line(arguments);
     wchar_t *program = line ? hr_win_path(arguments[0]) : NULL;
     bool started = program && start(program, line, streams, child);
 
     hr_win_free(program);
     hr_win_free(line);
-    hr_win_free(narrow);
     return started;
 }
 

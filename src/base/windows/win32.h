@@ -3,46 +3,12 @@
 #ifndef HR_BASE_WINDOWS_WIN32_H
 #define HR_BASE_WINDOWS_WIN32_H
 
-#include <windows.h>
+#include <utf8.h>
 
 #include "base/os_file.h"
 #include "base/os_private.h"
 
 enum { HR_SHARE_ALL = FILE_SHARE_READ | FILE_SHARE_WRITE | FILE_SHARE_DELETE };
-
-/* ---- wide.c: between UTF-8 and the system's UTF-16. Free what these give with hr_win_free(). ---- */
-
-wchar_t *hr_win_widen(const char *text);
-char *hr_win_narrow(const wchar_t *text);
-
-/* Absolute, and in the form that has no limit of 260 characters where it needs that. */
-wchar_t *hr_win_path(const char *path);
-
-/* The absolute path in its ordinary form. */
-char *hr_win_full_path(const char *path);
-
-/* The same for the file or folder that is open, with links resolved. */
-char *hr_win_path_of(HANDLE file);
-
-/* NULL stands for the program. */
-char *hr_win_module_path(HMODULE module);
-
-/* free() that keeps GetLastError(). */
-void hr_win_free(void *memory);
-
-/* Takes `text`, which may be NULL, and gives an equal one that lasts as long as the process. */
-const char *hr_win_keep(char *text);
-
-/* ---- failure.c ---- */
-
-bool hr_win_is_absent(DWORD code);
-
-/* The system's words for an error, in English where it has them. */
-typedef struct hr_win_reason {
-    char text[512];
-} hr_win_reason;
-
-hr_win_reason hr_win_describe(DWORD code);
 
 /* ---- handle.c ---- */
 
@@ -91,6 +57,9 @@ hr_status hr_win_check_owner(HANDLE file, const char *path);
 
 /* Gives the absolute folders of a list such as PATH one by one, and advances `*list`. */
 bool hr_win_next_folder(const char **list, hr_path *out);
+
+/* Takes `text`, which may be NULL, and gives an equal one that lasts as long as the process. */
+const char *hr_win_keep(char *text);
 
 /* ---- thread.c ---- */
 

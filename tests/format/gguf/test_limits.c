@@ -5,7 +5,6 @@
 #include "builder.h"
 #include "format/allocations.h"
 
-
 /* `size` is what the file is stretched to with a hole, or 0. */
 static void refused_cheaply(off_t size, const char *words) {
     test_path path = save("file");
@@ -149,8 +148,8 @@ static void any_allocation_may_fail(void **state) {
     put_array(STRING, 200000);
     for (int i = 0; i < 200000; i++) put_string("token");
     save("m-00001-of-00002");
-    
-hr_checkpoint *checkpoint = open_failing_each_allocation(path.text, 10);
+
+    hr_checkpoint *checkpoint = open_failing_each_allocation(path.text, 10);
     assert_int_equal(hr_checkpoint_file_count(checkpoint), 2);
     hr_checkpoint_close(checkpoint);
 }

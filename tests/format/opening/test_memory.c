@@ -2,9 +2,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "format/gguf/builder.h"
 #include "format/allocations.h"
-
+#include "format/gguf/builder.h"
 
 static void refused_within(size_t most, const char *words) {
     bytes_asked_for = 0;

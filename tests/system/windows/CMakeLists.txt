@@ -1,7 +1,7 @@
 # What only Windows has. Its stand-ins for glibc's functions are compared with the real ones on Linux.
 if(NOT WIN32)
   hr_add_test_program(windows_libc SOURCES linux/libc.c)
-  target_include_directories(test_windows_libc PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_include_directories(test_windows_libc PRIVATE ${PROJECT_SOURCE_DIR})
   hr_add_test(windows.libc COMMAND test_windows_libc)
   return()
 endif()

@@ -10,7 +10,7 @@ enum { REAL_PATHNAME = FNM_PATHNAME, REAL_PERIOD = FNM_PERIOD, REAL_CASEFOLD = F
 #undef FNM_PATHNAME
 #undef FNM_PERIOD
 #undef FNM_CASEFOLD
-#include "base/windows/libc/fnmatch.h"
+#include "compat/windows/fnmatch.h"
 
 static void draw(uint64_t *seed, const char *const *pieces, size_t count, char *out) {
     *out = '\0';

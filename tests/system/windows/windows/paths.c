@@ -1,6 +1,5 @@
 /* How Windows spells paths, names and command lines. Nothing here opens a file. */
 #include "base/os_path.h"
-#include "base/windows/command_line.h"
 #include "base/windows/win32.h"
 #include "support/support.h"
 
@@ -99,8 +98,7 @@ static void any_words_survive_a_command_line(void **state) {
             for (size_t at = next_random(&seed) % sizeof texts[i]; at > 0; at--)
                 texts[i][at - 1] = letters[next_random(&seed) % strlen(letters)];
         }
-        char *line = hr_command_line(words);
-        wchar_t *wide = hr_win_widen(line);
+        wchar_t *wide = hr_win_command_line(words);
         wchar_t **split = CommandLineToArgvW(wide, &count);
         assert_int_equal(count, COUNT(words) - 1);
         for (size_t i = 0; words[i]; i++) {
@@ -111,7 +109,6 @@ static void any_words_survive_a_command_line(void **state) {
         }
         LocalFree(split);
         free(wide);
-        free(line);
     }
 }
 

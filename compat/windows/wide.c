@@ -1,10 +1,8 @@
-/* Text and paths between UTF-8 and UTF-16. */
+/* Text, paths and command lines between UTF-8 and UTF-16. */
 #include <stdlib.h>
 #include <string.h>
+#include <utf8.h>
 #include <wchar.h>
-
-#include "base/os_thread.h"
-#include "win32.h"
 
 /* Past this a path needs the prefix: MAX_PATH, less the room that a folder must leave for a short name. */
 enum { LONGEST_PLAIN_PATH = MAX_PATH - 13, LONGEST_PATH = 32767 };
@@ -117,25 +115,36 @@ char *hr_win_full_path(const char *path) { return ordinary_form(hr_win_path(path
 char *hr_win_path_of(HANDLE file) { return ordinary_form(ask_for_path(file_name, file)); }
 char *hr_win_module_path(HMODULE module) { return ordinary_form(ask_for_path(module_name, module)); }
 
-typedef struct kept_text {
-    struct kept_text *next;
-    char *text;
-} kept_text;
+/* Backslashes are doubled only where a quote follows them. */
+static char *quote_word(const char *word, char *to) {
+    size_t backslashes = 0;
 
-const char *hr_win_keep(char *text) {
-    static hr_mutex lock = HR_MUTEX_INIT;
-    static kept_text *all;
-    kept_text **link = &all;
-
-    if (!text) return NULL;
-    hr_lock(&lock);
-    while (*link && strcmp((*link)->text, text) != 0) link = &(*link)->next;
-    if (!*link && (*link = allocate(1, sizeof **link))) {
-        **link = (kept_text){.text = text};
-        text = NULL;
+    if (*word && !strpbrk(word, " \t\n\v\"*?")) return mempcpy(to, word, strlen(word));
+    for (*to++ = '"';; word++) {
+        if (!*word || *word == '"') to = (char *)memset(to, '\\', backslashes) + backslashes;
+        if (!*word) break;
+        if (*word == '"') *to++ = '\\';
+        backslashes = *word == '\\' ? backslashes + 1 : 0;
+        *to++ = *word;
     }
-    const char *kept = *link ? (*link)->text : NULL;
-    hr_unlock(&lock);
-    hr_win_free(text);
-    return kept;
+    *to++ = '"';
+    return to;
+}
+
+wchar_t *hr_win_command_line(const char *const *words) {
+    size_t room = 1;
+
+    for (const char *const *word = words; *word; word++) room += 2 * strlen(*word) + sizeof "\"\"";
+    char *line = allocate(room, 1);
+    if (!line) return NULL;
+
+    char *end = line;
+    for (; *words; words++) {
+        end = quote_word(*words, end);
+        if (words[1]) *end++ = ' ';
+    }
+    *end = '\0';
+    wchar_t *wide = hr_win_widen(line);
+    hr_win_free(line);
+    return wide;
 }
