@@ -3,9 +3,9 @@
  *
  * A write is seen by the file's size and times, and on Linux by a watch. No reader can see a write through a shared
  * mapping, one that was under way or in the same tick of the clock as the opening, or another machine's until the
- * mount refreshes the file's attributes. Without a watch, as on Windows or past 1,024 files, a chmod that changes
- * nothing counts as a write, and a rewrite that restores the size and the time is missed if the file's name, links or
- * permissions change with it. */
+ * mount refreshes the file's attributes. Without a watch, as on Windows, on a network mount or past 1,024 files, a
+ * chmod or chown counts as a write. A rewrite that restores the size, the time and the permissions is then missed if
+ * the file is also renamed, linked or removed before the next read. */
 #include <inttypes.h>
 #include <stdatomic.h>
 #include <stdio.h>
