@@ -33,7 +33,7 @@ static int take_option(int argc, char **argv, int *at, const command_syntax *syn
 }
 
 static int take_path(const char *command, const char *word, const command_syntax *syntax) {
-    const char **place = syntax->path && *syntax->path ? syntax->destination : syntax->path;
+    const char **place = !syntax->path ? syntax->word : *syntax->path ? syntax->destination : syntax->path;
     if (!place || *place) return fail_usage("%s did not expect '%s'", command, redact(word).text);
     *place = word;
     return EXIT_SUCCESS;

@@ -244,8 +244,7 @@ int run_bench(int argc, char **argv) {
     const command_option options[] = {{.name = "--device", .value = &device},
                                       {.name = "--max-size", .value = &size_text}};
     int exit_code;
-    if (!parse_arguments(argc, argv, &(command_syntax){help, options, COUNT(options), NULL, NULL}, &exit_code))
-        return exit_code;
+    if (!parse_arguments(argc, argv, &(command_syntax){.help = help, OPTIONS(options)}, &exit_code)) return exit_code;
     uint64_t max_size;
     if (hr_parse_size("--max-size", size_text, &max_size) != HR_OK || max_size == 0)
         return fail_usage("--max-size takes a size such as 4096, 64M or 1GiB, not '%s'", size_text);

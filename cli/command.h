@@ -64,7 +64,10 @@ typedef struct command_syntax {
     size_t option_count;
     const char **path;        /* If set, one PATH is required. */
     const char **destination; /* If set, so is a second. */
+    const char **word;        /* If set in place of those, it takes one word, which may be missing. */
 } command_syntax;
+
+#define OPTIONS(array) .options = (array), .option_count = COUNT(array)
 
 /* Knows --help and --json by itself. Returns false if the subcommand is over, and `*exit_code` then says how. */
 bool parse_arguments(int argc, char **argv, const command_syntax *syntax, int *exit_code);

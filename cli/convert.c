@@ -109,8 +109,9 @@ int run_convert(int argc, char **argv) {
         {.name = "--prefix", .value = &chosen.prefix},
     };
     int exit_code;
-    if (!parse_arguments(argc, argv, &(command_syntax){help, options, COUNT(options), &source, &destination},
-                         &exit_code))
+    if (!parse_arguments(
+            argc, argv, &(command_syntax){.help = help, OPTIONS(options), .path = &source, .destination = &destination},
+            &exit_code))
         return exit_code;
     if (dtype && !parse_dtype(dtype, &chosen.float_dtype))
         return fail_usage("--dtype is '%s', but must be BF16, F16, F32 or F64", dtype);

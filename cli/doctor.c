@@ -201,8 +201,7 @@ int run_doctor(int argc, char **argv) {
     const char *device = NULL;
     const command_option options[] = {{.name = "--device", .value = &device}};
     int exit_code;
-    if (!parse_arguments(argc, argv, &(command_syntax){help, options, COUNT(options), NULL, NULL}, &exit_code))
-        return exit_code;
+    if (!parse_arguments(argc, argv, &(command_syntax){.help = help, OPTIONS(options)}, &exit_code)) return exit_code;
     exit_code = check_device_name(device);
     return exit_code == EXIT_SUCCESS ? examine(device) : exit_code;
 }

@@ -209,7 +209,7 @@ int run_load(int argc, char **argv) {
         {.name = "--only", .value = request.only, .count = &request.only_count},
     };
     int exit_code;
-    if (parse_arguments(argc, argv, &(command_syntax){help, options, COUNT(options), &request.path, NULL},
+    if (parse_arguments(argc, argv, &(command_syntax){.help = help, OPTIONS(options), .path = &request.path},
                         &exit_code)) {
         exit_code = check_device_name(request.device);
         if (exit_code == EXIT_SUCCESS) exit_code = load(&request);

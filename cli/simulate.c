@@ -41,7 +41,7 @@ static bool is_device_count(const char *word) {
 }
 
 static int check_request(const request *asked) {
-    if (!*asked->profile) return fail_usage("simulate needs a PROFILE: " SIM_PROFILE_CHOICES);
+    if (!asked->profile || !*asked->profile) return fail_usage("simulate needs a PROFILE: " SIM_PROFILE_CHOICES);
     if (!is_profile(asked->profile))
         return fail_usage("there is no profile '%s'; choose " SIM_PROFILE_CHOICES, asked->profile);
     if (asked->devices && !is_device_count(asked->devices))
@@ -51,22 +51,11 @@ static int check_request(const request *asked) {
 }
 
 static bool parse_request(int argc, char **argv, request *asked, int *exit_code) {
-    *asked = (request){.command = split_off_command(&argc, argv)};
-
-    /* The shared parser would call a missing profile a missing PATH, so the profile is taken out first. */
-    int kept = 1;
-    for (int at = 1; at < argc; at++) {
-        bool is_value = strcmp(argv[kept - 1], "--devices") == 0;
-        if (!asked->profile && argv[at][0] != '-' && !is_value)
-            asked->profile = argv[at];
-        else
-            argv[kept++] = argv[at];
-    }
-    if (!asked->profile) asked->profile = "";
-
     const command_option options[] = {{.name = "--devices", .value = &asked->devices}};
-    const command_syntax syntax = {.help = help, .options = options, .option_count = COUNT(options)};
-    if (!parse_arguments(kept, argv, &syntax, exit_code)) return false;
+    const command_syntax syntax = {.help = help, OPTIONS(options), .word = &asked->profile};
+
+    *asked = (request){.command = split_off_command(&argc, argv)};
+    if (!parse_arguments(argc, argv, &syntax, exit_code)) return false;
     *exit_code = check_request(asked);
     return *exit_code == EXIT_SUCCESS;
 }
