@@ -38,6 +38,15 @@ void hr_message_set_errno(int code);
 void hr_message_save(hr_message *out);
 void hr_message_restore(const hr_message *message);
 
+/* Runs a statement, and leaves the current message as it was. */
+#define HR_QUIETLY(...)                                                                                                \
+    do {                                                                                                               \
+        hr_message kept_;                                                                                              \
+        hr_message_save(&kept_);                                                                                       \
+        __VA_ARGS__;                                                                                                   \
+        hr_message_restore(&kept_);                                                                                    \
+    } while (0)
+
 /* Sets the message and gives `status`. Macros, so that static analysis sees which status comes back. */
 #define hr_fail(status, ...) (hr_message_set(__VA_ARGS__), (hr_status)(status))
 #define hr_fail_errno(status, code, ...) (hr_message_set(__VA_ARGS__), hr_message_set_errno(code), (hr_status)(status))

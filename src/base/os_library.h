@@ -21,6 +21,20 @@ const char *hr_library_path(void *library);
 /* NULL if the library lacks it. */
 hr_function hr_library_function(void *library, const char *name);
 
+typedef struct hr_symbol {
+    const char *name;
+    void *slot; /* the address of a function pointer; a missing optional function leaves NULL there */
+    bool required;
+} hr_symbol;
+
+/* For a vendor's list: a struct's member for each function, and the hr_symbol that fills it in `table`. */
+#define HR_FUNCTION_MEMBER(need, result, name, parameters) result(*name) parameters; /* NOLINT(*-macro-parentheses) */
+#define HR_SYMBOL(table, need, name) {#name, &(table).name, HR_SYMBOL_##need},
+enum { HR_SYMBOL_OPTIONAL, HR_SYMBOL_REQUIRED };
+
+/* Fills the slots. Gives the name of a required function that the library lacks, or NULL. */
+const char *hr_library_fill(void *library, const hr_symbol *symbols, size_t count);
+
 /* An environment variable that names a folder to load code from. NULL if it is unset or empty, or if the process
  * has privileges that its user lacks. */
 const char *hr_library_folder_variable(const char *name);

@@ -39,6 +39,9 @@ hr_status hr_private_read(const hr_private_folder *folder, const char *name, hr_
 /* Readers see the old file or the whole new one, and a failure leaves nothing behind. */
 hr_status hr_private_write(const hr_private_folder *folder, const char *name, const void *data, size_t size);
 
+/* For src/base: each system's part of hr_private_read(). Close `*descriptor` whatever this returns. */
+hr_status hr_private_open_file(const hr_private_folder *folder, const char *name, const char *path, int *descriptor);
+
 /* For src/base: the failure that the system's last error describes. The second is HR_NOT_FOUND for a missing file. */
 hr_status hr_fail_system(const char *path, const char *action);
 hr_status hr_fail_on_path(const char *path, const char *action);

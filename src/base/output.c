@@ -63,11 +63,7 @@ static hr_status remove_if_abandoned(void *context, const char *name) {
 }
 
 void hr_output_sweep(const hr_output_folder *folder, size_t most_entries) {
-    hr_message message;
-
-    hr_message_save(&message);
-    (void)hr_output_list(folder, remove_if_abandoned, &(sweep){folder, most_entries});
-    hr_message_restore(&message);
+    HR_QUIETLY((void)hr_output_list(folder, remove_if_abandoned, &(sweep){folder, most_entries}));
 }
 
 hr_token hr_token_make(void) {

@@ -1,7 +1,6 @@
 #include "base/settings.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 

@@ -71,13 +71,7 @@ hr_status hr_library_load(const hr_library_search *search, const hr_symbol *symb
 
     HR_TRY(find(search, &library));
     *path = hr_library_path(library);
-    for (size_t i = 0; i < count; i++) {
-        hr_function function = hr_library_function(library, symbols[i].name);
-
-        if (!function && symbols[i].required)
-            return hr_fail(HR_UNSUPPORTED, "%s lacks the function %s; install a newer %s", *path, symbols[i].name,
-                           search->title);
-        memcpy(symbols[i].slot, &function, sizeof function);
-    }
-    return HR_OK;
+    const char *missing = hr_library_fill(library, symbols, count);
+    if (!missing) return HR_OK;
+    return hr_fail(HR_UNSUPPORTED, "%s lacks the function %s; install a newer %s", *path, missing, search->title);
 }

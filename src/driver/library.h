@@ -2,19 +2,8 @@
 #ifndef HR_DRIVER_LIBRARY_H
 #define HR_DRIVER_LIBRARY_H
 
+#include "base/os_library.h"
 #include "driver/library_names.h"
-#include "headrace/status.h"
-
-typedef struct hr_symbol {
-    const char *name;
-    void *slot; /* the address of a function pointer; a missing optional function leaves NULL there */
-    bool required;
-} hr_symbol;
-
-/* For the lists of vendor/: a struct's member for each function, and the hr_symbol that fills it in `table`. */
-#define HR_FUNCTION_MEMBER(need, result, name, parameters) result(*name) parameters; /* NOLINT(*-macro-parentheses) */
-#define HR_SYMBOL(table, need, name) {#name, &(table).name, HR_SYMBOL_##need},
-enum { HR_SYMBOL_OPTIONAL, HR_SYMBOL_REQUIRED };
 
 /* Tried in the order of the fields. All but `title` and the first name may be NULL. */
 typedef struct hr_library_search {

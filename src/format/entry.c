@@ -5,7 +5,6 @@
 
 #include "base/checked.h"
 #include "base/error.h"
-#include "format/names.h"
 #include "format/path.h"
 
 enum { LONGEST_NAME = 1024 }; /* file systems stop at 255 characters */

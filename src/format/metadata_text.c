@@ -6,8 +6,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "format/names.h"
-
 enum { TEXT_SIZE = 48 };
 
 static bool as_unsigned(const hr_metadata_value *value, uint64_t *out) {

@@ -60,11 +60,7 @@ static hr_status read_folder(hr_checkpoint *checkpoint, const char *path) {
     if (status == HR_OK && !(checkpoint->store && checkpoint->store->kind->keeps_strays))
         status = hr_folder_warn_of_strays(&folder, checkpoint);
     if (status == HR_NOT_FOUND && folder.choice && !checkpoint->overtaken) {
-        hr_message message;
-
-        hr_message_save(&message);
-        checkpoint->overtaken = hr_folder_has_moved_on(&folder, checkpoint);
-        hr_message_restore(&message);
+        HR_QUIETLY(checkpoint->overtaken = hr_folder_has_moved_on(&folder, checkpoint));
         status = hr_folder_point_to_others(&folder, status);
     }
     hr_folder_free(&folder);

@@ -7,7 +7,6 @@
 #include "base/error.h"
 #include "base/os_path.h"
 #include "base/text.h"
-#include "format/names.h"
 
 hr_status hr_path_join(hr_arena *arena, hr_text folder, const char *name, const char **out) {
     size_t name_size = strlen(name) + 1;

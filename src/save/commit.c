@@ -75,13 +75,10 @@ static hr_status switch_to_shards(change *self) {
 /* The old checkpoint still stands. An index that it hid is gone for good, so ours stays in that one's place. */
 static void withdraw(const change *self) {
     const hr_shard_set *set = self->set;
-    hr_message message;
 
-    hr_message_save(&message);
     if (!self->index_placed || (!self->old.had_index && hr_output_remove(&set->folder, set->index.text) == HR_OK)) {
         for (size_t i = 0; i < self->placed; i++) (void)hr_output_remove(&set->folder, self->naming->shards[i].text);
     }
-    hr_message_restore(&message);
 }
 
 /* The old checkpoint's shards, and those of a save that was killed. */
@@ -139,7 +136,7 @@ hr_status hr_shard_set_commit(hr_shard_set *set) {
     } else if (self.index_placed && self.old.had_index && strcmp(set->stem, HR_DEFAULT_STEM) != 0) {
         status = hr_save_after_replacing(status); /* under such a name the single file hides no index */
     } else {
-        withdraw(&self);
+        HR_QUIETLY(withdraw(&self));
     }
     hr_previous_free(&self.old);
     return status;

@@ -3,7 +3,6 @@
 
 #include <stdlib.h>
 
-#include "base/checked.h"
 #include "base/sized.h"
 #include "base/text.h"
 #include "format/builder.h"

@@ -134,7 +134,6 @@ static hr_status start(relay *self) {
 
 hr_status hr_saver_relay(hr_saver *saver, const hr_save_file *file) {
     relay self = {.saver = saver, .file = file};
-    hr_message message;
 
     HR_TRY(hr_draft_write(file->draft, 0, &(hr_io_part){file->header.data, file->header.size}, 1));
     if (file->size == file->header.size) return HR_OK;
@@ -145,11 +144,9 @@ hr_status hr_saver_relay(hr_saver *saver, const hr_save_file *file) {
     if (status == HR_OK) {
         status = hr_loader_finish(self.loader);
     } else {
-        hr_message_save(&message);
         hr_loader_cancel(self.loader);
-        (void)hr_loader_finish(self.loader);
-        hr_message_restore(&message);
+        HR_QUIETLY((void)hr_loader_finish(self.loader));
     }
-    if (memory) hr_pages_free(memory, 2 * window_size);
+    hr_pages_free(memory, 2 * window_size);
     return status;
 }

@@ -1,7 +1,6 @@
 /* Saving to one file or to memory, and the steps that a sharded save shares with those. */
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/checked.h"
 #include "base/error.h"
@@ -200,15 +199,24 @@ hr_status hr_saver_to_file(hr_saver *saver, const char *path) {
     return status;
 }
 
-hr_status hr_save(const char *path, const hr_named_tensor *tensors, size_t count, const hr_save_options *options) {
+static hr_status save(hr_status (*put)(hr_saver *, const char *), const char *path, const hr_named_tensor *tensors,
+                      size_t count, const hr_save_options *options) {
     hr_saver saver;
 
-    if (!path) return hr_fail_null("path");
     HR_TRY(hr_save_check_path(path));
     hr_status status = hr_saver_init(&saver, tensors, count, options);
-    if (status == HR_OK) status = hr_saver_to_file(&saver, path);
+    if (status == HR_OK) status = put(&saver, path);
     hr_saver_destroy(&saver);
     return status;
+}
+
+hr_status hr_save(const char *path, const hr_named_tensor *tensors, size_t count, const hr_save_options *options) {
+    return path ? save(hr_saver_to_file, path, tensors, count, options) : hr_fail_null("path");
+}
+
+hr_status hr_save_sharded(const char *folder, const hr_named_tensor *tensors, size_t count,
+                          const hr_save_options *options) {
+    return folder ? save(hr_saver_to_folder, folder, tensors, count, options) : hr_fail_null("folder");
 }
 
 static hr_status plan_whole(hr_saver *saver, hr_save_file *file) {

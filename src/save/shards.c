@@ -176,15 +176,3 @@ hr_status hr_saver_to_folder(hr_saver *saver, const char *folder) {
     free(set.interim.shards);
     return status;
 }
-
-hr_status hr_save_sharded(const char *folder, const hr_named_tensor *tensors, size_t count,
-                          const hr_save_options *options) {
-    hr_saver saver;
-
-    if (!folder) return hr_fail_null("folder");
-    HR_TRY(hr_save_check_path(folder));
-    hr_status status = hr_saver_init(&saver, tensors, count, options);
-    if (status == HR_OK) status = hr_saver_to_folder(&saver, folder);
-    hr_saver_destroy(&saver);
-    return status;
-}

@@ -52,11 +52,9 @@ const hr_mapping *hr_reader_map(hr_reader *reader, uint64_t offset, uint64_t ext
 }
 
 static bool open_quietly(hr_source *source, hr_reader *reader) {
-    hr_message message;
+    hr_status status;
 
-    hr_message_save(&message);
-    hr_status status = hr_reader_open(source, false, reader);
-    hr_message_restore(&message);
+    HR_QUIETLY(status = hr_reader_open(source, false, reader));
     return status == HR_OK;
 }
 

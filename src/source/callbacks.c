@@ -39,11 +39,8 @@ static hr_status read_parts(const hr_reader *reader, uint64_t offset, hr_io_part
 
 static void close_callbacks(hr_source *source) {
     const hr_source_callbacks *callbacks = &((const callback_source *)source)->callbacks;
-    hr_message message;
 
-    hr_message_save(&message);
-    if (callbacks->close) callbacks->close(callbacks->user);
-    hr_message_restore(&message);
+    if (callbacks->close) HR_QUIETLY(callbacks->close(callbacks->user));
 }
 
 hr_status hr_source_from_callbacks(const hr_source_callbacks *callbacks, hr_source **out) {

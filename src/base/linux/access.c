@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "base/checked.h"
-#include "base/error.h"
 #include "output.h"
 
 static const char *const list_kinds[] = {"system.posix_acl_access", "system.nfs4_acl"};

@@ -10,14 +10,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/checked.h"
 #include "base/error.h"
 #include "base/linux/descriptor.h"
 #include "base/os_library.h"
 #include "base/os_output.h"
 
 enum { OPEN_FOLDERS = 4 };
-static const size_t largest_file = HR_GIB;
 
 hr_status hr_file_write(int descriptor, const char *path, const void *data, size_t size) {
     for (size_t done = 0; done < size;) {
@@ -63,8 +61,6 @@ hr_status hr_private_open(const char *path, hr_private_folder *out) {
     return open_checked(out);
 }
 
-void hr_private_close(const hr_private_folder *folder) { close(folder->descriptor); }
-
 hr_status hr_private_create_scratch(hr_private_folder *out) {
     const char *base = hr_library_folder_variable("TMPDIR");
 
@@ -91,35 +87,11 @@ hr_status hr_private_add_folder(const hr_private_folder *folder, const char *nam
     return mkdirat(folder->descriptor, name, 0700) == 0 ? HR_OK : hr_fail_system(folder->path.text, "add a folder");
 }
 
-static hr_status read_whole(int descriptor, const char *path, bool sealed, hr_bytes *out) {
+hr_status hr_private_open_file(const hr_private_folder *folder, const char *name, const char *path, int *descriptor) {
     struct stat facts;
 
-    HR_TRY(check_owner(descriptor, path, sealed, &facts));
-    size_t size = (size_t)facts.st_size;
-    if (!S_ISREG(facts.st_mode) || size > largest_file)
-        return hr_fail(HR_BAD_FILE, "%s: it is no regular file of a likely size", path);
-    char *data = malloc(size + 1);
-    if (!data) return hr_fail_memory("a file");
-    hr_status status = hr_file_read(descriptor, path, 0, data, size);
-    if (status != HR_OK) {
-        free(data);
-        return status;
-    }
-    data[size] = '\0';
-    *out = (hr_bytes){data, size};
-    return HR_OK;
-}
-
-hr_status hr_private_read(const hr_private_folder *folder, const char *name, hr_bytes *out) {
-    hr_path path;
-
-    *out = (hr_bytes){0};
-    HR_TRY(hr_private_path(folder, name, &path));
-    int descriptor = openat(folder->descriptor, name, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
-    if (descriptor < 0) return hr_fail_system(path.text, "open it");
-    hr_status status = read_whole(descriptor, path.text, folder->sealed, out);
-    close(descriptor);
-    return status;
+    *descriptor = openat(folder->descriptor, name, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
+    return *descriptor < 0 ? hr_fail_system(path, "open it") : check_owner(*descriptor, path, folder->sealed, &facts);
 }
 
 hr_status hr_private_write(const hr_private_folder *folder, const char *name, const void *data, size_t size) {

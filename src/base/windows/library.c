@@ -130,14 +130,12 @@ static hr_status load(const char *path, void **library) {
 
 hr_status hr_library_open(const char *name, void **library) {
     size_t folder_size = hr_path_folder_size(name);
-    hr_message before;
     hr_path path;
+    bool found;
 
     *library = folder_size == 0 ? find_loaded(name) : NULL;
     if (*library) return HR_OK;
-    hr_message_save(&before);
-    bool found = folder_size == 0 ? search(name, &path) : find_beside(name, name + folder_size, &path);
-    hr_message_restore(&before);
+    HR_QUIETLY(found = folder_size == 0 ? search(name, &path) : find_beside(name, name + folder_size, &path));
     return found ? load(path.text, library) : hr_fail(HR_NOT_FOUND, "%s: there is no such file", name);
 }
 

@@ -14,7 +14,6 @@
 #include "win32.h"
 
 enum { ABANDONED_SECONDS = 24 * 3600 };
-static const size_t largest_file = HR_GIB;
 
 static hr_status check_folder(HANDLE folder, const char *path, hr_path *resolved) {
     BY_HANDLE_FILE_INFORMATION facts;
@@ -56,8 +55,6 @@ static bool make_folders(const char *path) {
 hr_status hr_private_open(const char *path, hr_private_folder *out) {
     return make_folders(path) ? open_checked(path, out) : hr_fail_system(path, "open it");
 }
-
-void hr_private_close(const hr_private_folder *folder) { hr_file_close(folder->descriptor); }
 
 typedef struct emptying {
     const char *folder;
@@ -108,12 +105,9 @@ static hr_status remove_if_abandoned(void *base, const char *name) {
 
 static void sweep_once(const char *base) {
     static atomic_flag swept = ATOMIC_FLAG_INIT;
-    hr_message message;
 
     if (atomic_flag_test_and_set(&swept)) return;
-    hr_message_save(&message);
-    (void)hr_folder_list(base, remove_if_abandoned, (void *)base);
-    hr_message_restore(&message);
+    HR_QUIETLY((void)hr_folder_list(base, remove_if_abandoned, (void *)base));
 }
 
 static const char *temporary_folder(void) {
@@ -149,37 +143,16 @@ hr_status hr_private_add_folder(const hr_private_folder *folder, const char *nam
     return make_folders(path.text) ? HR_OK : hr_fail_system(folder->path.text, "add a folder");
 }
 
-static hr_status read_whole(HANDLE file, const char *path, hr_bytes *out) {
+hr_status hr_private_open_file(const hr_private_folder *folder, const char *name, const char *path, int *descriptor) {
+    const DWORD flags = FILE_FLAG_OPEN_REPARSE_POINT | FILE_FLAG_OVERLAPPED;
+    HANDLE file = hr_win_open(path, GENERIC_READ, HR_SHARE_ALL, OPEN_EXISTING, flags);
     BY_HANDLE_FILE_INFORMATION facts;
-    uint64_t offset = 0;
 
-    HR_TRY(hr_win_check_owner(file, path));
-    if (!GetFileInformationByHandle(file, &facts)) return hr_fail_system(path, "examine it");
-    size_t size = facts.nFileSizeLow;
-    if (facts.dwFileAttributes & (FILE_ATTRIBUTE_DIRECTORY | FILE_ATTRIBUTE_REPARSE_POINT) || facts.nFileSizeHigh ||
-        size > largest_file)
-        return hr_fail(HR_BAD_FILE, "%s: it is no regular file of a likely size", path);
-    char *data = malloc(size + 1);
-    if (!data) return hr_fail_memory("a file");
-    if (!hr_win_transfer_parts(file, false, &offset, &(hr_io_part){data, size}, 1)) {
-        hr_win_free(data);
-        return hr_fail_system(path, "read it");
-    }
-    data[size] = '\0';
-    *out = (hr_bytes){data, size};
-    return HR_OK;
-}
-
-hr_status hr_private_read(const hr_private_folder *folder, const char *name, hr_bytes *out) {
-    hr_path path;
-
-    *out = (hr_bytes){0};
-    HR_TRY(hr_private_path(folder, name, &path));
-    HANDLE file = hr_win_open(path.text, GENERIC_READ, HR_SHARE_ALL, OPEN_EXISTING, FILE_FLAG_OPEN_REPARSE_POINT);
-    if (!file) return hr_fail_system(path.text, "open it");
-    hr_status status = read_whole(file, path.text, out);
-    hr_win_close(file);
-    return status;
+    (void)folder, (void)name;
+    *descriptor = hr_win_descriptor(file);
+    if (*descriptor < 0 || !GetFileInformationByHandle(file, &facts)) return hr_fail_system(path, "open it");
+    if (facts.dwFileAttributes & FILE_ATTRIBUTE_REPARSE_POINT) return hr_fail(HR_BAD_FILE, "%s: it is a link", path);
+    return hr_win_check_owner(file, path);
 }
 
 hr_status hr_private_write(const hr_private_folder *folder, const char *name, const void *data, size_t size) {

@@ -3,7 +3,6 @@
 
 #include "base/checked.h"
 #include "base/workers.h"
-#include "format/names.h"
 #include "format/path.h"
 #include "format/store/store.h"
 

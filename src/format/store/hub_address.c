@@ -112,16 +112,13 @@ hr_status hr_hub_suggest(const char *path, hr_status status) {
     size_t owner = strspn(path, name_letters);
     size_t size = repo_size(path);
     hr_path_kind kind = HR_PATH_FILE;
-    hr_message message;
     hr_path part;
 
     if (owner == 0 || *path == '.' || !strchr("/@", path[size]) || size >= sizeof part.text) return status;
     (void)snprintf(part.text, sizeof part.text, "%.*s", (int)size, path);
     if (hr_entry_kind_of(part.text) != HR_ENTRY_OTHER || strstr(part.text, ".json")) return status;
     part.text[owner] = '\0';
-    hr_message_save(&message);
-    (void)hr_path_examine(part.text, &kind);
-    hr_message_restore(&message);
+    HR_QUIETLY((void)hr_path_examine(part.text, &kind));
     if (kind != HR_PATH_ABSENT) return status;
     return hr_fail(status, "%s (for a repository on the Hugging Face Hub, pass 'hf://%s')", hr_last_error(), path);
 }

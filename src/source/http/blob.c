@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "base/error.h"
-
 void hr_blob_init(hr_blob *blob, const char *folder, const char *name, uint64_t size, hr_bytes head) {
     *blob = (hr_blob){.path = folder, .name = name, .head = head, .size = size, .failed = !folder};
     hr_mutex_init(&blob->lock);

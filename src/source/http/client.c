@@ -1,6 +1,5 @@
 /* A client's flows between reads. One that is part-way through a range waits here for the read that goes on from
  * there, and one that has finished keeps its connection for the next range. */
-#include "base/checked.h"
 #include "source/http/flow.h"
 
 /* Connections that stay open while nothing is being read. */

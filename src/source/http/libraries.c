@@ -6,16 +6,10 @@
 
 #include "base/checked.h"
 #include "base/error.h"
-#include "base/os_library.h"
 #include "base/os_thread.h"
 
 struct hr_curl_table hr_curl;
 struct hr_crypto_table hr_crypto;
-
-typedef struct symbol {
-    const char *name;
-    void *slot;
-} symbol;
 
 typedef struct library {
     const char *files[2];
@@ -26,24 +20,18 @@ typedef struct library {
 
 static hr_mutex opening = HR_MUTEX_INIT;
 
-static hr_status fill(const library *self, const symbol *symbols, size_t count) {
+static hr_status fill(const library *self, const hr_symbol *symbols, size_t count) {
     void *opened = NULL;
 
     if (hr_library_open(self->files[0], &opened) != HR_OK && hr_library_open(self->files[1], &opened) != HR_OK)
         return hr_fail(HR_UNSUPPORTED, "%s cannot be opened; install %s", self->files[0], self->wanted);
-    for (size_t i = 0; i < count; i++) {
-        hr_function function = hr_library_function(opened, symbols[i].name);
-
-        if (!function) {
-            return hr_fail(HR_UNSUPPORTED, "%s lacks %s; install %s", hr_library_path(opened), symbols[i].name,
-                           self->wanted);
-        }
-        memcpy(symbols[i].slot, &function, sizeof function);
-    }
+    const char *missing = hr_library_fill(opened, symbols, count);
+    if (missing)
+        return hr_fail(HR_UNSUPPORTED, "%s lacks %s; install %s", hr_library_path(opened), missing, self->wanted);
     return !self->start || self->start() ? HR_OK : hr_fail(HR_UNSUPPORTED, "%s failed to start", self->files[0]);
 }
 
-static hr_status open_once(library *self, const symbol *symbols, size_t count) {
+static hr_status open_once(library *self, const hr_symbol *symbols, size_t count) {
     if (!hr_has_remote_loads())
         return hr_fail(HR_UNSUPPORTED, "this system's build does not do remote loads; download the files first");
     if (self->ready) return HR_OK;
@@ -57,8 +45,8 @@ static hr_status open_once(library *self, const symbol *symbols, size_t count) {
 static bool start_curl(void) { return hr_curl.curl_global_init(HR_CURL_GLOBAL_DEFAULT) == HR_CURLE_OK; }
 
 hr_status hr_curl_open(void) {
-#define CURL_SYMBOL(need, result, name, parameters) {#name, &hr_curl.name},
-    static const symbol symbols[] = {HR_CURL_FUNCTIONS(CURL_SYMBOL)};
+#define CURL_SYMBOL(need, result, name, parameters) HR_SYMBOL(hr_curl, need, name)
+    static const hr_symbol symbols[] = {HR_CURL_FUNCTIONS(CURL_SYMBOL)};
     static library curl = {.files = {"libcurl.so.4", "libcurl-gnutls.so.4"},
                            .wanted = "libcurl 7.66 or later, which Debian and Ubuntu call libcurl4",
                            .start = start_curl};
@@ -67,8 +55,8 @@ hr_status hr_curl_open(void) {
 }
 
 hr_status hr_crypto_open(void) {
-#define CRYPTO_SYMBOL(need, result, name, parameters) {#name, &hr_crypto.name},
-    static const symbol symbols[] = {HR_CRYPTO_FUNCTIONS(CRYPTO_SYMBOL)};
+#define CRYPTO_SYMBOL(need, result, name, parameters) HR_SYMBOL(hr_crypto, need, name)
+    static const hr_symbol symbols[] = {HR_CRYPTO_FUNCTIONS(CRYPTO_SYMBOL)};
     static library crypto = {.files = {"libcrypto.so.3", "libcrypto.so.1.1"},
                              .wanted = "OpenSSL's libcrypto, which Debian and Ubuntu call libssl3"};
 

@@ -2,15 +2,13 @@
 #ifndef HR_SOURCE_HTTP_LIBRARIES_H
 #define HR_SOURCE_HTTP_LIBRARIES_H
 
-#include "headrace/status.h"
+#include "base/os_library.h"
 #include "source/http/vendor.h"
 
-#define HR_LIBRARY_MEMBER(need, result, name, parameters) result(*name) parameters; /* NOLINT(*-macro-parentheses) */
-
 /* Each table is filled once its library has been opened. */
-extern struct hr_curl_table { HR_CURL_FUNCTIONS(HR_LIBRARY_MEMBER) } hr_curl;
+extern struct hr_curl_table { HR_CURL_FUNCTIONS(HR_FUNCTION_MEMBER) } hr_curl;
 
-extern struct hr_crypto_table { HR_CRYPTO_FUNCTIONS(HR_LIBRARY_MEMBER) } hr_crypto;
+extern struct hr_crypto_table { HR_CRYPTO_FUNCTIONS(HR_FUNCTION_MEMBER) } hr_crypto;
 
 /* Failure: HR_UNSUPPORTED, with what to install. */
 hr_status hr_curl_open(void);

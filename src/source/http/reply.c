@@ -6,7 +6,6 @@
 #include <string.h>
 #include <strings.h>
 
-#include "base/checked.h"
 #include "base/text.h"
 #include "source/http/flow.h"
 
