@@ -133,7 +133,7 @@ hr_status hr_chunk_move(hr_loader *loader, const hr_chunk *chunk, size_t number,
 /* Has one request to a server serve as many of the chunks from `number` to before `end` as lie together. */
 void hr_stretch_announce(hr_loader *loader, size_t number, size_t end);
 
-/* Brings a chunk into the page cache, and with it nothing that the load does not read. */
+/* Brings a chunk into the page cache, and with it little that the load does not read. */
 void hr_stretch_prefetch(hr_loader *loader, size_t number);
 
 /* tensors.c */

@@ -40,28 +40,27 @@ void hr_stretch_announce(hr_loader *loader, size_t number, size_t end) {
     if (is_dense) hr_reader_announce(&run.input->reader, run.begin, run.end);
 }
 
+/* Huge pages are read fastest, but the kernel then reads a few MiB past a stretch, so short ones do without. */
 void hr_stretch_prefetch(hr_loader *loader, size_t number) {
-    enum { MOST_NEIGHBOURS = 64 }; /* on each side, so that tiny chunks take linear time */
+    const size_t most_neighbours = 64; /* on each side, so that tiny chunks take linear time */
+    size_t first = number;
+    size_t last = number;
     stretch own;
 
     hr_lock(&loader->lock);
     bool is_dense = stretch_of(loader, number, &own);
+    const uint64_t long_enough = hr_min(64 * HR_MIB, own.input->source->size / 2);
     stretch all = own;
-    size_t last = hr_min(number + MOST_NEIGHBOURS, loader->chunks.count - 1);
-    for (size_t i = number;
-         is_dense && i < last && all.end - own.end < HR_HUGE_PAGE && extend(loader, &all, i + 1, true);)
-        i++;
-    size_t first = number - hr_min(number, MOST_NEIGHBOURS);
-    for (size_t i = number;
-         is_dense && i > first && own.begin - all.begin < HR_HUGE_PAGE && extend(loader, &all, i - 1, false);)
-        i--;
+    while (is_dense && first > 0 && number - first < most_neighbours && all.end - all.begin < long_enough &&
+           extend(loader, &all, first - 1, false))
+        first--;
+    while (is_dense && last + 1 < loader->chunks.count && last - number < most_neighbours &&
+           all.end - all.begin < long_enough && extend(loader, &all, last + 1, true))
+        last++;
     hr_unlock(&loader->lock);
+
     /* A loop over small tensors needs the kernel's read-ahead. */
     if (!is_dense || all.end - all.begin < HR_HUGE_PAGE / 2) return;
-
-    uint64_t from = hr_clamp(hr_round_up(all.begin, HR_HUGE_PAGE), own.begin, own.end);
-    uint64_t to = hr_clamp(hr_round_down(all.end, HR_HUGE_PAGE), from, own.end);
-    hr_reader_request(&own.input->reader, own.begin, from - own.begin);
-    hr_reader_request(&own.input->reader, to, own.end - to);
-    if (from < to) hr_reader_prefetch(&own.input->reader, from, to - from);
+    (all.end - all.begin < long_enough ? hr_reader_request : hr_reader_prefetch)(&own.input->reader, own.begin,
+                                                                                 own.end - own.begin);
 }
