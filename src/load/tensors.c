@@ -162,13 +162,19 @@ static hr_status create_weights(hr_loader *loader, hr_item *items, size_t count,
     weights->count = tensors;
     HR_TRY(allocate(loader, size, &weights->buffer));
 
-    size_t at = 0;
-    for (hr_item *item = items; item < items + count; item++) {
-        HR_TRY(hr_span_slice(hr_buffer_span(weights->buffer), at, item->size, &weights->spans[item->number]));
-        item->address = weights->spans[item->number].address;
-        at += hr_round_up(item->size, HR_ALIGNMENT);
-    }
+    char *at = hr_buffer_span(weights->buffer).address;
+    for (hr_item *item = items; at && item < items + count; at += hr_round_up(item++->size, HR_ALIGNMENT))
+        item->address = at;
     loader->owns_memory = true;
+    return HR_OK;
+}
+
+static hr_status list_spans(hr_weights *weights, const hr_item *items, size_t count) {
+    hr_span all = hr_buffer_span(weights->buffer);
+
+    for (const hr_item *item = items; item < items + count; item++)
+        HR_TRY(hr_span_slice(all, (uintptr_t)item->address - (uintptr_t)all.address, item->size,
+                             &weights->spans[item->number]));
     return HR_OK;
 }
 
@@ -203,8 +209,11 @@ static hr_status submit(hr_loader *loader, const hr_item *items, size_t count) {
 }
 
 static hr_status move_all(hr_loader *loader, const hr_item *items, size_t count) {
+    size_t first = hr_min(count, 4096); /* these move while the rest are planned */
+
     HR_TRY(hr_loader_begin(loader, items, count, true));
-    return submit(loader, items, count);
+    HR_TRY(submit(loader, items, first));
+    return first < count ? submit(loader, items + first, count - first) : HR_OK;
 }
 
 hr_status hr_load(const hr_checkpoint *checkpoint, hr_device *device, const hr_load_options *options,
@@ -219,6 +228,7 @@ hr_status hr_load(const hr_checkpoint *checkpoint, hr_device *device, const hr_l
     hr_status status = choose(&loader, checkpoint, device, options, true, &items, &count);
     if (status == HR_OK) status = create_weights(&loader, items, count, &weights);
     if (status == HR_OK) status = move_all(&loader, items, count);
+    if (status == HR_OK) status = list_spans(weights, items, count); /* while the bytes move */
     status = hr_loader_end(&loader, status);
     if (status == HR_OK) {
         *out = weights;

@@ -75,7 +75,7 @@ static void lock_pool(hr_pool *pool) {
 static void free_contents(hr_device *device, hr_slot slot) {
     hr_entry entry;
 
-    if (hr_device_enter_to_free(device, &entry)) {
+    if (slot.event && hr_device_enter_to_free(device, &entry)) {
         device->driver->event_destroy(slot.event);
         hr_device_leave(device, &entry);
     }
@@ -88,18 +88,15 @@ static hr_status create_slot(hr_device *device, bool pinned, hr_slot **out) {
 
     *out = NULL;
     if (!slot) return hr_fail_memory("a staging slot");
-    hr_status status = device->driver->event_create(&slot->event);
-    if (status != HR_OK) {
-        free(slot);
-        return status;
-    }
-    if (pinned) status = hr_pinned_block_create(device, device->policy.chunk_size, &slot->pinned);
+    /* The pages come first, as clearing them needs no turn at the driver's lock, which pinning holds for long. */
+    hr_status status = pinned ? hr_pinned_block_create(device, device->policy.chunk_size, &slot->pinned) : HR_OK;
     slot->host = pinned ? slot->pinned.host : hr_pages_allocate(device->policy.chunk_size);
     if (status == HR_OK && !slot->host) status = hr_fail_memory("a staging slot");
+    if (status == HR_OK) status = device->driver->event_create(&slot->event);
     if (status == HR_OK) {
         *out = slot;
     } else {
-        device->driver->event_destroy(slot->event);
+        free_contents(device, *slot);
         free(slot);
     }
     return status;

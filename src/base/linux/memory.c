@@ -17,10 +17,16 @@ void *hr_pages_allocate(size_t size) {
     if (slack == 0) return mapping;
 
     size_t lead = hr_round_up((uintptr_t)mapping, HR_HUGE_PAGE) - (uintptr_t)mapping;
+    char *pages = mapping + lead;
+    size_t page = hr_page_size();
     if (lead > 0) munmap(mapping, lead);
-    munmap(mapping + lead + length, slack - lead);
-    madvise(mapping + lead, length, MADV_HUGEPAGE);
-    return mapping + lead;
+    if (slack - lead > page) munmap(pages + length + page, slack - lead - page);
+    /* A mapping's first fault can hold the lock on all of the process's mappings. Were that to clear a huge page,
+     * other threads could neither start nor map for as long, so a small page goes first. */
+    ((volatile char *)pages)[length] = 0;
+    munmap(pages + length, page);
+    madvise(pages, length, MADV_HUGEPAGE);
+    return pages;
 }
 
 void hr_pages_prefer_huge(void *memory, size_t size) {
