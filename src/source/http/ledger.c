@@ -24,6 +24,13 @@ typedef struct piece {
     void *kept; /* owned: the bytes if they are in memory, or their hr_digest if they are gone */
 } piece;
 
+/* A range that was fetched for the hash alone. Whoever reads it later must get the bytes that were hashed. */
+typedef struct filler {
+    struct filler *earlier; /* in the file */
+    piece range;            /* gone, so its `kept` is `digest` */
+    hr_digest digest;
+} filler;
+
 struct hr_ledger {
     const hr_source *source;
     hr_client *client;
@@ -38,6 +45,7 @@ struct hr_ledger {
     piece *pieces; /* owned: those from `hashed` on, in order */
     size_t count;
     size_t capacity;
+    filler *fillers; /* owned: the last one */
     uint64_t hashed;
     uint64_t claimed;  /* bytes that are hashed or in a piece */
     uint64_t stuck_at; /* a value of `hashed` at which nobody was reading */
@@ -218,10 +226,39 @@ static hr_status advance(hr_ledger *self, const hr_reader *reader, bool fetches_
 static uint64_t end_of_gap(const hr_ledger *self) { return self->count ? self->pieces[0].begin : self->source->size; }
 
 static hr_status fill_gap(hr_ledger *self, const hr_reader *reader) {
-    uint64_t end = hr_min(end_of_gap(self), self->hashed + BLOCK);
-    char *buffer = malloc(end - self->hashed);
-    hr_status status = buffer ? bring(self, reader, self->hashed, end, buffer) : hr_fail_memory(self->source->name);
+    uint64_t begin = self->hashed;
+    uint64_t end = hr_min(end_of_gap(self), begin + BLOCK);
+    filler *made = malloc(sizeof *made);
+    char *buffer = made ? malloc(end - begin) : NULL;
+    hr_status status = buffer ? bring(self, reader, begin, end, buffer) : hr_fail_memory(self->source->name);
 
+    if (status == HR_OK) {
+        *made = (filler){.earlier = self->fillers, .range = {begin, end, GONE, &made->digest}};
+        self->fillers = made;
+        status = hr_digest_of(buffer, end - begin, &made->digest);
+    } else {
+        free(made);
+    }
+    free(buffer);
+    return status;
+}
+
+/* The filler that has `offset`, or NULL. `*end` is cut to the next edge of one. */
+static const filler *find_filler(const hr_ledger *self, uint64_t offset, uint64_t *end) {
+    for (const filler *each = self->fillers; each && each->range.end > offset; each = each->earlier) {
+        *end = hr_min(*end, each->range.begin > offset ? each->range.begin : each->range.end);
+        if (each->range.begin <= offset) return each;
+    }
+    return NULL;
+}
+
+/* Outside the lock. */
+static hr_status read_filler(hr_ledger *self, const hr_reader *reader, const piece *range, uint64_t offset, char *to,
+                             size_t size) {
+    char *buffer = malloc(range->end - range->begin);
+    hr_status status = buffer ? recall(self, reader, range, buffer) : hr_fail_memory(self->source->name);
+
+    if (status == HR_OK) memcpy(to, buffer + (offset - range->begin), size);
     free(buffer);
     return status;
 }
@@ -272,10 +309,15 @@ static hr_status read_some(hr_ledger *self, const hr_reader *reader, uint64_t of
     }
     bool on_disk = is_hashed ? self->intact : next->where == ON_DISK;
     *end = hr_min(*end, is_hashed ? self->hashed : next->end);
+    const filler *filled = on_disk ? NULL : find_filler(self, offset, end);
+    size_t size = *end - offset;
+    hr_status status = HR_OK;
     hr_unlock(&self->lock);
-    hr_status status = on_disk && hr_blob_read(&self->blob, offset, to, *end - offset) == HR_OK
-                           ? HR_OK
-                           : self->download(reader, offset, to, *end - offset);
+    if (filled) {
+        status = read_filler(self, reader, &filled->range, offset, to, size);
+    } else if (!on_disk || hr_blob_read(&self->blob, offset, to, size) != HR_OK) {
+        status = self->download(reader, offset, to, size);
+    }
     hr_lock(&self->lock);
     return status;
 }
@@ -386,6 +428,7 @@ void hr_ledger_destroy(hr_ledger *ledger) {
     if (!ledger || ledger->generation != hr_fork_generation()) return;
     while (ledger->count > 0) discard(ledger, ledger->count - 1);
     free(ledger->pieces);
+    for (filler *last; (last = ledger->fillers); free(last)) ledger->fillers = last->earlier;
     hr_blob_free(&ledger->blob);
     hr_hasher_free(&ledger->hasher);
     hr_condition_destroy(&ledger->changed);

@@ -1,5 +1,6 @@
 """hf:// addresses: on a Hub of our own on loopback, and one real model."""
 
+import contextlib
 import json
 import os
 import resource
@@ -120,6 +121,18 @@ def test_a_get_tensor_loop_checks_the_hash_where_a_load_of_its_tensors_would(hub
     bring_up(hub.cdn)
     assert_same(walk(), wanted)
     assert bool(has_cache and cached()) == has_cache
+
+
+def test_a_tensor_that_was_fetched_only_for_the_hash_is_checked_when_it_is_taken(hub, has_cache):
+    tensors = {f"t{i:02}": np.arange(MIB // 32, dtype=np.uint32) + i for i in range(40)}
+    hub.files[MODEL] = save(tensors)
+    with headrace.safe_open(REPO, "np") as opened:
+        for name in list(tensors)[2:]:
+            opened.get_tensor(name)
+        assert np.array_equal(opened.get_slice("t01")[5:999], tensors["t01"][5:999])
+        hub.cdn.spoil(flip_a_bit, -1)
+        with contextlib.nullcontext() if has_cache else pytest.raises(headrace.HeadraceError, match="different bytes"):
+            assert np.array_equal(opened.get_tensor("t00"), tensors["t00"])
 
 
 def test_an_index_is_hashed_too(hub):
