@@ -1,6 +1,7 @@
 """Times unmodified PyTorch and transformers code alone and under `headrace run`, in the order A B B A.
 
-Each turn has a fresh process. Its imports and the GPU's context come before the clock, and its results are checked.
+Each turn has a fresh process, forked from one that has only imported the libraries. The GPU's context comes before the
+clock, and the results are checked.
 """
 
 import argparse
@@ -17,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from loading import checkpoints, checksums, machine
+from loading import checkpoints, checksums, machine, processes
 
 DEVICE = "cuda:0"
 GIB = 1 << 30
@@ -62,22 +63,34 @@ def load(model_class: Any, folder: Path, with_map: bool) -> Times:
     return {"from_pretrained(device_map=...)" if with_map else 'from_pretrained(...).to("cuda")': [seconds]}
 
 
-def take_turn(job: str, folder: Path) -> None:
-    work = large_copies
-    if job != "copies":
-        import transformers
+def import_model_class() -> Any:
+    # Otherwise a look for a GPU during these imports would start the driver, which no forked child could then use.
+    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
+    import transformers
 
-        transformers.logging.disable_progress_bar()
-        work = partial(load, transformers.LlamaForCausalLM, folder, job == "device_map")
+    model_class = transformers.LlamaForCausalLM
+    del os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"]
+    transformers.logging.disable_progress_bar()
+    return model_class
+
+
+def take_turn(job: str, model_class: Any, folder: Path) -> Times:
     torch.zeros(1, device=DEVICE)
+    return large_copies() if job == "copies" else load(model_class, folder, job == "device_map")
+
+
+def serve(jobs: list[str], folder: Path) -> None:
+    """Takes a turn for each line of stdin."""
+    model_class = import_model_class() if jobs != ["copies"] else None
     print("ready", flush=True)
-    input()
-    print(json.dumps(work()), flush=True)
-    sys.stdin.read()  # an exit now would disturb the next turn
+    for line in sys.stdin:
+        times = processes.must(partial(take_turn, line.strip(), model_class, folder))
+        times.pop("output", None)
+        print(json.dumps(times), flush=True)
 
 
-def hear(process: subprocess.Popen[str]) -> str:
-    return process.stdout.readline() or sys.exit("a turn failed")
+def hear(side: subprocess.Popen[str]) -> str:
+    return side.stdout.readline() or sys.exit("a turn failed")
 
 
 def show(name: str, alone: list[float], under_run: list[float]) -> None:
@@ -98,38 +111,36 @@ def main() -> None:
     parser.add_argument("--folder", type=Path, default=Path.home() / ".cache/headrace-bench/llama-7")
     parser.add_argument("--job", action="append", choices=jobs, help="run just this job; it may repeat")
     parser.add_argument("--rounds", type=int, default=1, help="how often to run A B B A (default: %(default)s)")
-    parser.add_argument("--turn", choices=jobs, help=argparse.SUPPRESS)
+    parser.add_argument("--serve", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
-    if options.turn:
-        take_turn(options.turn, options.folder)
+    jobs = options.job or jobs
+    if options.serve:
+        serve(jobs, options.folder)
         return
 
-    def start(job: str, under_run: bool) -> subprocess.Popen[str]:
-        prefix = [options.command, "run", "--"] if under_run else []
-        command = [*prefix, sys.executable, __file__, "--turn", job, "--folder", options.folder]
-        return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
-
-    order = [False, True, True, False] * options.rounds
-    turns = {job: [(under_run, start(job, under_run)) for under_run in order] for job in options.job or jobs}
-    processes = [process for job in turns.values() for _, process in job]
-    if options.job != ["copies"] and not checkpoints.is_made(options.folder):
+    command = [sys.executable, *sys.argv, "--serve"]
+    sides = [
+        subprocess.Popen([*prefix, *command], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        for prefix in ([], [options.command, "run", "--"])
+    ]
+    if jobs != ["copies"] and not checkpoints.is_made(options.folder):
         checkpoints.make(options.folder, "7", DEVICE)
         os.sync()
     print(torch.cuda.get_device_name(DEVICE), machine.describe())
-    for process in processes:
-        hear(process)
+    for side in sides:
+        hear(side)
 
-    for job in turns.values():
+    for job in jobs:
         times: dict[str, tuple[list[float], list[float]]] = defaultdict(lambda: ([], []))
-        for under_run, process in job:
-            print(file=process.stdin, flush=True)
-            for name, seconds in json.loads(hear(process)).items():
+        for under_run in [False, True, True, False] * options.rounds:
+            print(job, file=sides[under_run].stdin, flush=True)
+            for name, seconds in json.loads(hear(sides[under_run])).items():
                 times[name][under_run].extend(seconds)
         for name, (alone, under_run) in times.items():
             show(name, alone, under_run)
-    for process in processes:
-        process.stdin.close()
-    sys.exit(any(process.wait() != 0 for process in processes))
+    for side in sides:
+        side.stdin.close()
+    sys.exit(any(side.wait() != 0 for side in sides))
 
 
 if __name__ == "__main__":
