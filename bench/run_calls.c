@@ -84,7 +84,7 @@ static void compare(bool up, char *host, size_t size) {
 }
 
 int main(void) {
-    static const size_t kibibytes[] = {4, 64, 1024, 2048, 3072, 4096, 16384, 65536, 1048576};
+    static const size_t kibibytes[] = {4, 64, 1024, 2048, 3072, 4096, 6144, 16384, 65536, 1048576};
     hr_device *gpu = NULL;
     hr_cu_context context = NULL;
     const entries *cu = &drivers[UNDER_RUN];

@@ -10,8 +10,8 @@
 static const size_t smallest_piece = 256 * HR_KIB;
 static const size_t bytes_worth_a_thread = HR_MIB;
 
-/* The relay starts sooner, and the pipeline runs faster. These bounds come from a prototype on an H200. */
-static const size_t smallest_relayed = 6 * HR_MIB;
+/* The relay starts sooner, and the pipeline runs faster. Measured on an H100 and an H200. */
+static const size_t smallest_relayed = 2 * HR_MIB;
 static const size_t largest_relayed_alone = 128 * HR_MIB;
 
 static hr_status queue_windows(const hr_copy *copy, size_t window, void *stream) {
@@ -157,17 +157,14 @@ static hr_status run_pipeline(hr_device *device, hr_direction direction, hr_stag
 
 hr_status hr_copy_by_staging(hr_device *device, hr_direction direction, hr_staged_tile *tiles, size_t count,
                              size_t size, bool *moved) {
-    const hr_policy *policy = &device->policy;
-
     /* The relay gives up at exit, where the CPU device must still work. */
     if (direction != HR_UPLOAD || count > 1 || tiles->whole.shape.rows > 1 || size < smallest_relayed ||
         hr_process_is_exiting())
         return run_pipeline(device, direction, tiles, count, size, moved);
-    /* Uploads that run at once share the link, so they share the threads too. */
     size_t uploads = ++device->staged_uploads;
     hr_status status = uploads == 1 && size > largest_relayed_alone
                            ? run_pipeline(device, direction, tiles, count, size, moved)
-                           : hr_relay_upload(device, &tiles->whole, hr_divide_up(policy->threads, uploads), moved);
+                           : hr_relay_upload(device, &tiles->whole, moved);
     device->staged_uploads--;
     return status;
 }

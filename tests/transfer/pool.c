@@ -311,7 +311,7 @@ static void a_staged_copy_runs_on_several_threads(void **state) {
     (void)state;
     reset_counts();
     sim_stall_at_copy(1);
-    task_start(&other, &self, "staged upload");
+    task_start(&other, &self, "staged download");
     assert_true(sim_await_blocked(2));
     assert_int_equal(sim_summarize().copying_threads, 2);
     sim_release_all();

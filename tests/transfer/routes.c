@@ -48,28 +48,30 @@ static void one_window_is_one_call_and_the_last_window_is_exact(void **state) {
     close_large(&self);
 }
 
-static void a_relayed_upload_sends_whole_slots_and_reuses_them_safely(void **state) {
+static void a_relayed_upload_sends_each_byte_once_and_reuses_its_slots_safely(void **state) {
     static const hr_settings tried[] = {{.threads = 2},
                                         {.threads = 10, .chunk_size = 192 << 10},
-                                        {.threads = 3, .chunk_size = 1 << 20, .pinned_limit = 2 << 20}};
+                                        {.threads = 3, .chunk_size = 192 << 10, .no_batches = HR_ON},
+                                        {.threads = 3, .chunk_size = 1 << 20, .pinned_limit = 2 << 20},
+                                        {.threads = 3, .chunk_size = 40 << 20}};
     const hr_copy_options staged = {.route = HR_ROUTE_STAGED};
-    const size_t size = (9 << 20) + 5;
 
     (void)state;
     for (size_t i = 0; i < COUNT(tried); i++) {
+        size_t size = 3 * tried[i].chunk_size / 2 + (9 << 20) + 5;
         large self = {.device = open_device(tried[i]), .host = new_pages(size)};
         char *back = new_pages(size);
 
         self.buffer = new_buffer(self.device, size);
         self.span = hr_buffer_span(self.buffer);
         fill_pattern(self.host, size, 1, 0);
-        sim_fail(SIM_COPY, 3, SIM_ONCE);
+        sim_fail(SIM_COPY, 2, SIM_ONCE);
         assert_int_equal(copy_bytes(HR_UPLOAD, self.span, back, size, staged), HR_DRIVER_ERROR);
         assert_int_equal(sim_live().pending_operations, 0);
         sim_reset();
         assert_ok(copy_bytes(HR_UPLOAD, self.span, self.host, size, staged));
         assert_int_equal(sim_summarize().copying_threads, 1);
-        if (tried[i].chunk_size) assert_int_equal(sim_count(SIM_COPY), size / tried[i].chunk_size + 1);
+        assert_int_equal(sim_summarize().uploaded_bytes, size);
         assert_ok(hr_download(back, self.span, size));
         assert_true(memcmp(back, self.host, size) == 0);
         free_pages(back, size);
@@ -216,7 +218,7 @@ static void a_pitch_beyond_the_drivers_limit_is_copied_row_by_row(void **state) 
 int run_route_tests(void) {
     const struct CMUnitTest routes[] = {
         simulated_test(one_window_is_one_call_and_the_last_window_is_exact),
-        simulated_test(a_relayed_upload_sends_whole_slots_and_reuses_them_safely),
+        simulated_test(a_relayed_upload_sends_each_byte_once_and_reuses_its_slots_safely),
         simulated_test(an_upload_that_cannot_pin_goes_on_by_windows),
         simulated_test(a_load_that_cannot_pin_goes_on),
         simulated_test(a_window_covers_the_gaps_of_a_strided_source),
