@@ -143,12 +143,15 @@ class Copies(TorchFunctionMode):
         if function in (torch.Tensor.to, torch.Tensor.cuda) and _is_ordinary(args[0]):
             device, dtype = _destination(function, args[1:], kwargs)
             if device is not None and _crosses(args[0].device, device) and self._opens(args[0].device, device):
-                source = args[0] if dtype is None else args[0].to(dtype)
+                # PyTorch casts on the CPU in both directions, and a GPU gives other bits for a NaN.
+                source = args[0].to(dtype) if dtype is not None and args[0].is_cpu else args[0]
                 if source is not args[0]:
                     self._expected.clear()  # the others will be cast too
-                if not (source.requires_grad and torch.is_grad_enabled()):
-                    return self._move(source, device)
-                return _Moved.apply(source, lambda: self._move(source, device))
+                if source.requires_grad and torch.is_grad_enabled():
+                    moved = _Moved.apply(source, lambda: self._move(source, device))
+                else:
+                    moved = self._move(source, device)
+                return moved if dtype is None else moved.to(dtype)
         elif getattr(function, "__name__", "") not in _HARMLESS:
             self._forget()  # it may write to a tensor that has been copied, or free one that is being read
         return function(*args, **kwargs)

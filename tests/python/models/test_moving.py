@@ -269,6 +269,15 @@ def test_gradients_flow_back_and_other_kinds_of_tensor_go_through_pytorch(way):
     assert sizes == [12]
 
 
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float8_e4m3fn])
+def test_a_cast_on_the_way_gives_pytorchs_bits(way, dtype):
+    source, target, sizes = way
+    tensor = torch.tensor([torch.nan, -torch.nan, torch.inf, 1e9, 1e-40, 0.1], device=source)
+    with moving.Copies():
+        moved = tensor.to(target, dtype)
+    assert sizes and bytes_of(moved) == bytes_of(tensor.to(target, dtype))
+
+
 @GPU
 def test_copies_follow_the_work_on_the_current_stream():
     with torch.cuda.stream(torch.cuda.Stream()):
