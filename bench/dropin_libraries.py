@@ -1,6 +1,6 @@
 """Times accelerate, PEFT, timm, diffusers and transformers with and without their hooks, from the page cache.
 
-Each load has a model just large enough for its hook to take, and a larger one. A process first loads without the hook
+Each load has three sizes of model, about where its hook begins to take them. A process first loads without the hook
 and off the clock, so that the library has done its imports. Then come headrace, the library twice, and headrace. So the
 first load with the hook pays for opening the device and for pinning. All must give the same bits.
 """
@@ -34,7 +34,7 @@ del os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"]
 
 Load = Callable[[], torch.nn.Module]
 # The widths of the Llama, the ViT and the DiT, and the rank of the adapter.
-SIZES = {"small": (384, 288, 192, 384), "large": (1536, 1152, 768, 1024)}
+SIZES = {"small": (432, 384, 264, 576), "medium": (768, 768, 456, 1024), "large": (1536, 1152, 768, 1536)}
 
 
 def filled(model: torch.nn.Module) -> Any:

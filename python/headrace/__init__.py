@@ -249,7 +249,8 @@ def enable() -> None:
 
     Where headrace would not be faster, the library loads as usual, with no warning:
 
-    - tensors that stay on the CPU or on disk, devices other than CUDA and ROCm GPUs, and files under 32 MiB;
+    - tensors that stay on the CPU or on disk, devices other than CUDA and ROCm GPUs, and files under 64 MiB;
+    - a model whose tensors are too small for their number, and in timm any tensor under 4 MiB;
     - files that are neither safetensors nor of `torch.save`, and tensors there that are not row-major;
     - every .bin file of accelerate, and those of timm that are nested or from before PyTorch 1.6;
     - `state_dict=`, `disable_mmap=True`, DeepSpeed ZeRO-3, and a `to` with `non_blocking` or `memory_format`;

@@ -123,9 +123,6 @@ class Supply:
             self._leave(link)
         self._orders.update((box.number, _Order(box, tensor, link)) for box, tensor in moves)
 
-    def has_ordered(self, box: Box) -> bool:
-        return box.number in self._orders and box.is_same(self._orders[box.number].box)
-
     def collect(self, box: Box, device: torch.device) -> torch.Tensor | None:
         """The tensor that was ordered, if it is this one."""
         if (order := self._orders.get(box.number)) is None:

@@ -42,7 +42,7 @@ def _on_set(place_of: Callable[..., Any], stock: Callable[..., Any], *args: Any,
     places = given["device_map"] or {"": "cpu"}
     if given["hf_quantizer"] is not None or not any(map(files.is_gpu, places.values())):
         return stock(*args, **kwargs)
-    if not any(mapped in _origins for mapped in files.plain_tensors(given["state_dict"]).values()):
+    if not files.is_worth_it(each for each in files.plain_tensors(given["state_dict"]).values() if each in _origins):
         return stock(*args, **kwargs)
     own, wishes = given["model"].state_dict(), []
     tensors = given["state_dict"] = copy.copy(given["state_dict"])

@@ -27,15 +27,23 @@ from headrace._native import HeadraceError
 
 Stamp: TypeAlias = tuple[int, ...] | None
 
-# PyTorch has copied less than this by the time that headrace has started its threads, or been through one of them.
-SMALLEST_FILE = 32 << 20
-SMALLEST_TENSOR = 2 << 20
+# PyTorch has copied this much by the time that headrace has started its threads and pinned their memory,
+SMALLEST_FILE = 64 << 20
+# or has sent one tensor through them and waited for it,
+SMALLEST_TENSOR = 4 << 20
+# or has taken note of one of many.
+TOLL = 512 << 10
 
 
 def stamp_of(path: Path) -> Stamp:
     """Changes when the path leads to another file, or the file is written to. None unless the file is worth taking."""
     stamp = stamps.stamp_of(os.fspath(path)) if isinstance(path, str | os.PathLike) else None
     return stamp if stamp is not None and stamp[2] >= SMALLEST_FILE else None
+
+
+def is_worth_it(tensors: Iterable[torch.Tensor]) -> bool:
+    """Whether headrace would move these together sooner than PyTorch moves them one by one."""
+    return sum(tensor.numel() * tensor.element_size() - TOLL for tensor in tensors) > SMALLEST_FILE
 
 
 def is_gpu(place: Any) -> bool:
@@ -88,18 +96,12 @@ class Files:
             self._opened[path, stamp] = tensors
         return self._opened[path, stamp]
 
-    def open_shards(self, paths: list[str]) -> LazyCheckpoint | None:
+    def open_shards(self, paths: list[str]) -> None:
         """Opens a folder's files as one checkpoint where they are one, so that the link does not rest between them."""
         keys = [(path, stamp_of(path)) for path in paths]
-        if len(keys) == 1:
-            return self.open(*keys[0])
-        if keys[0] not in self._opened and any(stamp for _, stamp in keys):
-            catalogue = open_together(paths)
-            if catalogue is not None and keys == [(path, stamp_of(path)) for path in paths]:
-                tensors = self._keep(catalogue)
-                self._opened.update((key, tensors) for key in keys if key[1] is not None)
-                return tensors
-        return None
+        catalogue = open_together(paths) if len(keys) > 1 and any(stamp for _, stamp in keys) else None
+        if catalogue is not None and keys == [(path, stamp_of(path)) for path in paths]:
+            self._opened.update(dict.fromkeys((key for key in keys if key[1] is not None), self._keep(catalogue)))
 
     def _keep(self, catalogue: Catalogue) -> LazyCheckpoint:
         entries = zip(catalogue.tensors.items(), _native.list_layouts(catalogue.handle), strict=True)
@@ -128,7 +130,6 @@ class Files:
     def order(self, wishes: Iterable[tuple[torch.Tensor, torch.device, torch.dtype | None]]) -> None:
         """Starts on the result of each `tensor.to(device, dtype)`, which that call then only collects."""
         rows = [(*stored, device) for tensor, device, dtype in wishes if (stored := stored_as(tensor, dtype))]
-        rows = [(supply, box, device) for supply, box, device in rows if not supply.has_ordered(box)]
         for (supply, device), group in itertools.groupby(rows, lambda row: (row[0], row[2])):
             if self._busy is not None and self._busy is not supply:
                 self._busy.rest()  # one file fills the link, and two would compete for threads and pinned memory
@@ -163,20 +164,15 @@ def load_pt_or(stock: Callable[[], Any], path: Path, device: Any) -> Any:
 def _is_worth_moving(model: torch.nn.Module, destination: Iterable[Any]) -> bool:
     """Whether a `to` with these arguments takes enough between the host and a GPU."""
     places = [place for place in destination if isinstance(place, str | torch.device) or type(place) is int]
-    size = 0
-    for parameter in model.parameters() if places else ():
-        size += parameter.numel() * parameter.element_size() if is_gpu(parameter.device) != is_gpu(places[0]) else 0
-        if size >= SMALLEST_FILE:
-            return True
-    return False
+    return bool(places) and is_worth_it(each for each in model.parameters() if each.is_cuda != is_gpu(places[0]))
 
 
 def wrap_moves(hook: Hook, model_class: type) -> None:
     """A model that was loaded on the CPU gets to the GPU through headrace's copies."""
 
     def on_move(implied: tuple[str, ...], stock: Callable[..., Any], model: Any, *args: Any, **kwargs: Any) -> Any:
-        is_worth_it = _is_worth_moving(model, (*implied, *args, *kwargs.values()))
-        with Copies(tensors_of(model), optional=True) if is_worth_it else contextlib.nullcontext():
+        is_taken = _is_worth_moving(model, (*implied, *args, *kwargs.values()))
+        with Copies(tensors_of(model), optional=True) if is_taken else contextlib.nullcontext():
             return stock(model, *args, **kwargs)
 
     for name, implied in (("to", ()), ("cuda", ("cuda",))):

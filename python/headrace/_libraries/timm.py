@@ -3,31 +3,33 @@ tensors.
 """
 
 import importlib
-import inspect
 import zipfile
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import torch
+
 from headrace._libraries import files
-from headrace._libraries.hook import Hook, arguments
+from headrace._libraries.hook import Hook
+
+
+def _is_large(tensor: Any) -> bool:
+    """timm copies one tensor at a time, so each must be worth a wait of its own."""
+    return bool(tensor.numel() * tensor.itemsize >= files.SMALLEST_TENSOR)
 
 
 def _on_fill(hook: Hook, stock: Callable[..., Any], model: Any, *args: Any, **kwargs: Any) -> Any:
     with files.Files() as opened:
-        is_large = sum(tensor.numel() * tensor.itemsize for tensor in model.parameters()) >= files.SMALLEST_FILE
-        is_served = is_large and all(opened.device(tensor.device) is not None for tensor in model.parameters())
+        large = [tensor for tensor in model.parameters() if _is_large(tensor)]
+        is_served = files.is_worth_it(large) and all(opened.device(tensor.device) is not None for tensor in large)
         with hook.during(opened if is_served else None):
             return stock(model, *args, **kwargs)
 
 
 def _made_lazy(loaded: Any, opened: files.Files, path: str, stamp: files.Stamp) -> Any:
     for name, mapped in files.plain_tensors(loaded).items():
-        lazy = (
-            opened.tensor(path, stamp, name, mapped.shape)
-            if mapped.numel() * mapped.itemsize >= files.SMALLEST_TENSOR
-            else None
-        )
+        lazy = opened.tensor(path, stamp, name, mapped.shape) if _is_large(mapped) else None
         loaded[name] = mapped if lazy is None else lazy
     return loaded
 
@@ -39,15 +41,12 @@ def _on_load_file(hook: Hook, stock: Callable[..., Any], filename: str, device: 
     return _made_lazy(stock(filename, device=device, **options), opened, filename, stamp)
 
 
-def _on_torch_load(hook: Hook, stock: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    given = arguments(stock, args, kwargs).arguments
-    opened, path = hook.load.get(), given["checkpoint_path"]
-    if opened is None or str(given["map_location"]) != "cpu":
-        return stock(*args, **kwargs)
-    stamp = files.stamp_of(path)
-    if opened.open(path, stamp) is None or not zipfile.is_zipfile(path):  # PyTorch maps no file of the older form
-        return stock(*args, **kwargs)
-    return _made_lazy(stock(**given | {"mmap": True}), opened, path, stamp)
+def _on_torch_load(hook: Hook, stock: Callable[..., Any], f: Any, map_location: Any = None, **options: Any) -> Any:
+    opened, stamp = hook.load.get(), files.stamp_of(f)
+    # PyTorch maps no file of the older form, which is no archive.
+    if opened is None or str(map_location) != "cpu" or opened.open(f, stamp) is None or not zipfile.is_zipfile(f):
+        return stock(f, map_location, **options)
+    return _made_lazy(stock(f, map_location, **options | {"mmap": True}), opened, f, stamp)
 
 
 def create() -> Hook:
@@ -56,15 +55,15 @@ def create() -> Hook:
         importlib.import_module(f"timm.models.{name}") for name in ("_helpers", "_hub", "_builder", "_factory")
     )
     hook = Hook()
-    for module in (helpers, hub):  # they call `safetensors.torch.load_file`, which others must find as it is
+    for module in (helpers, hub):  # others must find safetensors and PyTorch as they are
         package = module.safetensors
         load_file = hook.wrapper(package.torch, "load_file", partial(_on_load_file, hook), ["filename", "device"])
         hook.replace(
             module, "safetensors", files.Overlay(package, torch=files.Overlay(package.torch, load_file=load_file))
         )
-    for module in (helpers, hub):  # older releases have no such function, and keep their `.bin` files
-        if hasattr(module, "_torch_load") and "mmap" in inspect.signature(module._torch_load).parameters:
-            hook.wrap(module, "_torch_load", partial(_on_torch_load, hook), ["checkpoint_path", "map_location"])
+        hook.replace(
+            module, "torch", files.Overlay(torch, load=hook.wrapper(torch, "load", partial(_on_torch_load, hook)))
+        )
     for name, modules in {"load_checkpoint": (models, helpers, factory), "load_pretrained": (models, builder)}.items():
         for module in modules:
             hook.wrap(module, name, partial(_on_fill, hook), ["model"])

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 
 from headrace._lazy.tensor import stored_as
-from headrace._libraries import files, head_start, patterns
+from headrace._libraries import files, patterns
 from headrace._libraries.hook import Hook, arguments, warn_of_version
 from headrace._loading.catalogue import DTYPE_NAMES
 
@@ -34,8 +34,7 @@ class _Load:
         self._files = opened
         # A link such as `latest` is followed once, so that all shards come from one folder.
         self._folders = {folder: os.path.realpath(folder) for folder in set(map(os.path.dirname, paths))}
-        if len(paths) > 1:
-            opened.open_shards([self._follow(path)[0] for path in paths])
+        opened.open_shards([self._follow(path)[0] for path in paths])
         # A conversion needs room for its result, which tensors that were loaded ahead of it would take.
         self._converts = any(getattr(rule, "operations", None) for rule in config.weight_mapping or ())
         self._origins: dict[int, tuple[object, str, files.Stamp, str]] = {}
@@ -121,6 +120,11 @@ class _Load:
         return lazy.to(device, dtype, copy=True)
 
 
+def _within_load(hook: Hook, method: Callable[..., Any], stock: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    load = hook.load.get()
+    return stock(*args, **kwargs) if load is None or not args else method(load, stock, *args, **kwargs)
+
+
 def _only_maps(tensor: Any, device: Any = None, dtype: Any = None, *args: Any, **kwargs: Any) -> bool:
     """Whether `spawn_materialize` has only to make a view of a mapped safetensors file. Windows maps none."""
     if os.name == "nt" or not hasattr(tensor, "get_dtype"):
@@ -144,7 +148,7 @@ def _on_spawn(hook: Hook, stock: Callable[..., Any], *args: Any, **kwargs: Any) 
 
 def _on_load_model(hook: Hook, stock: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     given, load = arguments(stock, args, kwargs).arguments, None
-    with head_start.files_for(given["model"]) as opened:
+    with files.Files() as opened:
         try:
             config, paths = given["load_config"], given["checkpoint_files"]
             if (
@@ -170,21 +174,13 @@ def create() -> Hook:
     if names != ["thread_pool", "tensor", "device", "dtype", "sharding_op", "tensor_idx"][: max(len(names), 4)]:
         raise TypeError(f"spawn_materialize takes {names}")
 
-    def within_load(method: Callable[..., Any]) -> Callable[..., Any]:
-        def handler(stock: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-            load = hook.load.get()
-            return stock(*args, **kwargs) if load is None or not args else method(load, stock, *args, **kwargs)
-
-        return handler
-
     hook = Hook()
     takes = ("model", "state_dict", "checkpoint_files", "load_config")
     hook.wrap(modeling.PreTrainedModel, "_load_pretrained_model", partial(_on_load_model, hook), takes)
-    hook.wrap(modeling, "safe_open", within_load(_Load.open))
-    hook.wrap(modeling, "load_state_dict", within_load(_Load.read))
+    hook.wrap(modeling, "safe_open", partial(_within_load, hook, _Load.open))
+    hook.wrap(modeling, "load_state_dict", partial(_within_load, hook, _Load.read))
     hook.wrap(core, "spawn_materialize", partial(_on_spawn, hook))
     files.wrap_moves(hook, modeling.PreTrainedModel)
     if getattr(core, "re", None) is re:
         hook.replace(core, "re", files.Overlay(re, compile=hook.wrapper(re, "compile", patterns.compile_later)))
-    head_start.wrap(hook, modeling)
     return hook

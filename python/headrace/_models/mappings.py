@@ -1,7 +1,8 @@
 """Finding the files behind mapped memory, such as the weights of a model that was loaded on the CPU.
 
-To copy from a mapping is to fault its pages in, and later to take them out again on one thread. Each takes about as
-long as the link does. A read of the file gives the same bytes without either, as long as no page has been written to.
+To copy from a mapping is to fault its pages in, and later to take them out again on one thread. Where the page cache
+has small pages, that alone takes longer than the link does. A read of the file gives the same bytes without either, as
+long as no page has been written to.
 """
 
 import bisect

@@ -45,7 +45,7 @@ def enabled(library=headrace.transformers):
     try:
         with (
             mock.patch.multiple(Link, __init__=starting, send=sending),
-            mock.patch.multiple(files, SMALLEST_FILE=0, SMALLEST_TENSOR=0),
+            mock.patch.multiple(files, SMALLEST_FILE=0, SMALLEST_TENSOR=0, TOLL=0),
         ):
             yield calls
     finally:

@@ -133,7 +133,7 @@ def test_on_the_cpu_every_hook_steps_aside(tmp_path, cpu_as_gpu):
     assert_same(model, unet())
 
 
-@pytest.mark.parametrize("head", [GPU, "disk"])
+@pytest.mark.parametrize("head", [GPU, "disk"] + ["cpu"] * (GPU != "cpu"))
 def test_accelerate_dispatches_the_same_model(tmp_path, head):
     def load():
         with accelerate.init_empty_weights():
@@ -147,7 +147,8 @@ def test_accelerate_dispatches_the_same_model(tmp_path, head):
     if head == GPU:
         assert whole.call_count == len(list(tmp_path.glob("*.safetensors")))
     else:
-        assert {name for name in stored_names(tmp_path) if name.startswith("model.")} <= set(moved(calls))
+        assert moved(calls) == [name for name in stored_names(tmp_path) if name.startswith("model.")]
+        assert len(calls) <= len(list(tmp_path.glob("*.safetensors")))
     assert_same(model, load())
 
 
@@ -178,7 +179,6 @@ def test_peft_loads_the_same_adapter_from_a_pytorch_file(tmp_path):
     assert_same(model, load())
 
 
-@pytest.mark.skipif(not hasattr(timm.models._helpers, "_torch_load"), reason="this timm reads such files by itself")
 @pytest.mark.parametrize("form", ["flat", "nested", "legacy"])
 def test_timm_fills_the_same_model_from_a_pytorch_file(tmp_path, form):
     expected, path = timm.create_model("test_vit").to(GPU), str(tmp_path / "pytorch_model.bin")

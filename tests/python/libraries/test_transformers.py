@@ -1,6 +1,5 @@
 """from_pretrained through headrace, against transformers' own loader, on the CPU."""
 
-import functools
 import json
 import os
 import pickle
@@ -58,7 +57,7 @@ def seam():
     load_model = vars(modeling_utils.PreTrainedModel)["_load_pretrained_model"]
     moves = modeling_utils.PreTrainedModel.to, modeling_utils.PreTrainedModel.cuda
     return (
-        vars(modeling_utils.PreTrainedModel)["from_pretrained"],
+        core_model_loading.re,
         load_model,
         modeling_utils.safe_open,
         core_model_loading.spawn_materialize,
@@ -79,36 +78,13 @@ def test_headrace_moves_every_tensor_once_and_the_logits_are_equal(kind, dtype, 
     assert torch.equal(logits(model), logits(expected))
 
 
-@pytest.mark.parametrize(
-    ("options", "is_early"),
-    [
-        ({}, True),
-        ({"dtype": torch.float16}, True),
-        ({"key_mapping": {"a.b": "c"}}, False),
-        ({"disable_mmap": True}, False),
-    ],
-)
-def test_the_first_file_starts_before_the_conversions_are_known(llama, monkeypatch, options, is_early):
-    conversions, warm_up, early, warm_ups = (
-        modeling_utils.get_model_conversion_mapping,
-        modeling_utils.caching_allocator_warmup,
-        [],
-        [],
-    )
-    note = functools.wraps(conversions)(lambda *args: (early.extend(calls), conversions(*args))[1])
-    monkeypatch.setattr(modeling_utils, "get_model_conversion_mapping", note)
-    monkeypatch.setattr(
-        modeling_utils, "caching_allocator_warmup", functools.wraps(warm_up)(lambda *_: warm_ups.append(1))
-    )
-    with enabled() as calls:
-        model = stock(llama, device_map="cpu", **options)
-    assert [sorted(call) for call in early] == [stored_names(llama)] * is_early
-    assert sorted(name for call in calls for name in call) == stored_names(llama) * ("disable_mmap" not in options)
-    assert warm_ups == [1]
-    assert_same(model, stock(llama, device_map="cpu", **options))
+def test_the_shards_are_one_load(llama):
+    with enabled(), mock.patch.object(Link, "finish", autospec=True, side_effect=Link.finish) as finish:
+        stock(llama)
+    assert finish.call_count == 1 < len(list(llama.glob("*.safetensors")))
 
 
-def test_a_model_that_takes_only_part_of_the_checkpoint_gets_no_head_start(llama):
+def test_a_model_that_takes_part_of_the_checkpoint_moves_no_more(llama):
     with enabled() as calls:
         transformers.AutoModel.from_pretrained(llama, device_map="cpu")
     assert sorted(["lm_head.weight", *(name for call in calls for name in call)]) == stored_names(llama)
@@ -306,7 +282,9 @@ def test_a_move_to_a_gpu_that_headrace_cannot_open_is_left_to_pytorch(llama, mon
 
 def test_only_a_large_move_between_the_host_and_a_gpu_is_taken(cpu_as_gpu):
     cpu_as_gpu.undo()
-    large, small = (torch.nn.Embedding(rows, 1024, _weight=torch.empty(rows, 1024)) for rows in (8192, 8191))
+    large, small = (torch.nn.Embedding(rows, 1024, _weight=torch.empty(rows, 1024)) for rows in (16513, 16512))
+    many = torch.nn.ParameterList([torch.empty(1 << 17) for _ in range(256)])
+    assert not files._is_worth_moving(many, ["cuda"])
     assert files._is_worth_moving(large, [torch.float16, 0]) and not files._is_worth_moving(small, ["cuda"])
     assert not files._is_worth_moving(large, ["cpu"]) and not files._is_worth_moving(large, [torch.float16, True])
 
