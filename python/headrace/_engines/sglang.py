@@ -4,6 +4,7 @@ SGLang has no registry of loaders, and its formats are a closed set. So "headrac
 the extra options, which every copy of the configuration then carries, and hooks on the default loader look for it.
 """
 
+import contextvars
 import pkgutil
 from collections.abc import Callable
 from typing import Any
@@ -13,10 +14,12 @@ from sglang.srt.plugins.hook_registry import HookRegistry, HookType
 
 from headrace._engines.options import Options, split_options
 from headrace._engines.stock import OWN_FILES, run_with_reader
+from headrace._engines.versions import Opening
 from headrace._engines.weights import Weights, one_load, read_checkpoint, read_files
 
 _NAME = "headrace"
 _LOADER = "sglang.srt.model_loader.loader"
+_UPDATER = "sglang.srt.model_executor.model_runner_components.weight_updater.WeightUpdater"
 _STOCK_READERS = (
     "safetensors_weights_iterator",
     "buffered_multi_thread_safetensors_weights_iterator",
@@ -27,6 +30,9 @@ _STOCK_READERS = (
 # A draft model inherits the options, and an update from disk drops them. So "weights" is kept for the first model that
 # this process loads with it, and for no other.
 _addresses: dict[str, str] = {}
+
+# What the update from disk that is under way has opened.
+_update: contextvars.ContextVar[list[Opening]] = contextvars.ContextVar("update")
 
 
 def _options_of(loader: Any) -> Options | None:
@@ -45,19 +51,28 @@ def _is_wanted(name: str) -> bool:
     return True
 
 
+def _opening_of(source: Any) -> Opening:
+    update = _update.get([])
+    if update:  # the update has failed, and this rank alone goes back to the former weights
+        return Opening()
+    update.append(Opening(source.model_config.is_draft_model, source.model_or_path, source.allow_patterns_overrides))
+    return update[0]
+
+
 def _get_weights_iterator(stock_method: Any, loader: Any, source: Any, **keywords: Any) -> Any:
     # A LoRA adapter comes with no model's configuration. Its tensors are kept as they come, so they must hold bytes.
     if (options := _options_of(loader)) is None or source.model_config is None:
         return stock_method(loader, source, **keywords)
+    opening = _opening_of(source)
 
     def read(stock: Callable[..., Weights], files: list[str], **settings: Any) -> Weights:
-        return read_files(files, options, _is_wanted, lambda file: stock([file], **settings))
+        return read_files(files, options, opening, _is_wanted, lambda file: stock([file], **settings))
 
     if (path := _elsewhere(source.model_or_path, options)) is None:
         return run_with_reader(stock_method, _STOCK_READERS, read, loader, source, **keywords)
     if source.allow_patterns_overrides:
         raise ValueError(OWN_FILES)
-    weights = read_checkpoint(path, options, _is_wanted)
+    weights = read_checkpoint(path, options, opening, _is_wanted)
     if (draft := loader.load_config.draft_model_idx) is not None:
         return loader._filter_mtp_weights(weights, source.prefix, draft)
     return ((source.prefix + name, tensor) for name, tensor in weights)
@@ -75,6 +90,19 @@ def _load_weights(stock_function: Any, *arguments: Any, **keywords: Any) -> Any:
         return stock_function(*arguments, **keywords)
 
 
+def _update_from_disk(stock_method: Any, *arguments: Any, **keywords: Any) -> Any:
+    """SGLang would roll back just the rank that saw another version, report the first rank's success, and serve."""
+    openings: list[Opening] = []
+    token = _update.set(openings)
+    try:
+        outcome = stock_method(*arguments, **keywords)
+    finally:
+        _update.reset(token)
+    if openings and openings[0].mismatch is not None:
+        raise openings[0].mismatch
+    return outcome
+
+
 def _validate_options(stock_function: Any, *, extra_config: dict[str, Any], **keywords: Any) -> Any:
     return stock_function(extra_config={key: extra_config[key] for key in extra_config if key != _NAME}, **keywords)
 
@@ -89,7 +117,8 @@ _HOOKS: dict[str, tuple[Callable[..., Any], Any]] = {
     "sglang.srt.configs.load_config.LoadConfig._verify_load_format": (_take_the_format, HookType.BEFORE),
     f"{_LOADER}.DefaultModelLoader._get_weights_iterator": (_get_weights_iterator, HookType.AROUND),
     f"{_LOADER}.DefaultModelLoader._prepare_weights": (_prepare_weights, HookType.AROUND),
-    f"{_LOADER}.DefaultModelLoader.load_weights_and_postprocess": (_load_weights, HookType.AROUND),
+    f"{_LOADER}.DefaultModelLoader.load_weights_only": (_load_weights, HookType.AROUND),
+    f"{_UPDATER}.update_weights_from_disk": (_update_from_disk, HookType.AROUND),
     f"{_LOADER}._validate_default_loader_extra_config": (_validate_options, HookType.AROUND),
 }
 

@@ -10,6 +10,7 @@ from vllm.model_executor.model_loader.default_loader import DefaultModelLoader
 
 from headrace._engines.options import split_options
 from headrace._engines.stock import OWN_FILES, run_with_reader
+from headrace._engines.versions import Opening
 from headrace._engines.weights import Weights, natural_order, one_load, read_checkpoint, read_files
 
 _STOCK_READERS = (
@@ -35,6 +36,7 @@ class HeadraceModelLoader(DefaultModelLoader):  # type: ignore[misc]
         stock_config.load_format = "auto"  # the default loader refuses a format or an option that it does not know
         stock_config.model_loader_extra_config = rest
         super().__init__(stock_config)
+        self._role: str | None = None
         # Were the class to override `reload_model`, vLLM would reuse this loader, with its options and its experts.
         for name in ("load_weights", "reload_model"):
             if hasattr(self, name):
@@ -49,26 +51,33 @@ class HeadraceModelLoader(DefaultModelLoader):  # type: ignore[misc]
     def _is_wanted(self, name: str) -> bool:
         return not weight_utils.should_skip_weight(name, self.local_expert_ids)
 
-    def _read(self, stock: Callable[..., Weights], files: list[str], *arguments: Any, **options: Any) -> Weights:
-        files = sorted(files, key=natural_order)
-        return read_files(files, self._options, self._is_wanted, lambda file: stock([file], *arguments, **options))
+    def get_all_weights(self, model_config: Any, model: Any) -> Weights:
+        self._role = getattr(model_config, "runner_type", None)  # a draft may have its target's path, on fewer ranks
+        yield from super().get_all_weights(model_config, model)
 
     def download_model(self, model_config: Any) -> None:
         if self._elsewhere(model_config.model) is None:
             super().download_model(model_config)
 
     def _get_weights_iterator(self, source: Any) -> Weights:
+        opening = Opening(self._role, source.model_or_path, source.subfolder, source.allow_patterns_overrides)
+
+        def read(stock: Callable[..., Weights], files: list[str], *arguments: Any, **options: Any) -> Weights:
+            files = sorted(files, key=natural_order)
+            return read_files(
+                files, self._options, opening, self._is_wanted, lambda file: stock([file], *arguments, **options)
+            )
+
         # torchao's reader assembles tensors of its own classes from several in the file.
         torchao = self.load_config.safetensors_load_strategy == "torchao"
         if (path := self._elsewhere(source.model_or_path)) is None:
             readers = () if torchao else _STOCK_READERS
-            return run_with_reader(DefaultModelLoader._get_weights_iterator, readers, self._read, self, source)
+            return run_with_reader(DefaultModelLoader._get_weights_iterator, readers, read, self, source)
         if torchao or source.subfolder or source.allow_patterns_overrides:
             raise ValueError(OWN_FILES)
         self.counter_before_loading_weights: float = self.counter_before_loading_weights or time.perf_counter()
-        return (
-            (source.prefix + name, tensor) for name, tensor in read_checkpoint(path, self._options, self._is_wanted)
-        )
+        weights = read_checkpoint(path, self._options, opening, self._is_wanted)
+        return ((source.prefix + name, tensor) for name, tensor in weights)
 
 
 def register() -> None:

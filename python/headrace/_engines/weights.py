@@ -14,6 +14,7 @@ import torch
 from headrace import _native
 from headrace._engines.options import Options
 from headrace._engines.stamps import stamp_of
+from headrace._engines.versions import Opening
 from headrace._frameworks.torch import Torch
 from headrace._lazy.ahead import LARGEST_RING
 from headrace._lazy.checkpoint import LazyCheckpoint
@@ -42,7 +43,9 @@ def natural_order(path: str) -> list[str | int]:
     return [int(part) if at % 2 else part for at, part in enumerate(re.split(r"(\d+)", os.path.basename(path)))]
 
 
-def _pairs(catalogue: Catalogue, files: Sequence[str], options: Options, wanted: Wanted) -> Weights:
+def _pairs(
+    catalogue: Catalogue, files: Sequence[str], options: Options, wanted: Wanted, is_last: bool = True
+) -> Weights:
     """Engines take all that a file holds, whatever the index says. `files` are the catalogue's, in the order to use."""
     places = {file: place for place, file in enumerate(files)}
     order = [places[file.path] for file in catalogue.files]
@@ -55,12 +58,16 @@ def _pairs(catalogue: Catalogue, files: Sequence[str], options: Options, wanted:
         load.enter_context(tensors)
     with tensors if load is None else contextlib.nullcontext():
         yield from ((name, tensors.unshared(name)) for name in names)
-    tensors.close()
+    if load is not None and is_last:
+        tensors.supply.rest()  # closing would read all of a lazy copy that the model's loop has yet to let go
+    else:
+        tensors.close()
 
 
-def read_checkpoint(path: str, options: Options, wanted: Wanted) -> Weights:
+def read_checkpoint(path: str, options: Options, opening: Opening, wanted: Wanted) -> Weights:
     """For a path or an address whose files headrace chooses."""
     catalogue = Catalogue(path)
+    opening.compare([catalogue], {})
     yield from _pairs(catalogue, sorted((file.path for file in catalogue.files), key=natural_order), options, wanted)
 
 
@@ -91,7 +98,9 @@ def _open_alone(file: str) -> Catalogue | str:
         return f"{type(error).__name__}: {error}"
 
 
-def read_files(files: list[str], options: Options, wanted: Wanted, stock: Callable[[str], Weights]) -> Weights:
+def read_files(
+    files: list[str], options: Options, opening: Opening, wanted: Wanted, stock: Callable[[str], Weights]
+) -> Weights:
     """For the files that an engine chose. `stock` is its own reader, which gets any that headrace refuses.
 
     All are opened before any is read, so that a save or a flipped link meanwhile does not mix two versions.
@@ -99,6 +108,7 @@ def read_files(files: list[str], options: Options, wanted: Wanted, stock: Callab
     folders = {folder: os.path.realpath(folder) for folder in set(map(os.path.dirname, files))}
     files = [os.path.join(folders[folder], name) for folder, name in map(os.path.split, files)]
     if len(files) > 1 and (together := open_together(files)) is not None:
+        opening.compare([together], {})
         yield from _pairs(together, files, options, wanted)
         return
     stamps = {file: stamp_of(file) for file in files}
@@ -110,10 +120,14 @@ def read_files(files: list[str], options: Options, wanted: Wanted, stock: Callab
 
     for file in files:
         check(file, "it was being opened")
+    opening.compare(
+        [outcome for _, outcome in opened if isinstance(outcome, Catalogue)],
+        {file: stamps[file] for file, outcome in opened if isinstance(outcome, str)},
+    )
     while opened:
         file, outcome = opened.popleft()
         if isinstance(outcome, Catalogue):
-            yield from _pairs(outcome, [outcome.files[0].path], options, wanted)
+            yield from _pairs(outcome, [outcome.files[0].path], options, wanted, is_last=not opened)
             continue
         check(file, outcome)
         message = f"the engine's own loader reads {printable(file)}, as headrace could not: {outcome}"

@@ -8,6 +8,7 @@ import os
 import warnings
 from unittest import mock
 
+import pytest
 import torch
 from safetensors.torch import save_file
 
@@ -53,6 +54,7 @@ MODELS = {
             "weight_block_size": [GROUP] * 2,
         },
     },
+    "bloom": {"architectures": ["BloomForCausalLM"], "model_type": "bloom"},
     "drafting": {"architectures": ["MiMoForCausalLM"], "model_type": "qwen2", "num_nextn_predict_layers": 1},
 }
 
@@ -84,6 +86,36 @@ def _layer(kind, prefix, normal):
     return {prefix + name: tensor for name, tensor in tensors.items()}
 
 
+def _bloom(normal):
+    """Its loader reorders the rows of `query_key_value` with a copy, before it takes the rank's part."""
+    shapes = {"word_embeddings_layernorm": (WIDTH,), "ln_f": (WIDTH,)}
+    for layer in range(LAYERS):
+        shapes |= {
+            f"h.{layer}.input_layernorm": (WIDTH,),
+            f"h.{layer}.post_attention_layernorm": (WIDTH,),
+            f"h.{layer}.self_attention.query_key_value": (3 * WIDTH, WIDTH),
+            f"h.{layer}.self_attention.dense": (WIDTH, WIDTH),
+            f"h.{layer}.mlp.dense_h_to_4h": (4 * WIDTH, WIDTH),
+            f"h.{layer}.mlp.dense_4h_to_h": (WIDTH, 4 * WIDTH),
+        }
+    tensors = {"word_embeddings.weight": normal(WORDS, WIDTH)}
+    for name, shape in shapes.items():
+        tensors |= {f"{name}.weight": normal(*shape), f"{name}.bias": normal(shape[0])}
+    return tensors
+
+
+def _llama(kind, normal):
+    tensors = {name: normal(WORDS, WIDTH) for name in ("model.embed_tokens.weight", "lm_head.weight")}
+    tensors["model.norm.weight"] = 1 + normal(WIDTH)
+    for layer in range(LAYERS):
+        tensors |= _layer(kind, f"model.layers.{layer}.", normal)
+    if kind == "drafting":
+        draft = "model.mtp_layers.0."
+        tensors |= _layer(kind, draft, normal) | {f"{draft}input_proj.weight": normal(WIDTH, 2 * WIDTH)}
+        tensors |= {f"{draft}{name}_layernorm.weight": 1 + normal(WIDTH) for name in ("token", "hidden", "final")}
+    return tensors
+
+
 def write_model(folder, kind, seed=0, with_weights=True):
     """Random weights in three shards, which cut through layers. Returns the folder as a str."""
     folder.mkdir(exist_ok=True)
@@ -99,6 +131,8 @@ def write_model(folder, kind, seed=0, with_weights=True):
         "tie_word_embeddings": False,
         "dtype": "float16" if kind == "awq" else "bfloat16",
     }
+    if kind == "bloom":
+        config |= {"num_key_value_heads": HEADS, "tie_word_embeddings": True}
     (folder / "config.json").write_text(json.dumps(config))
     if not with_weights:
         return str(folder)
@@ -107,14 +141,7 @@ def write_model(folder, kind, seed=0, with_weights=True):
     def normal(*shape):
         return (torch.randn(shape, generator=generator) / 8).bfloat16()
 
-    tensors = {name: normal(WORDS, WIDTH) for name in ("model.embed_tokens.weight", "lm_head.weight")}
-    tensors["model.norm.weight"] = 1 + normal(WIDTH)
-    for layer in range(LAYERS):
-        tensors |= _layer(kind, f"model.layers.{layer}.", normal)
-    if kind == "drafting":
-        draft = "model.mtp_layers.0."
-        tensors |= _layer(kind, draft, normal) | {f"{draft}input_proj.weight": normal(WIDTH, 2 * WIDTH)}
-        tensors |= {f"{draft}{name}_layernorm.weight": 1 + normal(WIDTH) for name in ("token", "hidden", "final")}
+    tensors = _bloom(normal) if kind == "bloom" else _llama(kind, normal)
     shards = {name: f"model-{1 + 3 * at // len(tensors):05}-of-00003.safetensors" for at, name in enumerate(tensors)}
     for shard in set(shards.values()):
         save_file({name: tensors[name] for name in tensors if shards[name] == shard}, folder / shard)
@@ -141,6 +168,18 @@ def on_ranks(count, function):
         for rank in ranks:
             rank.kill()
             rank.join()
+
+
+def assert_the_later_rank_fails(rank, folder, seed, load):
+    """Of two ranks, the second gets to `load` only when the first has loaded and the model has been saved again."""
+    if rank == 0:
+        load()
+        write_model(folder, "dense", seed)
+    torch.distributed.barrier()
+    if rank == 1:
+        with pytest.raises(headrace.HeadraceError, match="ranks 0 and 1 opened different versions"):
+            load()
+    torch.distributed.barrier()
 
 
 @contextlib.contextmanager

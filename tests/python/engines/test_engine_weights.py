@@ -4,17 +4,21 @@ import gc
 import importlib.metadata
 import json
 import os
+import shutil
 import sys
 import threading
+import warnings
 from unittest import mock
 
 import pytest
 import torch
+from engine_support import counting
 from safetensors.torch import load_file, save_file
 
 import headrace
-from headrace._engines import entry_points, weights
+from headrace._engines import entry_points, versions, weights
 from headrace._engines.options import Options
+from headrace._engines.versions import Opening
 from headrace._lazy.link import Link
 
 pytestmark = pytest.mark.filterwarnings("error::headrace.CheckpointWarning")
@@ -33,9 +37,11 @@ def write(folder, version, indexed, refused=(), files="ab"):
         (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": shards}))
 
 
-def read(folder, files="ab", **options):
+def read(folder, files="ab", opening=None, **options):
     paths = [str(folder / f"{file}.safetensors") for file in files]
-    return weights.read_files(paths, Options(**options), bool, lambda file: iter(load_file(file).items()))
+    return weights.read_files(
+        paths, Options(**options), opening or Opening(), bool, lambda file: iter(load_file(file).items())
+    )
 
 
 def values(pairs):
@@ -93,6 +99,58 @@ def test_a_file_that_is_written_over_fails_the_load(tmp_path, indexed, keeps):
         values(pairs)
 
 
+@pytest.fixture
+def on_rank(monkeypatch):
+    """Reads as one of several ranks would. They never wait for each other, so one thread can play all."""
+    store = torch.distributed.HashStore()
+
+    def read_on(rank, folder, model="target", machine="one", **options):
+        dist = mock.Mock(get_rank=lambda: rank, get_world_size=lambda: 4)
+        dist.distributed_c10d._get_default_store = lambda: store
+        monkeypatch.setattr(versions, "dist", dist)
+        monkeypatch.setattr(versions, "_file_system", lambda: machine)
+        return set(values(read(folder, opening=Opening(model), **options)))
+
+    return read_on
+
+
+def mixed():
+    return pytest.raises(headrace.HeadraceError, match=r"ranks \d and \d opened different versions")
+
+
+@either_way
+@pytest.mark.parametrize("machine", ["one", "another"])
+@pytest.mark.parametrize("files", ["ab", "cd"], ids=["same names", "new names"])
+def test_a_rank_that_opens_a_later_save_fails_and_the_next_load_works(tmp_path, on_rank, indexed, machine, files):
+    write(tmp_path, 1, indexed)
+    assert on_rank(0, tmp_path) == on_rank(1, tmp_path, machine=machine) == {1}
+    write(tmp_path, 2, indexed, files=files)
+    with mixed():
+        on_rank(2, tmp_path, machine=machine, files=files)
+    assert [on_rank(rank, tmp_path, files=files) for rank in (1, 0, 2)] == [{2}] * 3
+
+
+@pytest.mark.parametrize("refused", ["", "ab"], ids=["ours", "the stock reader's"])
+def test_on_one_machine_a_save_shows_even_if_no_sample_changes(tmp_path, on_rank, refused):
+    warnings.simplefilter("ignore", headrace.CheckpointWarning)
+    write(tmp_path, 1, indexed=False, refused=refused)
+    on_rank(0, tmp_path)
+    write(tmp_path, 1, indexed=False, refused=refused)
+    with mixed():
+        on_rank(1, tmp_path)
+
+
+def test_other_machines_may_have_copies_and_ranks_may_skip_files_models_and_loads(tmp_path, on_rank):
+    write(tmp_path / "here", 1, indexed=True)
+    shutil.copytree(tmp_path / "here", tmp_path / "there")
+    assert on_rank(0, tmp_path / "here") == on_rank(1, tmp_path / "there", machine="another", files="b") == {1}
+    assert on_rank(0, tmp_path / "here", model="draft") == {1}
+    for version in (2, 3):
+        write(tmp_path / "here", version, indexed=True)
+        assert on_rank(0, tmp_path / "here") == {version}
+    assert on_rank(1, tmp_path / "here") == {3}
+
+
 def test_the_stock_reader_does_not_get_a_file_that_was_replaced(tmp_path):
     write(tmp_path, 1, indexed=False, refused="b")
     pairs = read(tmp_path)
@@ -108,7 +166,9 @@ def test_a_pickled_shard_with_a_tensor_that_only_pytorch_can_build_goes_to_the_s
     (tmp_path / "pytorch_model.bin.index.json").write_text(json.dumps({"weight_map": {"a": "a.bin", "b": "b.bin"}}))
     files = [str(tmp_path / f"{name}.bin") for name in "ab"]
     with pytest.warns(headrace.CheckpointWarning, match=r"reads .*b\.bin.*sparse"):
-        tensors = dict(weights.read_files(files, Options(), bool, lambda file: iter(torch.load(file).items())))
+        tensors = dict(
+            weights.read_files(files, Options(), Opening(), bool, lambda file: iter(torch.load(file).items()))
+        )
     assert tensors["b"].is_sparse and tensors["a"].tolist() == tensors["b"].to_dense().tolist()
 
 
@@ -122,6 +182,21 @@ def test_a_failure_at_the_end_is_raised_when_the_model_stops_early(tmp_path, ind
         assert values([next(pairs)]) == [1]
         if not keeps:
             del pairs
+
+
+@either_way
+def test_a_copy_that_the_models_loop_still_holds_at_the_end_is_not_read(tmp_path, indexed):
+    """BLOOM's loader leaves its last reordered matrix in a variable while it asks for one more tensor."""
+    write(tmp_path, 1, indexed)
+
+    def load_weights(pairs):
+        for _, tensor in pairs:
+            tensor = tensor.to(torch.float16)
+
+    save_file({"b0": torch.ones(8), "b1": torch.ones(8)}, tmp_path / "b.safetensors")
+    with counting() as moved, weights.one_load():
+        load_weights(pair for pair in read(tmp_path) if pair[0] > "b")
+    assert moved() == 0
 
 
 def test_loads_whole_or_abandoned_leave_nothing_behind(tmp_path):

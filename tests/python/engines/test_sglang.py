@@ -11,6 +11,7 @@ import torch
 from engine_support import (
     assert_moved_its_share,
     assert_same_parameters,
+    assert_the_later_rank_fails,
     counting,
     on_ranks,
     size_of,
@@ -63,7 +64,7 @@ def load(arguments, path, load_format=None, draft=False):
     return model, model_config
 
 
-def update(arguments, model, model_config, path):
+def update(arguments, model, model_config, path, **options):
     updater = WeightUpdater(
         tp_rank=0,
         device="cpu",
@@ -73,9 +74,9 @@ def update(arguments, model, model_config, path):
         get_model=lambda: model,
         update_model_fields=mock.Mock(),
         recapture_cuda_graph=None,
-        get_model_runner=mock.Mock(),
+        get_model_runner=lambda: mock.Mock(load_config=LoadConfig(load_format=arguments.load_format)),
     )
-    succeeded, message = updater.update_weights_from_disk(path, arguments.load_format)
+    succeeded, message = updater.update_weights_from_disk(path, arguments.load_format, **options)
     assert succeeded, message
 
 
@@ -96,6 +97,21 @@ def test_a_load_and_an_update_give_the_stock_parameters_and_move_only_the_ranks_
             assert_moved_its_share(moved(), size_of(model))
 
     on_ranks(tp * pp, check)
+
+
+def test_a_save_between_two_ranks_openings_fails_a_load_and_an_update(tmp_path):
+    path = write_model(tmp_path / "model", "dense")
+
+    def check(rank):
+        arguments = start(path, tmp_path, rank, tp=2)
+        assert_the_later_rank_fails(rank, tmp_path / "model", 1, lambda: load(arguments, path))
+        model, model_config = load(arguments, path)
+        torch.distributed.barrier()
+        assert_the_later_rank_fails(rank, tmp_path / "model", 2, lambda: update(arguments, model, model_config, path))
+        update(arguments, model, model_config, path)
+        assert_same_parameters(model, load(arguments, path, "auto")[0])
+
+    on_ranks(2, check)
 
 
 def test_weights_from_an_address_serve_their_model_and_no_other(tmp_path, server):
@@ -160,7 +176,11 @@ def test_a_failure_at_the_end_is_raised_when_the_model_stops_early(tmp_path):
 
     def check(rank):
         arguments = start(path, tmp_path)
-        with stopping_early(load(arguments, path)[0]), pytest.raises(headrace.HeadraceError, match="another hash"):
-            load(arguments, path)
+        model, model_config = load(arguments, path)
+        with stopping_early(model):
+            with pytest.raises(headrace.HeadraceError, match="another hash"):
+                load(arguments, path)
+            with pytest.raises(AssertionError, match="Failed to update weights: another hash"):
+                update(arguments, model, model_config, path, weight_name_filter=bool)
 
     on_ranks(1, check)

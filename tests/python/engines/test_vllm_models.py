@@ -4,10 +4,12 @@ import gc
 from unittest import mock
 
 import pytest
+import torch
 import vllm_support  # noqa: F401
 from engine_support import (
     assert_moved_its_share,
     assert_same_parameters,
+    assert_the_later_rank_fails,
     counting,
     on_ranks,
     size_of,
@@ -26,6 +28,7 @@ TP, PP, EP = "tensor_parallel_size", "pipeline_parallel_size", "enable_expert_pa
 MTP = {"speculative_config": {"method": "mtp", "num_speculative_tokens": 1}}
 CASES = [
     *((kind, {TP: ranks}) for kind in ("dense", "experts", "awq", "drafting") for ranks in (1, 2, 4)),
+    ("bloom", {TP: 4}),
     ("dense", {PP: 2}),
     ("dense", {TP: 2, PP: 2}),
     ("experts", {TP: 2, EP: True}),
@@ -106,6 +109,25 @@ def test_a_load_and_a_reload_give_the_stock_parameters_and_move_only_the_ranks_s
             assert_moved_its_share(moved(), kept)
 
     on_ranks(ours.parallel_config.world_size, check)
+
+
+@pytest.mark.parametrize("parallelism", [TP, PP])
+def test_a_save_between_two_ranks_openings_fails_a_load_and_a_reload(tmp_path, parallelism):
+    path = write_model(tmp_path / "model", "dense")
+    ours, config, stock = (configure(path, name, **{parallelism: 2}) for name in ("headrace", "headrace", "auto"))
+
+    def check(rank):
+        join(ours, rank, tmp_path)
+        assert_the_later_rank_fails(rank, tmp_path / "model", 1, lambda: load(ours, ours.model_config))
+        model = load(config, config.model_config)[0]
+        torch.distributed.barrier()
+        assert_the_later_rank_fails(
+            rank, tmp_path / "model", 2, lambda: reload(config, config.model_config, model, path)
+        )
+        reload(config, config.model_config, model, path)
+        assert_same_parameters(model, load(stock, stock.model_config)[0])
+
+    on_ranks(2, check)
 
 
 def test_weights_from_an_address_serve_their_model_and_neither_its_draft_nor_another_path(tmp_path, server):
