@@ -13,7 +13,8 @@ enum { MOST_SLOTS = 12, MOST_SENDS = 2, SMALLEST_SEND = 8 * HR_CHUNK_UNIT };
 /* Of HR_CHUNK_UNIT, so that packing can be 32 MiB ahead of the link. */
 enum { MOST_PIECES = 512 };
 
-enum { CACHE_LINE = 64 };
+/* With fewer helpers than BUSY_WITH_DRIVER, the caller's share of the packing is worth a late send. */
+enum { BUSY_WITH_DRIVER = 8, CACHE_LINE = 64 };
 
 /* Its positions are offsets in the upload. */
 typedef struct relay {
@@ -56,7 +57,9 @@ static void hire(relay *self, int count) {
         do {
             if (helpers + 1 >= share_of_threads(self->device)) return;
         } while (!atomic_compare_exchange_weak(&self->helpers, &helpers, helpers + 1));
-        if (!hr_crew_hire(&self->crew)) return; /* it stays counted, so that it is not tried again and again */
+        if (hr_crew_hire(&self->crew)) continue;
+        self->helpers--;
+        return;
     }
 }
 
@@ -145,7 +148,7 @@ static hr_status step(relay *self, sender *out, bool *did) {
         return HR_OK;
     }
     size_t at = self->taken;
-    *did = at < hr_min(self->size, self->writable);
+    *did = (self->helpers < BUSY_WITH_DRIVER || out->sent == 0) && at < hr_min(self->size, self->writable);
     if (*did && atomic_compare_exchange_strong(&self->taken, &at, at + HR_CHUNK_UNIT)) pack(self, at);
     return HR_OK;
 }

@@ -10,9 +10,9 @@
 static const size_t smallest_piece = 256 * HR_KIB;
 static const size_t bytes_worth_a_thread = HR_MIB;
 
-/* The relay starts sooner, and the pipeline runs faster. Measured on an H100 and an H200. */
+/* The relay starts sooner, and the pipeline runs faster. On an H100 they draw level between 256 and 512 MiB. */
 static const size_t smallest_relayed = 2 * HR_MIB;
-static const size_t largest_relayed_alone = 128 * HR_MIB;
+static const size_t largest_relayed_alone = 256 * HR_MIB;
 
 static hr_status queue_windows(const hr_copy *copy, size_t window, void *stream) {
     hr_tiling windows = hr_tiling_make(&copy->whole, window, copy->whole.shape.host_pitch);
