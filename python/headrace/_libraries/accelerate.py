@@ -31,7 +31,7 @@ def _on_open(hook: Hook, stock: Callable[..., Any], path: str, *args: Any, **kwa
         if name and files.is_gpu(other) and torch.device(other) == torch.device(place)
     }
     names = [name for name in file.keys() if any(prefix in modules for prefix, _ in splits(name))]  # noqa: SIM118
-    tensors = opened.open(path, stamp) if names else None
+    tensors = opened.open(path, stamp) if names and files.may_be_worth_it(stamp, len(names)) else None
     wanted = {name: tensors.unshared(name) for name in names if name in tensors} if tensors else {}
     if not files.is_worth_it(wanted.values()) or (device := opened.device(place)) is None:
         return file

@@ -23,8 +23,9 @@ def _on_read(stock: Callable[..., Any], checkpoint_file: Any, *args: Any, **kwar
     stamp = files.stamp_of(checkpoint_file)
     tensors = stock(checkpoint_file, *args, **kwargs)
     is_mapped = not args and not any(kwargs.values())
-    if stamp is not None and is_mapped and not str(checkpoint_file).endswith(".gguf"):
-        for name, tensor in files.plain_tensors(tensors).items():
+    plain = files.plain_tensors(tensors)
+    if is_mapped and files.may_be_worth_it(stamp, len(plain)) and not str(checkpoint_file).endswith(".gguf"):
+        for name, tensor in plain.items():
             _origins[tensor] = checkpoint_file, stamp, name, _version(tensor)
     return tensors
 
@@ -37,6 +38,8 @@ def _likely_dtype(name: str, stored: torch.Tensor, own: torch.Tensor, given: dic
 
 
 def _on_set(place_of: Callable[..., Any], stock: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    if not _origins:
+        return stock(*args, **kwargs)
     call = arguments(stock, args, kwargs)
     given = call.arguments
     places = given["device_map"] or {"": "cpu"}

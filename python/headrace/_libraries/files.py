@@ -46,6 +46,11 @@ def is_worth_it(tensors: Iterable[torch.Tensor]) -> bool:
     return sum(tensor.numel() * tensor.element_size() - TOLL for tensor in tensors) > SMALLEST_FILE
 
 
+def may_be_worth_it(stamp: Stamp, count: int) -> bool:
+    """The same for some of a file's tensors, as far as the file's size tells."""
+    return stamp is not None and stamp[2] - count * TOLL > SMALLEST_FILE
+
+
 def is_gpu(place: Any) -> bool:
     """The libraries only map what stays on the CPU, which no read can beat."""
     return isinstance(place, int) or str(place).partition(":")[0] == "cuda"

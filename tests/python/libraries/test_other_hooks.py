@@ -270,6 +270,19 @@ def test_small_models_do_not_make_headrace_open_a_device(tmp_path):
     opened.assert_not_called()
 
 
+def test_a_file_of_many_small_tensors_is_not_opened_for_accelerate_or_diffusers(tmp_path):
+    unet().save_pretrained(tmp_path)
+    path = str(tmp_path / "diffusion_pytorch_model.safetensors")
+    with (
+        enabled(headrace.accelerate),
+        enabled(headrace.diffusers),
+        mock.patch.multiple(files, TOLL=512 << 10, Catalogue=None),
+    ):
+        accelerate.utils.modeling.load_state_dict(path, {"down_blocks": GPU, "up_blocks": "disk"})
+        model = diffusers.UNet2DConditionModel.from_pretrained(tmp_path, device_map={"": GPU})
+    assert_same(model, unet().to(GPU))
+
+
 def test_accelerate_is_spared_the_slow_import_that_a_tensor_subclass_sets_off(tmp_path):
     save_file(stored := {"a": torch.randn(3, 4), "b": torch.randn(2).half()}, path := tmp_path / "model.safetensors")
     with (
