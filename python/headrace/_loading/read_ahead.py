@@ -35,6 +35,15 @@ class ReadAhead(Generic[Tensor]):
     def bytes_between(self, begin: int, end: int) -> int:
         return self._starts[end] - self._starts[begin]
 
+    def start_at(self, position: int, lead: int) -> None:
+        """Starts on a tensor that is about to be taken, and on at most `lead` bytes of those that follow it."""
+        try:
+            self._skip_to(position)
+            self._plan(self.bytes_between(position, position + 1) + lead)
+        except BaseException:
+            self.clear()
+            raise
+
     def take(self, position: int, window: int, finish: bool = False) -> Tensor:
         """A fresh tensor. At most `window` bytes of those that follow it are then loaded or loading.
 

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 MAX_WINDOW = 1 << 30
 WINDOW_PER_BYTE_TAKEN = 4
+# A first tensor of this size is followed by a quarter as much, or the link would idle until the next call.
+LARGE_OPENING = 64 << 20
 # A load that finishes checks a download's hash if nearly all of the file has been read. This is well before that point.
 _UNTAKEN_SHARE_TO_CHECK = 1 / 8
 
@@ -66,8 +68,11 @@ class _Reader:
         self._until_checks -= size
         if not self.closed and self._lock.acquire(blocking=False):
             try:
-                if walk := self._follow(name, size):
-                    window = min(WINDOW_PER_BYTE_TAKEN * self._credit, MAX_WINDOW)
+                opens = self._last is None and size >= LARGE_OPENING
+                if walk := self._follow(name, size, opens):
+                    window = min(size // 4 if opens else WINDOW_PER_BYTE_TAKEN * self._credit, MAX_WINDOW)
+                    if opens:
+                        walk.ahead.start_at(0, window)
                     finish = self._until_checks <= 0
                     return self.framework.deliver(walk.ahead.take(walk.positions[name], window, finish))
             finally:
@@ -92,14 +97,16 @@ class _Reader:
             self._walk.ahead.clear()
         self._walk = walk
 
-    def _follow(self, name: str, size: int) -> _Walk | None:
-        """Notes a request, and returns the walk that it continues."""
+    def _follow(self, name: str, size: int, opens: bool) -> _Walk | None:
+        """Notes a request, and returns the walk that it continues or, if it `opens` one, that it begins."""
         last, self._last = self._last, name
         walk, current = None, self._walk
-        if last is not None:
-            if not self._walks:
-                names, walk_in = list(self.catalogue.tensors), partial(_Walk, self.catalogue, self.framework)
-                self._walks = [walk_in(sorted(names)), walk_in(names)]
+        if not self._walks and (opens or last is not None):
+            names, walk_in = list(self.catalogue.tensors), partial(_Walk, self.catalogue, self.framework)
+            self._walks = [walk_in(sorted(names)), walk_in(names)]
+        if opens:
+            walk = next((each for each in self._walks if each.positions[name] == 0), None)
+        elif last is not None:
             for each in (current, *self._walks):
                 if walk is None and each is not None and each.steps(last, name):
                     walk = each

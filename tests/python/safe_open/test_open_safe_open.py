@@ -261,6 +261,17 @@ def test_scattered_requests_load_nothing_else(path, ledger):
     assert ledger.allocated == 5 * SIZE
 
 
+@pytest.mark.parametrize(("name", "ahead"), [("a", 200), ("z", 0)])
+def test_a_large_first_tensor_is_followed_by_a_quarter_as_much(tmp_path, ledger, monkeypatch, name, ahead):
+    layout = {"a": ("U8", [1000])} | {f"t{i}": ("U8", [100]) for i in range(9)} | {"z": ("U8", [1000])}
+    path = common.write(tmp_path / "m.safetensors", layout)
+    monkeypatch.setattr(_safe_open, "LARGE_OPENING", 1000)
+    with headrace.safe_open(path, "np") as file:
+        assert file.get_tensor(name).tobytes() == common.stored_bytes(path)[name]
+        assert ledger.alive == ahead
+    assert ledger.alive == 0
+
+
 def test_loading_ahead_grows_with_what_was_taken_up_to_a_limit(path, ledger, monkeypatch):
     monkeypatch.setattr(_safe_open, "MAX_WINDOW", 32 * SIZE)
     file = headrace.safe_open(path, "np")
