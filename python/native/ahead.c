@@ -237,6 +237,7 @@ static bool foresee(read_ahead *self, share *out) {
         const coming *tensor = &self->order[next->place];
         const coming *kind = &self->order[tensor->kind];
 
+        if (hr_checkpoint_tensor(self->checkpoint, tensor->tensor)->obstacle) continue;
         if (next->share < kind->habit_count) {
             *out = kind->habit[next->share];
             return true;
@@ -314,7 +315,7 @@ bool ahead_set_ring(read_ahead *self, hr_span ring) {
     return !self->drains;
 }
 
-hr_status ahead_deliver(read_ahead *self, load_call *call, const hr_move *move) {
+hr_status ahead_deliver(read_ahead *self, load_call *call, const hr_move *move, bool is_sent) {
     hr_loader *loader = call->load->loader;
     size_t tensor = move->view.tensor;
     uint64_t all_rows = move->dimensions[0].length;
@@ -331,7 +332,7 @@ hr_status ahead_deliver(read_ahead *self, load_call *call, const hr_move *move) 
         if (wanted) self->delivered += all_rows * row_size(wanted);
     }
     if (rows == 0) {
-        self->moves[self->move_count++] = *move;
+        if (!is_sent) self->moves[self->move_count++] = *move;
     } else if (rows < all_rows) {
         hr_move rest = *move;
 

@@ -65,7 +65,7 @@ void ahead_destroy(read_ahead *self);
 /** False while the earlier ring holds anything, and no more is then sent there. The new one may be empty. */
 bool ahead_set_ring(read_ahead *self, hr_span ring);
 
-/** Queues a move whose axes are joined, the outermost first, and has the stream wait for it. */
-hr_status ahead_deliver(read_ahead *self, load_call *call, const hr_move *move);
+/** Queues a move whose axes are joined, the outermost first, unless it `is_sent`, and has the stream wait for it. */
+hr_status ahead_deliver(read_ahead *self, load_call *call, const hr_move *move, bool is_sent);
 
 #endif

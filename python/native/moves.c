@@ -101,15 +101,16 @@ PyObject *load_deliver(PyObject *object, PyObject *args) {
     load_call call;
     hr_move move;
     axes all;
+    int is_sent = 0;
 
-    if (!PyArg_ParseTuple(args, "O!O", &PyTuple_Type, &row, &stream) || !may_guess(self) ||
+    if (!PyArg_ParseTuple(args, "O!O|p", &PyTuple_Type, &row, &stream, &is_sent) || !may_guess(self) ||
         !load_enter(object, true, stream, &call)) {
         return NULL;
     }
     self->is_guessing = true;
     bool ok = load_may_go_on(&call) && parse_move(row, self->device->handle, &all, &move);
     call.thread = PyEval_SaveThread();
-    PyObject *result = conclude_call(&call, ok ? ahead_deliver(self->ahead, &call, &move) : HR_CANCELLED);
+    PyObject *result = conclude_call(&call, ok ? ahead_deliver(self->ahead, &call, &move, is_sent != 0) : HR_CANCELLED);
     self->is_guessing = false;
     return result;
 }
@@ -137,7 +138,7 @@ PyObject *load_read_ahead(PyObject *object, PyObject *args) {
     load_call call;
 
     if (!PyArg_ParseTuple(args, "O!O!", &PyTuple_Type, &order, &PyTuple_Type, &kinds) ||
-        !load_enter(object, false, Py_None, &call)) {
+        !load_enter(object, true, Py_None, &call)) {
         return NULL;
     }
     const hr_checkpoint *checkpoint = checkpoint_of(call.load->checkpoint);

@@ -46,6 +46,7 @@ class ReadAhead:
         self._ring: torch.Tensor | None = None
         self._next_ring = _SMALLEST_RING  # a loader that allocates as it goes earns larger ones
         load.read_ahead(tuple(entry.number for entry in entries.values()), _kinds(entries))
+        self._fit_ring()
 
     @classmethod
     def create(
@@ -54,21 +55,23 @@ class ReadAhead:
         """None on the CPU, where there is no link to keep busy."""
         return None if stream is None else cls(load, entries, device, stream, _memory_in_use(device))
 
-    def deliver(self, move: Move, size: int, stream: int | None) -> bool:
+    def deliver(self, move: Move, size: int, stream: int | None, is_sent: bool = False) -> bool:
         """False for another stream, or beside another thread. Several threads keep the link busy as it is."""
         if stream != self._stream or not self._guessing.acquire(blocking=False):
             return False
         try:
             self._delivered += size
-            earned = min(max(self._in_use, self._delivered) // _SHARE, LARGEST_RING)
-            if earned >= self._next_ring and self._load.set_ring(0, 0):
-                self._replace_ring(earned)
-            self._load.deliver(move, self._stream)
+            if self._delivered > self._in_use:
+                self._fit_ring()
+            self._load.deliver(move, self._stream, is_sent)
         finally:
             self._guessing.release()
         return True
 
-    def _replace_ring(self, size: int) -> None:
+    def _fit_ring(self) -> None:
+        size = min(max(self._in_use, self._delivered) // _SHARE, LARGEST_RING)
+        if size < self._next_ring or not self._load.set_ring(0, 0):
+            return
         self._ring, self._next_ring = None, 2 * size
         size -= size % (_SEGMENT if size > 4 * _SEGMENT else _ALIGNMENT)
         try:

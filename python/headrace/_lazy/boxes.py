@@ -17,11 +17,13 @@ _CAST_TARGETS = tuple(getattr(torch, DTYPE_NAMES[name]) for name in CAST_TARGETS
 # float64 is absent: PyTorch may round it twice on the way to 16 bits, and the result must have PyTorch's bits.
 _CAST_SOURCES = (torch.float32, torch.float16, torch.bfloat16, torch.float8_e4m3fn, torch.float8_e5m2)
 _NUMBERS = {getattr(torch, name, None): DTYPES[stored].number for name, stored in STORED_NAMES.items()}
+_HELD: dict[str, torch.dtype | None] = {
+    name: getattr(torch, DTYPE_NAMES.get(held_type(name), ""), None) for name in DTYPES
+}
 
 
 def held_dtype(entry: Entry) -> torch.dtype | None:
-    dtype: torch.dtype | None = getattr(torch, DTYPE_NAMES.get(held_type(entry.dtype), ""), None)
-    return dtype
+    return _HELD[entry.dtype]
 
 
 def span(shape: Sequence[int], strides: Sequence[int]) -> int:

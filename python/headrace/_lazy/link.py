@@ -28,7 +28,8 @@ class Link:
         self._held: dict[int, torch.Tensor] = {}
         framework = Torch(device)
         self._load = _native.Load(catalogue.handle, framework, framework.device, tuple(entries))
-        self._ahead = ReadAhead.create(self._load, entries, device, self._stream()) if reads_ahead else None
+        self._ahead: ReadAhead | None = None
+        self._to_guess = entries if reads_ahead else None
 
     def __del__(self) -> None:
         self.cancel()  # before the memory that it writes to is freed
@@ -49,9 +50,16 @@ class Link:
     def deliver(self, box: Box, target: torch.Tensor) -> None:
         stream, ahead, move = self._stream(), self._ahead, box.move_to(target)
         try:
-            if ahead is None or not ahead.deliver(move, target.nbytes, stream):
-                self.send((move,), stream)
-                self.settle(box.number, stream)
+            if ahead is not None and ahead.deliver(move, target.nbytes, stream):
+                return
+            self.send((move,), stream)
+            entries, self._to_guess = self._to_guess, None
+            if entries is not None:  # set up while the first copy is on its way
+                assert self._load is not None
+                self._ahead = ahead = ReadAhead.create(self._load, entries, self.device, stream)
+                if ahead is not None:
+                    ahead.deliver(move, target.nbytes, stream, is_sent=True)
+            self.settle(box.number, stream)
         except BaseException:
             self.cancel()
             raise

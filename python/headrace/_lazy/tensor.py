@@ -14,6 +14,7 @@ from headrace._lazy.boxes import Box, Packing, is_nested, span
 from headrace._lazy.supply import Supply
 
 _CPU = torch.device("cpu")
+_THREE_INTS = (int, int, int)
 _aten = torch.ops.aten
 _natively = torch._C._DisableTorchDispatch
 
@@ -47,9 +48,9 @@ class Bytes:
 
     def box(self, view: torch.Tensor) -> Box | None:
         """None if the view's values have to come from memory."""
-        if self.memory is not None or not view.numel():
+        if self.memory is not None or 0 in (shape := tuple(view.shape)):
             return None
-        first, shape, strides, dtype = int(view.storage_offset()), tuple(view.shape), view.stride(), view.dtype
+        first, strides, dtype = int(view.storage_offset()), view.stride(), view.dtype
         if self.packing is not None:
             return self.packing.view(first, shape, strides) if dtype == self.whole.dtype else None
         as_bytes = self.whole.as_bytes or dtype != self.whole.dtype
@@ -72,13 +73,13 @@ class LazyTensor(torch.Tensor):
 
     @classmethod
     def __torch_dispatch__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
-        if function not in _handlers:
-            _handlers[function] = _choose_handler(function)
-        return _handlers[function](function, *args, **(kwargs or {}))
+        if (handler := _handlers.get(function)) is None:
+            handler = _handlers[function] = _choose_handler(function)
+        return handler(function, *args, **kwargs) if kwargs else handler(function, *args)
 
     def narrow(self, *args: Any, **kwargs: Any) -> torch.Tensor:
         """Loaders call this for every parameter, and the way through the dispatcher takes several times as long."""
-        if self.requires_grad or self._bytes.memory is not None or not all(type(arg) is int for arg in args) or kwargs:
+        if self.requires_grad or self._bytes.memory is not None or kwargs or tuple(map(type, args)) != _THREE_INTS:
             return super().narrow(*args, **kwargs)
         with _natively():
             view = super().narrow(*args).as_subclass(LazyTensor)  # autograd still knows its base

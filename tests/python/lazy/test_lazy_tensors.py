@@ -200,6 +200,34 @@ def test_reading_ahead_guesses_a_ranks_shares_and_sends_no_others(tmp_path, traf
     assert traffic["late"] <= (kept // 8 if ring > 3 * 64 << 10 else kept - ring)
 
 
+TARGETS = {
+    "columns": lambda x: torch.zeros(len(x), 3 * x.shape[1], dtype=x.dtype)[:, 5 : 5 + x.shape[1]],
+    "turned": lambda x: torch.zeros(x.shape[::-1], dtype=x.dtype).t(),
+    "cast": lambda x: torch.zeros(x.shape, dtype=torch.float64),
+}
+VIEWS = (lambda x: x[3:], lambda x: x.t()[1::2], lambda x: x.view(torch.int16)[:, 7:], lambda x: x[1].expand(40, 50))
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("ring", [3 << 10, 40 << 10])
+def test_any_view_reaches_any_target_while_reading_ahead(tmp_path, traffic, target, ring):
+    traffic["ring"] = ring
+    stored = {f"{layer}.{kind}": torch.randn(37, 50) for layer in range(6) for kind in "abcd"}
+    save_file(stored, tmp_path / "model.safetensors")
+    with headrace.lazy(tmp_path) as tensors:
+        for name, view in zip(tensors, VIEWS * 6, strict=True):
+            expected = TARGETS[target](view(stored[name])).copy_(view(stored[name]))
+            assert_same(TARGETS[target](expected).copy_(view(tensors[name])), expected)
+
+
+def test_a_tensor_that_cannot_be_loaded_is_not_read_ahead(tmp_path, traffic):
+    stored = {f"{layer}.w": torch.randn(8, 8, dtype=torch.complex64) for layer in range(4)}
+    torch.save(stored | {"2.w": stored["2.w"].conj()}, tmp_path / "model.pt")
+    with headrace.lazy(tmp_path / "model.pt") as tensors:
+        for name in ("0.w", "1.w", "3.w"):
+            assert_same(torch.empty_like(stored[name]).copy_(tensors[name]), stored[name])
+
+
 ORDERS = {
     "backwards": lambda names: list(names)[::-1],
     "shuffled": lambda names: [list(names)[i] for i in torch.randperm(len(names))],
