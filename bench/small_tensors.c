@@ -11,12 +11,13 @@
 
 #include "measure.h"
 
-enum { TENSORS = 50000, COLUMNS = 250 };
+/* The first loads fill the page cache, and the kernel promotes a page on its first few uses. */
+enum { TENSORS = 50000, COLUMNS = 250, UNTIMED = 3 };
 
 typedef struct results {
     samples whole;
     samples parsing;
-    double link;
+    samples link; /* seconds a byte */
     uint64_t bytes;
 } results;
 
@@ -72,7 +73,7 @@ static uint64_t check(const hr_checkpoint *checkpoint, const hr_weights *weights
     return offset;
 }
 
-static void load_once(const char *path, const char *name, results *out) {
+static void load_once(const char *path, const char *name, bool is_timed, results *out) {
     hr_device *device = NULL;
     hr_checkpoint *checkpoint = NULL;
     hr_weights *weights = NULL;
@@ -80,14 +81,14 @@ static void load_once(const char *path, const char *name, results *out) {
     require_ok(hr_device_open(name, NULL, &device));
     double start = now();
     require_ok(hr_checkpoint_open(path, NULL, &checkpoint));
-    add_sample(&out->parsing, now() - start);
+    if (is_timed) add_sample(&out->parsing, now() - start);
     require_ok(hr_load(checkpoint, device, NULL, &weights));
-    add_sample(&out->whole, now() - start);
+    if (is_timed) add_sample(&out->whole, now() - start);
 
-    out->bytes = check(checkpoint, weights);
-    if (out->link == 0) {
-        print_hardware(device);
-        out->link = measure_link(device, HR_UPLOAD);
+    if (is_timed) {
+        out->bytes = check(checkpoint, weights);
+        if (out->link.count == 0) print_hardware(device);
+        add_sample(&out->link, 1 / measure_link(device, HR_UPLOAD));
     }
     hr_weights_destroy(weights);
     hr_checkpoint_close(checkpoint);
@@ -101,18 +102,19 @@ int main(int argc, char **argv) {
     require(argc > 1 && runs > 0, "usage: bench_small_tensors FILE [DEVICE [RUNS]]");
     require(shared != MAP_FAILED, "out of memory");
     if (access(argv[1], F_OK) != 0) write_checkpoint(argv[1]);
-    for (long i = 0; i < runs; i++) {
+    for (long i = -UNTIMED; i < runs; i++) {
         int status = 0;
         pid_t child = fork();
 
         if (child == 0) {
-            load_once(argv[1], argc > 2 ? argv[2] : "auto", shared);
+            load_once(argv[1], argc > 2 ? argv[2] : "auto", i >= 0, shared);
             return 0;
         }
         require(child > 0 && waitpid(child, &status, 0) == child && status == 0, "a run failed");
     }
     print_samples("50,000 tensors: parse, allocate, load", &shared->whole, shared->bytes);
     printf("  %.0f%% of the link; parsing took %.1f ms\n",
-           100 * (double)shared->bytes / median(&shared->whole) / shared->link, 1e3 * median(&shared->parsing));
+           100 * (double)shared->bytes / median(&shared->whole) * median(&shared->link),
+           1e3 * median(&shared->parsing));
     return 0;
 }
