@@ -14,7 +14,7 @@ void *hr_pages_allocate(size_t size);
 /* A hint for anyone's memory that is about to be written whole. It covers only the huge pages that lie within. */
 void hr_pages_prefer_huge(void *memory, size_t size);
 
-/* Faults the pages in and keeps them out of forked children, whose copy-on-write would undo pinning. */
+/* Keeps the pages out of forked children, whose copy-on-write would undo pinning. */
 void hr_pages_prepare_for_pinning(void *pages, size_t size);
 
 void hr_pages_free(void *pages, size_t size);

@@ -81,7 +81,7 @@ hr_status hr_store_create_pinned(hr_device *device, size_t size, bool for_kernel
         out->span = (hr_span){from.allocate_pinned(from.user, size), size, device};
         return keep_if(adopt(out, for_kernels), out);
     }
-    HR_TRY(hr_pinned_block_create(device, size, &out->block));
+    HR_TRY(hr_pinned_block_create(device, size, 1, &out->block));
     out->span = (hr_span){out->block.host, size, device};
     return HR_OK;
 }

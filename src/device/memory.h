@@ -19,8 +19,9 @@ typedef struct hr_pinned_block {
     bool in_place; /* our own pages, registered, and not the driver's allocation */
 } hr_pinned_block;
 
-/* Every pinned byte comes from here, so the settings and the account hold for all of them. Between enter and leave. */
-hr_status hr_pinned_block_create(hr_device *device, size_t size, hr_pinned_block *out);
+/* Every pinned byte comes from here, so the settings and the account hold for all of them. So many `threads` may
+ * clear its pages. Between enter and leave. */
+hr_status hr_pinned_block_create(hr_device *device, size_t size, size_t threads, hr_pinned_block *out);
 
 /* Enters the device itself, and accepts a block that is all zero. */
 void hr_pinned_block_destroy(hr_device *device, hr_pinned_block *block);

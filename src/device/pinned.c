@@ -19,24 +19,50 @@ static hr_status check_allowed(const hr_device *device) {
     return hr_fail(HR_UNSUPPORTED, "%s: pinned host memory is forbidden by HEADRACE_NO_PINNED", device->name);
 }
 
+typedef struct clearing {
+    char *pages;
+    size_t size;
+    atomic_size_t taken;
+} clearing;
+
+static void clear_pages(void *argument) {
+    clearing *self = argument;
+
+    for (size_t at; (at = atomic_fetch_add(&self->taken, HR_HUGE_PAGE)) < self->size;) {
+        for (size_t end = hr_min(at + HR_HUGE_PAGE, self->size); at < end; at += hr_page_size())
+            ((volatile char *)self->pages)[at] = 0;
+    }
+}
+
+/* Faults the pages in on `threads` workers, or with fewer than two on this thread. */
+static void clear(hr_device *device, clearing job, size_t threads) {
+    hr_crew crew;
+
+    hr_crew_init(&crew, &device->workers, clear_pages, &job);
+    for (size_t i = 0; threads > 1 && i < threads && hr_crew_hire(&crew);) i++;
+    hr_crew_finish(&crew);
+    clear_pages(&job);
+}
+
 /* Pinning our own huge pages costs half of what the driver's allocation does, and the page faults happen outside
  * the driver's lock, so many threads can take them at once. */
-static hr_status pin_in_place(hr_device *device, size_t size, void **host) {
+static hr_status pin_in_place(hr_device *device, size_t size, size_t threads, void **host) {
     *host = hr_pages_allocate(size);
     if (!*host) return hr_fail_memory("a pinned buffer");
     hr_pages_prepare_for_pinning(*host, size);
+    clear(device, (clearing){.pages = *host, .size = size}, threads);
 
     hr_status status = device->driver->pin(*host, size);
     if (status != HR_OK) hr_pages_free(*host, size);
     return status;
 }
 
-static hr_status create_block(hr_device *device, size_t size, bool in_place, hr_pinned_block *out) {
+static hr_status create_block(hr_device *device, size_t size, size_t threads, bool in_place, hr_pinned_block *out) {
     void *host = NULL;
 
     HR_TRY(check_allowed(device));
     if (size == 0) return HR_OK;
-    in_place = in_place && pin_in_place(device, size, &host) == HR_OK;
+    in_place = in_place && pin_in_place(device, size, threads, &host) == HR_OK;
     if (!in_place) HR_TRY(device->driver->allocate_pinned(size, &host));
     *out = (hr_pinned_block){.host = host, .size = size, .in_place = in_place};
 
@@ -47,8 +73,8 @@ static hr_status create_block(hr_device *device, size_t size, bool in_place, hr_
     return HR_OK;
 }
 
-hr_status hr_pinned_block_create(hr_device *device, size_t size, hr_pinned_block *out) {
-    return create_block(device, size, hr_policy_pins_in_place(&device->policy), out);
+hr_status hr_pinned_block_create(hr_device *device, size_t size, size_t threads, hr_pinned_block *out) {
+    return create_block(device, size, threads, hr_policy_pins_in_place(&device->policy), out);
 }
 
 void hr_pinned_block_destroy(hr_device *device, hr_pinned_block *block) {
@@ -82,7 +108,7 @@ hr_status hr_pinned_create(hr_device *device, size_t size, hr_pinned **out) {
     if (!pinned) return hr_fail_memory("a pinned buffer");
     /* Always the driver's allocation: a caller may hand the address to a kernel, and registered memory can have
      * another address on the device. */
-    HR_ON_DEVICE(status, device, create_block(device, size, false, &pinned->block));
+    HR_ON_DEVICE(status, device, create_block(device, size, 1, false, &pinned->block));
     if (status != HR_OK) {
         free(pinned);
         return status;

@@ -116,7 +116,7 @@ static void add_whole(hr_carrier *carrier, const hr_slot *slot) {
 /* What a slot adds to the size of a batch. The link idles between batches, so they are as large as can be while some
  * are on the link and others fill, and smaller parts allow larger ones. Chunks fall a little short of their part. */
 static size_t batch_share(const hr_job *job) {
-    size_t share = job->device->policy.chunk_size * job->parts / HR_MOST_SLOT_PARTS / 4;
+    size_t share = job->device->policy.chunk_size * job->parts / HR_MOST_SLOT_PARTS / 3;
 
     return hr_outbox_batches(job->device) ? share - share / 16 : 0;
 }
@@ -303,6 +303,17 @@ hr_status hr_pipeline_open(hr_pipeline *pipeline, const hr_job *job) {
     return HR_OK;
 }
 
+static void stock(hr_pipeline *self, size_t threads) {
+    hr_entry entry;
+
+    if (self->job.parts <= 1 || threads < 2 || self->pinned_used) return;
+    hr_status status = hr_device_enter(self->job.device, &entry);
+    hr_pipeline_note(self, status);
+    if (status != HR_OK) return;
+    hr_pool_stock(self->pool, hr_min(threads, self->job.threads));
+    hr_device_leave(self->job.device, &entry);
+}
+
 void hr_pipeline_extend(hr_pipeline *pipeline, size_t chunks, bool hires) {
     hr_lock(&pipeline->lock);
     pipeline->chunks = hr_max(pipeline->chunks, chunks);
@@ -310,6 +321,7 @@ void hr_pipeline_extend(hr_pipeline *pipeline, size_t chunks, bool hires) {
     wanted -= hr_min(wanted, pipeline->resting);
     hr_unlock(&pipeline->lock);
     hr_wake_all(&pipeline->offered);
+    if (hires) stock(pipeline, wanted);
     if (hires) hire(pipeline, wanted);
     if (!hires) hr_pipeline_wake(pipeline);
 }

@@ -17,6 +17,9 @@ struct hr_pool {
     size_t dying;           /* those being freed */
     uint64_t trims;         /* how many have begun */
     size_t staging;         /* staging slots leased or being made */
+    hr_pinned_block slab;   /* the memory of the slots that were stocked together, which goes with the last of them */
+    size_t in_slab;         /* how many of those are left */
+    size_t spent;           /* the others, which stay in `count` and `staging` so that the cap holds */
     size_t visitors;        /* threads that are hiring a freer */
     hr_crew freers;         /* of ended threads' bounces, and of slots that another pool needs */
     bool freeing;           /* one is hired, and has yet to take its last look */
@@ -48,7 +51,7 @@ static void count_slots(hr_pool *pool) {
 static void notice_fork(hr_pool *pool) {
     if (pool->generation == hr_fork_generation()) return;
     pool->generation = hr_fork_generation();
-    pool->count = pool->dying = pool->staging = pool->visitors = 0;
+    pool->count = pool->dying = pool->staging = pool->spent = pool->visitors = 0;
     pool->freeing = false;
     hr_crew_init(&pool->freers, &pool->device->workers, free_abandoned, pool);
     for (hr_slot **link = &pool->pinned, *slot; (slot = *link);) {
@@ -79,7 +82,7 @@ static void free_contents(hr_device *device, hr_slot slot) {
         device->driver->event_destroy(slot.event);
         hr_device_leave(device, &entry);
     }
-    if (!slot.pinned.host) hr_pages_free(slot.host, device->policy.chunk_size);
+    if (!slot.pinned.host && !slot.in_slab) hr_pages_free(slot.host, device->policy.chunk_size);
     hr_pinned_block_destroy(device, &slot.pinned);
 }
 
@@ -89,7 +92,7 @@ static hr_status create_slot(hr_device *device, bool pinned, hr_slot **out) {
     *out = NULL;
     if (!slot) return hr_fail_memory("a staging slot");
     /* The pages come first, as clearing them needs no turn at the driver's lock, which pinning holds for long. */
-    hr_status status = pinned ? hr_pinned_block_create(device, device->policy.chunk_size, &slot->pinned) : HR_OK;
+    hr_status status = pinned ? hr_pinned_block_create(device, device->policy.chunk_size, 1, &slot->pinned) : HR_OK;
     slot->host = pinned ? slot->pinned.host : hr_pages_allocate(device->policy.chunk_size);
     if (status == HR_OK && !slot->host) status = hr_fail_memory("a staging slot");
     if (status == HR_OK) status = device->driver->event_create(&slot->event);
@@ -119,9 +122,11 @@ static void destroy_streams(hr_device *device, hr_own_stream *list) {
 /* Freeing can wait for the whole device, so slots go one at a time, and the others can be leased meanwhile. Called
  * with the lock, which it lets go of. */
 static void free_slot(hr_pool *pool, hr_slot *slot) {
-    const hr_slot contents = *slot;
+    const bool is_spent = slot->in_slab && --pool->in_slab > 0;
+    hr_slot contents = *slot;
     hr_slot **link = &pool->pinned;
 
+    if (slot->in_slab) contents.pinned = is_spent ? (hr_pinned_block){0} : pool->slab;
     slot->busy = slot->dying = true;
     pool->dying++;
     count_slots(pool);
@@ -132,7 +137,17 @@ static void free_slot(hr_pool *pool, hr_slot *slot) {
     *link = slot->next;
     free(slot);
     pool->dying--;
-    pool->count--;
+    pool->count -= !contents.in_slab;
+    if (contents.in_slab) {
+        pool->spent++;
+        pool->staging++;
+    }
+    if (contents.in_slab && !is_spent) pool->slab = (hr_pinned_block){0};
+    if (!pool->slab.host) {
+        pool->count -= pool->spent;
+        pool->staging -= pool->spent;
+        pool->spent = 0;
+    }
     hr_wake_all(&pool->changed);
 }
 
@@ -354,6 +369,62 @@ static hr_status take(hr_pool *pool, const void *thread, hr_slot **out) {
     slot->thread = thread;
     count_slots(pool);
     return HR_OK;
+}
+
+/* Cuts as many slots out of the slab as it can. */
+static hr_slot *cut_slab(hr_device *device, const hr_pinned_block *slab) {
+    const size_t size = device->policy.chunk_size;
+    hr_slot *slots = NULL;
+
+    for (char *host = slab->host; host < slab->host + slab->size; host += size) {
+        hr_slot *slot = malloc(sizeof *slot);
+
+        if (slot) *slot = (hr_slot){.host = host, .pinned = {host, size}, .in_slab = true, .next = slots};
+        if (slot && device->driver->event_create(&slot->event) == HR_OK) {
+            slots = slot;
+        } else {
+            free(slot);
+        }
+    }
+    return slots;
+}
+
+/* Pinning 15 slots one by one holds the driver's lock, and so the link, for 4 ms on an H100, and together for 1 ms. */
+void hr_pool_stock(hr_pool *pool, size_t count) {
+    hr_device *device = pool->device;
+    hr_pinned_block slab = {0};
+    hr_message message;
+
+    if (count < 2 || count > device->policy.most_slots / 4 || device->borrowed) return;
+    lock_pool(pool);
+    bool is_empty = pool->count == 0;
+    if (is_empty) {
+        pool->count = count;
+        pool->staging += count;
+    }
+    hr_unlock(hr_state_lock());
+    if (!is_empty) return;
+
+    /* After a failure, each thread tries for a slot of its own. */
+    hr_message_save(&message);
+    bool pinned = hr_pinned_block_create(device, count * device->policy.chunk_size, count, &slab) == HR_OK;
+    hr_slot *slots = pinned ? cut_slab(device, &slab) : NULL;
+    if (!slots) hr_pinned_block_destroy(device, &slab);
+    hr_message_restore(&message);
+
+    hr_lock(hr_state_lock());
+    for (hr_slot *slot; (slot = slots); pool->in_slab++) {
+        slots = slot->next;
+        slot->next = pool->pinned;
+        pool->pinned = slot;
+    }
+    pool->slab = slab;
+    pool->spent = slab.host ? count - pool->in_slab : 0;
+    pool->staging -= count - pool->spent;
+    if (!slab.host) pool->count -= count;
+    count_slots(pool);
+    hr_wake_all(&pool->changed);
+    hr_unlock(hr_state_lock());
 }
 
 hr_slot *hr_pool_lease_staging(hr_pool *pool) {

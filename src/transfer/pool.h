@@ -14,6 +14,7 @@ typedef struct hr_slot {
 
     /* The pool's own, guarded by the state lock. */
     struct hr_slot *next;
+    bool in_slab; /* `pinned` is a part of a block that the pool owns */
     bool busy;
     bool dying;         /* it is being freed, and counts as busy */
     uint64_t trim;      /* the first trim that waits for it to go, or 0 */
@@ -28,6 +29,9 @@ typedef struct hr_own_stream {
 /* All of these run between enter and leave. */
 
 hr_status hr_pool_of(hr_device *device, hr_pool **out);
+
+/* For a load that is about to lease `count` slots: pins them at once if the pool is empty. It sets no message. */
+void hr_pool_stock(hr_pool *pool, size_t count);
 
 /* A pinned slot, or NULL if the cap is reached or pinning fails. It never waits, and sets no message. */
 hr_slot *hr_pool_lease_staging(hr_pool *pool);

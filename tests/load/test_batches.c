@@ -2,6 +2,7 @@
 #include "control.h"
 #include "driver/vendor/cuda.h"
 #include "fixture.h"
+#include "transfer/pool.h"
 
 #define SIZE (2 * MIB)
 #define BATCH "cuMemcpyBatchAsync_v2"
@@ -24,19 +25,56 @@ static void load_and_check(const test_path *file, size_t offset) {
     assert_span_holds(arena_at(0, SIZE - offset), 0, offset);
 }
 
-static void a_thread_pins_one_slot_and_copies_share_calls(void **state) {
+static void copies_share_calls(void **state) {
     test_path file = cached_file();
 
     (void)state;
     faults.no_threads = true;
     sim_reset();
     assert_ok(load_from(&file, 0));
-    assert_int_equal(usage_now().staging, CHUNK);
     uint64_t uploads = sim_summarize().uploads;
     assert_in_range(uploads, (has_batches() ? 8 : 2) * SIZE / CHUNK, 11 * SIZE / CHUNK);
     /* Fewer calls would mean that a batch goes out only when the thread has no part left to fill. */
     if (has_batches()) assert_in_range(sim_count(SIM_COPY), uploads / 5, uploads * 3 / 4);
     assert_int_equal(sim_summarize().uploaded_bytes, SIZE);
+}
+
+static void a_first_load_pins_a_slot_for_each_thread_in_one_call(void **state) {
+    test_path file = cached_file();
+
+    (void)state;
+    sim_reset();
+    assert_ok(load_from(&file, 0));
+    assert_ok(load_from(&file, 0));
+    assert_int_equal(sim_count(SIM_PIN), 1);
+    assert_int_equal(usage_now().staging, 3 * CHUNK);
+}
+
+static void slots_that_were_pinned_together_count_against_the_limit_until_all_are_gone(void **state) {
+    enum { MOST = 12 };
+    test_path file = cached_file();
+    hr_slot *slots[MOST + 1] = {0};
+    hr_pool *pool = NULL;
+    hr_entry entry;
+    size_t count = 1;
+
+    (void)state;
+    reopen_with((hr_settings){.pinned_limit = MOST * CHUNK});
+    assert_ok(load_from(&file, 0));
+    assert_ok(hr_device_enter(device, &entry));
+    assert_ok(hr_pool_of(device, &pool));
+    slots[0] = hr_pool_lease_staging(pool);
+    assert_ok(hr_device_trim(device));
+    assert_int_equal(usage_now().pinned, 3 * CHUNK);
+
+    while (count < MOST && (slots[count] = hr_pool_lease_staging(pool))) count++;
+    assert_int_equal(usage_now().pinned, (MOST - 1) * CHUNK); /* a download must still find room */
+    while (count > 0) hr_pool_return(pool, slots[--count]);
+    hr_device_leave(device, &entry);
+    assert_ok(hr_device_trim(device));
+    assert_int_equal(usage_now().pinned, 0);
+    assert_ok(load_from(&file, 0));
+    assert_int_equal(usage_now().pinned, 3 * CHUNK);
 }
 
 static void the_bytes_may_lie_anywhere_in_a_cache_line(void **state) {
@@ -137,7 +175,9 @@ static void a_batch_that_no_event_marks_is_the_last_and_is_awaited(void **state)
 
 int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
-        load_test(a_thread_pins_one_slot_and_copies_share_calls),
+        load_test(copies_share_calls),
+        load_test(a_first_load_pins_a_slot_for_each_thread_in_one_call),
+        load_test(slots_that_were_pinned_together_count_against_the_limit_until_all_are_gone),
         load_test(the_bytes_may_lie_anywhere_in_a_cache_line),
         load_test(parts_that_lie_differently_do_not_overlap),
         load_test(thousands_of_small_copies_all_arrive),

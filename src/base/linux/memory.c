@@ -36,12 +36,7 @@ void hr_pages_prefer_huge(void *memory, size_t size) {
         madvise((char *)memory + lead, hr_round_down(size - lead, HR_HUGE_PAGE), MADV_HUGEPAGE);
 }
 
-void hr_pages_prepare_for_pinning(void *pages, size_t size) {
-    size_t page = hr_page_size();
-
-    madvise(pages, size, MADV_DONTFORK);
-    for (size_t at = 0; at < size; at += page) ((volatile char *)pages)[at] = 0;
-}
+void hr_pages_prepare_for_pinning(void *pages, size_t size) { madvise(pages, size, MADV_DONTFORK); }
 
 void hr_pages_free(void *pages, size_t size) {
     if (pages) munmap(pages, size);

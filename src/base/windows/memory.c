@@ -18,11 +18,7 @@ void *hr_pages_allocate(size_t size) {
 
 void hr_pages_prefer_huge(void *memory, size_t size) { (void)memory, (void)size; }
 
-void hr_pages_prepare_for_pinning(void *pages, size_t size) {
-    size_t page = hr_page_size();
-
-    for (size_t at = 0; at < size; at += page) ((volatile char *)pages)[at] = 0;
-}
+void hr_pages_prepare_for_pinning(void *pages, size_t size) { (void)pages, (void)size; }
 
 void hr_pages_free(void *pages, size_t size) {
     (void)size;
