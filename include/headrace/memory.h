@@ -77,7 +77,8 @@ HR_API hr_status hr_device_free_memory(hr_device *device, uint64_t *out);
 HR_API hr_status hr_host_check_room(uint64_t size);
 
 /** Frees the staging slots and bounces that no copy is using. They come back on need. One is kept while a load or
- *  a copy holds all the others. Thread-safe. May wait for the whole device, which holds up no other thread's copy. */
+ *  a copy holds all the others, and those that a load pinned in one call are kept while any of them is in use.
+ *  Thread-safe. May wait for the whole device, which holds up no other thread's copy. */
 HR_API hr_status hr_device_trim(hr_device *device);
 
 HR_END_DECLS

@@ -6,6 +6,13 @@
 #include "base/error.h"
 #include "base/os_memory.h"
 
+/* Slots whose memory is one block, so that they come and go together. Most have one. */
+typedef struct hr_slab {
+    hr_pinned_block block; /* all zero for a pageable slot */
+    size_t count;
+    hr_slot slots[];
+} hr_slab;
+
 /* Guarded by the state lock. */
 struct hr_pool {
     hr_device *device;
@@ -17,9 +24,6 @@ struct hr_pool {
     size_t dying;           /* those being freed */
     uint64_t trims;         /* how many have begun */
     size_t staging;         /* staging slots leased or being made */
-    hr_pinned_block slab;   /* the memory of the slots that were stocked together, which goes with the last of them */
-    size_t in_slab;         /* how many of those are left */
-    size_t spent;           /* the others, which stay in `count` and `staging` so that the cap holds */
     size_t visitors;        /* threads that are hiring a freer */
     hr_crew freers;         /* of ended threads' bounces, and of slots that another pool needs */
     bool freeing;           /* one is hired, and has yet to take its last look */
@@ -43,21 +47,28 @@ static void count_slots(hr_pool *pool) {
 
     usage->staging = usage->bounces = 0;
     for (const hr_slot *slot = pool->pinned; slot; slot = slot->next) {
-        if (!slot->dying) *(slot->thread ? &usage->bounces : &usage->staging) += slot->pinned.size;
+        if (!slot->dying) *(slot->thread ? &usage->bounces : &usage->staging) += pool->device->policy.chunk_size;
     }
+}
+
+/* `link` leads to its slots, which lie together in the pool's list, the first one last. */
+static void drop_slab(hr_slot **link) {
+    hr_slab *slab = (*link)->slab;
+
+    *link = slab->slots[0].next;
+    free(slab);
 }
 
 /* In a forked child, whoever held a slot is gone. */
 static void notice_fork(hr_pool *pool) {
     if (pool->generation == hr_fork_generation()) return;
     pool->generation = hr_fork_generation();
-    pool->count = pool->dying = pool->staging = pool->spent = pool->visitors = 0;
+    pool->count = pool->dying = pool->staging = pool->visitors = 0;
     pool->freeing = false;
     hr_crew_init(&pool->freers, &pool->device->workers, free_abandoned, pool);
     for (hr_slot **link = &pool->pinned, *slot; (slot = *link);) {
         if (slot->dying) {
-            *link = slot->next;
-            free(slot);
+            drop_slab(link);
             continue;
         }
         link = &slot->next;
@@ -75,32 +86,39 @@ static void lock_pool(hr_pool *pool) {
     notice_fork(pool);
 }
 
-static void free_contents(hr_device *device, hr_slot slot) {
+static void free_contents(hr_device *device, hr_slab *slab) {
     hr_entry entry;
 
-    if (slot.event && hr_device_enter_to_free(device, &entry)) {
-        device->driver->event_destroy(slot.event);
+    if (slab->slots[0].event && hr_device_enter_to_free(device, &entry)) {
+        for (size_t i = 0; i < slab->count && slab->slots[i].event; i++)
+            device->driver->event_destroy(slab->slots[i].event);
         hr_device_leave(device, &entry);
     }
-    if (!slot.pinned.host && !slot.in_slab) hr_pages_free(slot.host, device->policy.chunk_size);
-    hr_pinned_block_destroy(device, &slot.pinned);
+    if (!slab->block.host) hr_pages_free(slab->slots[0].host, slab->count * device->policy.chunk_size);
+    hr_pinned_block_destroy(device, &slab->block);
 }
 
-static hr_status create_slot(hr_device *device, bool pinned, hr_slot **out) {
-    hr_slot *slot = calloc(1, sizeof *slot);
+/* Gives its first slot. */
+static hr_status create_slab(hr_device *device, size_t count, bool pinned, hr_slot **out) {
+    const size_t size = device->policy.chunk_size;
+    hr_slab *slab = calloc(1, sizeof *slab + count * sizeof *slab->slots);
 
     *out = NULL;
-    if (!slot) return hr_fail_memory("a staging slot");
+    if (!slab) return hr_fail_memory("a staging slot");
+    slab->count = count;
     /* The pages come first, as clearing them needs no turn at the driver's lock, which pinning holds for long. */
-    hr_status status = pinned ? hr_pinned_block_create(device, device->policy.chunk_size, 1, &slot->pinned) : HR_OK;
-    slot->host = pinned ? slot->pinned.host : hr_pages_allocate(device->policy.chunk_size);
-    if (status == HR_OK && !slot->host) status = hr_fail_memory("a staging slot");
-    if (status == HR_OK) status = device->driver->event_create(&slot->event);
+    hr_status status = pinned ? hr_pinned_block_create(device, count * size, count, &slab->block) : HR_OK;
+    char *host = pinned ? slab->block.host : hr_pages_allocate(count * size);
+    if (status == HR_OK && !host) status = hr_fail_memory("a staging slot");
+    for (size_t i = 0; i < count && status == HR_OK; i++) {
+        slab->slots[i] = (hr_slot){.host = host + i * size, .is_pinned = pinned, .slab = slab};
+        status = device->driver->event_create(&slab->slots[i].event);
+    }
     if (status == HR_OK) {
-        *out = slot;
+        *out = slab->slots;
     } else {
-        free_contents(device, *slot);
-        free(slot);
+        free_contents(device, slab);
+        free(slab);
     }
     return status;
 }
@@ -119,41 +137,34 @@ static void destroy_streams(hr_device *device, hr_own_stream *list) {
     }
 }
 
-/* Freeing can wait for the whole device, so slots go one at a time, and the others can be leased meanwhile. Called
+/* Freeing can wait for the whole device, so slabs go one at a time, and the others can be leased meanwhile. Called
  * with the lock, which it lets go of. */
-static void free_slot(hr_pool *pool, hr_slot *slot) {
-    const bool is_spent = slot->in_slab && --pool->in_slab > 0;
-    hr_slot contents = *slot;
+static void free_slab(hr_pool *pool, hr_slab *slab) {
     hr_slot **link = &pool->pinned;
 
-    if (slot->in_slab) contents.pinned = is_spent ? (hr_pinned_block){0} : pool->slab;
-    slot->busy = slot->dying = true;
-    pool->dying++;
+    for (size_t i = 0; i < slab->count; i++) slab->slots[i].busy = slab->slots[i].dying = true;
+    pool->dying += slab->count;
     count_slots(pool);
     hr_unlock(hr_state_lock());
-    free_contents(pool->device, contents);
+    free_contents(pool->device, slab);
     hr_lock(hr_state_lock());
-    while (*link != slot) link = &(*link)->next;
-    *link = slot->next;
-    free(slot);
-    pool->dying--;
-    pool->count -= !contents.in_slab;
-    if (contents.in_slab) {
-        pool->spent++;
-        pool->staging++;
-    }
-    if (contents.in_slab && !is_spent) pool->slab = (hr_pinned_block){0};
-    if (!pool->slab.host) {
-        pool->count -= pool->spent;
-        pool->staging -= pool->spent;
-        pool->spent = 0;
-    }
+    pool->dying -= slab->count;
+    pool->count -= slab->count;
+    while ((*link)->slab != slab) link = &(*link)->next;
+    drop_slab(link);
     hr_wake_all(&pool->changed);
 }
 
-/* Whether a download would still find a slot, or room for one, while one more is being freed. */
-static bool can_spare_a_slot(const hr_pool *pool) {
-    return pool->staging + pool->dying + 1 < pool->device->policy.most_slots;
+static bool is_idle(const hr_slab *slab) {
+    for (size_t i = 0; i < slab->count; i++) {
+        if (slab->slots[i].busy) return false;
+    }
+    return true;
+}
+
+/* Whether a download would still find a slot, or room for one, while these too are being freed. */
+static bool can_spare(const hr_pool *pool, const hr_slab *slab) {
+    return pool->staging + pool->dying + slab->count < pool->device->policy.most_slots;
 }
 
 /* A slot that this trim or an earlier one waits for: an idle one if there is any. */
@@ -182,12 +193,12 @@ static void free_idle(hr_pool *pool) {
     destroy_streams(pool->device, streams);
     hr_lock(hr_state_lock());
     for (hr_slot *slot; (slot = find_trimmed(pool, trim));) {
-        if (!slot->dying && (can_spare_a_slot(pool) || pool->staging + pool->dying == 0)) {
-            free_slot(pool, slot);
+        if (is_idle(slot->slab) && (can_spare(pool, slot->slab) || pool->staging + pool->dying == 0)) {
+            free_slab(pool, slot->slab);
         } else if (pool->dying > 0) {
             hr_wait(&pool->changed, hr_state_lock());
         } else {
-            slot->trim = 0; /* all the others are staging, for who knows how long */
+            slot->trim = 0; /* one of its slab is in use, or all the others are, for who knows how long */
         }
     }
 }
@@ -204,8 +215,8 @@ static void free_abandoned(void *argument) {
 
     hr_lock(hr_state_lock());
     for (hr_slot *slot; (slot = find_idle(pool, &ended_thread));) {
-        if (can_spare_a_slot(pool)) {
-            free_slot(pool, slot);
+        if (slot->slab->count == 1 && can_spare(pool, slot->slab)) {
+            free_slab(pool, slot->slab);
         } else {
             slot->thread = NULL;
             count_slots(pool);
@@ -297,23 +308,23 @@ hr_status hr_device_trim(hr_device *device) {
     return HR_OK;
 }
 
-/* Adds a pinned slot. Called with the lock, which it lets go of meanwhile. */
-static hr_status grow(hr_pool *pool, hr_slot **out) {
+/* Adds a slab of pinned slots, and gives the first. Called with the lock, which it lets go of meanwhile. */
+static hr_status grow(hr_pool *pool, size_t count, hr_slot **out) {
     hr_device *device = pool->device;
 
-    pool->count++;
+    pool->count += count;
     hr_unlock(hr_state_lock());
-    hr_status status = create_slot(device, true, out);
+    hr_status status = create_slab(device, count, true, out);
     if (status != HR_OK) hr_device_log(device, "%s: cannot add a pinned slot: %s", device->name, hr_last_error());
     hr_lock(hr_state_lock());
 
-    if (status == HR_OK) {
-        (*out)->next = pool->pinned;
-        pool->pinned = *out;
-    } else {
-        pool->count--;
-        hr_wake_all(&pool->changed);
+    if (status != HR_OK) pool->count -= count;
+    for (size_t i = 0; status == HR_OK && i < count; i++) {
+        (*out)[i].next = pool->pinned;
+        pool->pinned = &(*out)[i];
     }
+    count_slots(pool);
+    hr_wake_all(&pool->changed);
     return status;
 }
 
@@ -355,7 +366,7 @@ static hr_status take(hr_pool *pool, const void *thread, hr_slot **out) {
     hr_slot *slot = find_idle(pool, NULL);
 
     if (!slot && has_room(pool)) {
-        status = grow(pool, &slot);
+        status = grow(pool, 1, &slot);
     } else if (!slot && pool->device->borrowed) {
         even_out(pool);
     }
@@ -371,59 +382,16 @@ static hr_status take(hr_pool *pool, const void *thread, hr_slot **out) {
     return HR_OK;
 }
 
-/* Cuts as many slots out of the slab as it can. */
-static hr_slot *cut_slab(hr_device *device, const hr_pinned_block *slab) {
-    const size_t size = device->policy.chunk_size;
-    hr_slot *slots = NULL;
-
-    for (char *host = slab->host; host < slab->host + slab->size; host += size) {
-        hr_slot *slot = malloc(sizeof *slot);
-
-        if (slot) *slot = (hr_slot){.host = host, .pinned = {host, size}, .in_slab = true, .next = slots};
-        if (slot && device->driver->event_create(&slot->event) == HR_OK) {
-            slots = slot;
-        } else {
-            free(slot);
-        }
-    }
-    return slots;
-}
-
 /* Pinning 15 slots one by one holds the driver's lock, and so the link, for 4 ms on an H100, and together for 1 ms. */
 void hr_pool_stock(hr_pool *pool, size_t count) {
-    hr_device *device = pool->device;
-    hr_pinned_block slab = {0};
-    hr_message message;
+    hr_slot *first;
 
-    if (count < 2 || count > device->policy.most_slots / 4 || device->borrowed) return;
+    if (count < 2 || count > pool->device->policy.most_slots / 4 || pool->device->borrowed) return;
     lock_pool(pool);
-    bool is_empty = pool->count == 0;
-    if (is_empty) {
-        pool->count = count;
-        pool->staging += count;
-    }
-    hr_unlock(hr_state_lock());
-    if (!is_empty) return;
-
+    /* While another thread pins the first slots, the threads that this one is about to hire would pin as many again. */
+    while (pool->count > 0 && !pool->pinned) hr_wait(&pool->changed, hr_state_lock());
     /* After a failure, each thread tries for a slot of its own. */
-    hr_message_save(&message);
-    bool pinned = hr_pinned_block_create(device, count * device->policy.chunk_size, count, &slab) == HR_OK;
-    hr_slot *slots = pinned ? cut_slab(device, &slab) : NULL;
-    if (!slots) hr_pinned_block_destroy(device, &slab);
-    hr_message_restore(&message);
-
-    hr_lock(hr_state_lock());
-    for (hr_slot *slot; (slot = slots); pool->in_slab++) {
-        slots = slot->next;
-        slot->next = pool->pinned;
-        pool->pinned = slot;
-    }
-    pool->slab = slab;
-    pool->spent = slab.host ? count - pool->in_slab : 0;
-    pool->staging -= count - pool->spent;
-    if (!slab.host) pool->count -= count;
-    count_slots(pool);
-    hr_wake_all(&pool->changed);
+    if (pool->count == 0) HR_QUIETLY((void)grow(pool, count, &first));
     hr_unlock(hr_state_lock());
 }
 
@@ -483,13 +451,13 @@ hr_status hr_pool_lease_bounce(hr_pool *pool, hr_slot **out) {
     return HR_OK;
 }
 
-hr_status hr_pool_lease_pageable(hr_pool *pool, hr_slot **out) { return create_slot(pool->device, false, out); }
+hr_status hr_pool_lease_pageable(hr_pool *pool, hr_slot **out) { return create_slab(pool->device, 1, false, out); }
 
 void hr_pool_return(hr_pool *pool, hr_slot *slot) {
     if (!slot) return;
-    if (!slot->pinned.host) {
-        free_contents(pool->device, *slot);
-        free(slot);
+    if (!slot->is_pinned) {
+        free_contents(pool->device, slot->slab);
+        free(slot->slab);
         return;
     }
     lock_pool(pool);

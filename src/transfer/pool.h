@@ -9,12 +9,12 @@ typedef struct hr_pool hr_pool;
 /* Host memory of the policy's chunk size. */
 typedef struct hr_slot {
     char *host;
-    void *event;            /* for marking the end of the copies that use it */
-    hr_pinned_block pinned; /* all zero if `host` is pageable */
+    void *event; /* for marking the end of the copies that use it */
+    bool is_pinned;
 
     /* The pool's own, guarded by the state lock. */
     struct hr_slot *next;
-    bool in_slab; /* `pinned` is a part of a block that the pool owns */
+    struct hr_slab *slab; /* which holds this struct too */
     bool busy;
     bool dying;         /* it is being freed, and counts as busy */
     uint64_t trim;      /* the first trim that waits for it to go, or 0 */

@@ -45,7 +45,7 @@ static hr_status take(hr_shares *shares, hr_share *out) {
     }
     size_t place = (size_t)__builtin_ctzll(~from->taken);
     *out = (hr_share){.host = from->slot->host + place * size,
-                      .pinned = from->slot->pinned.host != NULL,
+                      .pinned = from->slot->is_pinned,
                       .slot = from,
                       .bit = UINT64_C(1) << place};
     from->taken |= out->bit;

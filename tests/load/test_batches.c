@@ -1,4 +1,6 @@
 /* Loads from memory, whose threads cut one slot each into parts and send their copies together. */
+#include <stdlib.h>
+
 #include "control.h"
 #include "driver/vendor/cuda.h"
 #include "fixture.h"
@@ -75,6 +77,57 @@ static void slots_that_were_pinned_together_count_against_the_limit_until_all_ar
     assert_int_equal(usage_now().pinned, 0);
     assert_ok(load_from(&file, 0));
     assert_int_equal(usage_now().pinned, 3 * CHUNK);
+}
+
+static void a_trim_during_a_copy_strands_no_slot(void **state) {
+    test_path file = cached_file();
+    hr_pool *pool = NULL;
+    hr_entry entry;
+
+    (void)state;
+    assert_ok(load_from(&file, 0));
+    assert_ok(hr_device_enter(device, &entry));
+    assert_ok(hr_pool_of(device, &pool));
+    hr_slot *slot = hr_pool_lease_staging(pool);
+    hr_device_leave(device, &entry);
+    assert_ok(hr_device_trim(device));
+    hr_pool_return(pool, slot);
+    assert_int_equal(usage_now().staging, usage_now().pinned);
+    load_and_check(&file, 0);
+    assert_int_equal(usage_now().pinned, 3 * CHUNK);
+}
+
+typedef struct stocker {
+    hr_pool *pool;
+    atomic_int arrived;
+} stocker;
+
+static void *stock_and_lease(void *argument) {
+    stocker *self = argument;
+    hr_entry entry;
+
+    if (hr_device_enter(device, &entry) != HR_OK) abort();
+    for (self->arrived++; self->arrived < 2;) continue;
+    hr_pool_stock(self->pool, 16);
+    hr_pool_return(self->pool, hr_pool_lease_staging(self->pool));
+    hr_device_leave(device, &entry);
+    return NULL;
+}
+
+/* As the thread that adds a load's moves does, and the one that watches its stream. */
+static void two_threads_that_start_a_load_pin_its_slots_once(void **state) {
+    (void)state;
+    for (int round = 0; round < 10; round++) {
+        stocker self = {0};
+        hr_thread other;
+
+        assert_ok(hr_pool_of(device, &self.pool));
+        assert_true(hr_thread_start(&other, stock_and_lease, &self));
+        stock_and_lease(&self);
+        hr_thread_join(other);
+        assert_int_equal(usage_now().pinned, 16 * CHUNK);
+        assert_ok(hr_device_trim(device));
+    }
 }
 
 static void the_bytes_may_lie_anywhere_in_a_cache_line(void **state) {
@@ -178,6 +231,8 @@ int main(int argc, char **argv) {
         load_test(copies_share_calls),
         load_test(a_first_load_pins_a_slot_for_each_thread_in_one_call),
         load_test(slots_that_were_pinned_together_count_against_the_limit_until_all_are_gone),
+        load_test(a_trim_during_a_copy_strands_no_slot),
+        load_test(two_threads_that_start_a_load_pin_its_slots_once),
         load_test(the_bytes_may_lie_anywhere_in_a_cache_line),
         load_test(parts_that_lie_differently_do_not_overlap),
         load_test(thousands_of_small_copies_all_arrive),
