@@ -33,7 +33,7 @@ static void a_sequence_is_taken_if_it_is_utf8_and_refused_at_its_start_if_not(vo
 }
 
 static bool is_string_with(const char *form, size_t place, int byte) {
-    char text[32];
+    char text[24 + HR_JSON_PADDING];
     hr_text read;
 
     memcpy(text, form, strlen(form) + 1);
@@ -53,7 +53,7 @@ static void every_byte_is_judged_in_and_after_an_escape(void **state) {
 
 /* The one-digit values of "key" in the object, or the fault. */
 static void assert_seeks(const char *object, const char *expected) {
-    char text[512];
+    char text[512 + HR_JSON_PADDING];
     char found[16] = "";
     size_t size = strlen(object);
     uint64_t value;
