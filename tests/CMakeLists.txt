@@ -32,6 +32,10 @@ function(hr_add_test name)
   if(arg_PROFILE)
     list(APPEND arg_ENVIRONMENT LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/sim/lib HEADRACE_SIM_PROFILE=${arg_PROFILE})
   endif()
+  if(HEADRACE_SANITIZE MATCHES address)
+    # GCC 12's leak check misjudges the size of some threads' dynamic storage, and crashes in it.
+    list(PREPEND arg_ENVIRONMENT ASAN_OPTIONS=intercept_tls_get_addr=0)
+  endif()
   add_test(NAME ${name} COMMAND ${arg_COMMAND})
   set_tests_properties(${name} PROPERTIES LABELS "${arg_LABELS}" ENVIRONMENT "${arg_ENVIRONMENT}" SKIP_RETURN_CODE 77
                                           TIMEOUT ${most_seconds})
