@@ -19,6 +19,11 @@ from typing import NamedTuple
 
 _PRIVATE_FILE = re.compile(rb"^(\w+)-(\w+) r..p (\w+) (\w+):(\w+) (\d+) +(/.*)$", re.MULTILINE)
 
+# On these a read and a mapping have the same pages. On an overlay, as in a container, a mapping keeps the image's bytes
+# after the file is rewritten, though its device and inode stay the same. FUSE may read past the mapping's cache.
+_COHERENT = re.compile(rb"^\d+ \d+ (\d+):(\d+) .* - (?:ext[234]|xfs|f2fs|tmpfs|nfs4?) ", re.MULTILINE)
+_MOUNTS = "/proc/self/mountinfo"
+
 # /proc/self/pagemap has eight bytes for each page, and these bits in the highest of them.
 _ENTRY = 8
 _HIGHEST = _ENTRY - 1 if sys.byteorder == "little" else 0
@@ -41,12 +46,13 @@ class Place(NamedTuple):
     offset: int
 
 
-def _open(major: bytes, minor: bytes, inode: bytes, path: bytes) -> _File | None:
-    """None if the path now leads to another file, or to none. A device's file is never opened."""
+def _open(devices: set[int], major: bytes, minor: bytes, inode: bytes, path: bytes) -> _File | None:
+    """None unless the path still leads to that file, on one of `devices`. Only a regular file is opened."""
+    device = os.makedev(int(major, 16), int(minor, 16))
     with contextlib.suppress(OSError):
-        if stat.S_ISREG(os.stat(path).st_mode):
+        if device in devices and stat.S_ISREG(os.stat(path).st_mode):
             file = _File(path)
-            if (file.facts.st_dev, file.facts.st_ino) == (os.makedev(int(major, 16), int(minor, 16)), int(inode)):
+            if (file.facts.st_dev, file.facts.st_ino) == (device, int(inode)):
                 return file
     return None
 
@@ -64,7 +70,6 @@ def _is_written(pages: _File, address: int, size: int) -> bool:
 
 def find(ranges: Sequence[tuple[int, int]]) -> list[Place | None]:
     """For each address and size, where a file has the same bytes. None where none has, or the system does not tell."""
-    opened = functools.cache(_open)
 
     def place_of(address: int, size: int) -> Place | None:
         if not (after := bisect.bisect(rows, address, key=lambda row: int(row[0], 16))):
@@ -75,7 +80,9 @@ def find(ranges: Sequence[tuple[int, int]]) -> list[Place | None]:
             return None
         return None if offset + size > file.facts.st_size or _is_written(pages, address, size) else Place(file, offset)
 
-    with contextlib.suppress(OSError), open("/proc/self/maps", "rb") as maps:
+    with contextlib.suppress(OSError), open("/proc/self/maps", "rb") as maps, open(_MOUNTS, "rb") as mounts:
+        devices = {os.makedev(int(major), int(minor)) for major, minor in _COHERENT.findall(mounts.read())}
+        opened = functools.cache(functools.partial(_open, devices))
         pages, rows = _File(b"/proc/self/pagemap"), _PRIVATE_FILE.findall(maps.read())
         if _is_written(pages, id(rows), 1):  # a sandbox may answer with zeros
             return [place_of(address, size) for address, size in ranges]

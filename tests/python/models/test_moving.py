@@ -172,6 +172,12 @@ def test_a_move_works_when_no_thread_can_start(way, monkeypatch):
         assert_moved(tensor, before[name], target)
 
 
+def say_file_system(monkeypatch, path, kind):
+    device, table = path.stat().st_dev, path.with_name("mounts")
+    table.write_text(f"7 1 {os.major(device)}:{os.minor(device)} / /mnt rw shared:1 - {kind} /dev/root rw\n")
+    monkeypatch.setattr(carrying.mappings, "_MOUNTS", table)
+
+
 @pytest.fixture
 def mapped(tmp_path, monkeypatch):
     """A file, tensors that map it, and what moves those and gives the names of the ones that were read from it."""
@@ -183,6 +189,7 @@ def mapped(tmp_path, monkeypatch):
     monkeypatch.setattr(_native, "read_ranges", read := mock.Mock(side_effect=_native.read_ranges))
     save_file({name: torch.randn(9, 1024) for name in "abc"}, path := tmp_path / "a model.safetensors")
     tensors = load_file(path)
+    say_file_system(monkeypatch, path, "ext4")
 
     def move():
         moved = headrace.torch.to(tensors, target)
@@ -226,6 +233,13 @@ def test_mapped_tensors_are_copied_unless_their_file_is_known_to_have_their_byte
     if change == "replaced":
         for name in (path, f"{path} (deleted)"):  # the second is how the system names the old one
             save_file({name: tensor + 1 for name, tensor in tensors.items()}, name)
+    assert not move()
+
+
+@pytest.mark.parametrize("kind", ["overlay", "fuse.rclone"])
+def test_a_file_is_not_read_where_its_mapping_may_keep_older_bytes(mapped, monkeypatch, kind):
+    path, _, move = mapped
+    say_file_system(monkeypatch, path, kind)
     assert not move()
 
 
