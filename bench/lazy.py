@@ -3,7 +3,6 @@
 Each turn has a fresh process. The parameters exist before the clock starts, and it stops when the device is
 synchronized. Every parameter is then checked, and after a refill a graph that was captured before it is replayed.
 Peers that deliver whole tensors to the GPU are given room for all of them, which is their fastest way.
-Imports come before the clock, DTensor's too, which takes a second or more in a program that has not made it.
 """
 
 import gc
@@ -21,7 +20,6 @@ from typing import Any
 
 import safetensors
 import torch
-import torch.distributed.tensor  # or PyTorch imports it at the first operation on any tensor subclass
 from loading import checkpoints, checksums, figure, loaders, machine, processes, storage
 from loading.checkpoints import Checkpoint
 from loading.options import parse

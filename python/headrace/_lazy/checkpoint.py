@@ -8,6 +8,7 @@ from typing import Self
 import torch
 
 from headrace._frameworks.torch import Torch
+from headrace._lazy import detour
 from headrace._lazy import tensor as _tensor
 from headrace._lazy.boxes import Box, held_dtype
 from headrace._lazy.supply import Supply
@@ -25,6 +26,7 @@ class LazyCheckpoint(Mapping[str, torch.Tensor]):
         self._supply: Supply | None = Supply(catalogue, self._entries, reads_ahead)
         self._tensors: dict[str, torch.Tensor] = {}
         self._bytes_read = 0
+        detour.take_if_needed(_tensor.LazyTensor)
 
     @property
     def bytes_read(self) -> int:

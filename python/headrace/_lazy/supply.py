@@ -99,17 +99,23 @@ class Supply:
 
     def deliver(self, box: Box, target: torch.Tensor) -> None:
         """As `target.copy_` would. The target has the box's type."""
-        if target.shape != box.shape or not _takes_moves(target):
+        if not self.send(box, target):
             between = torch.empty(box.shape, dtype=box.dtype, device=target.device)
             self.deliver(box, between)
             target.copy_(between)
-        elif target.numel():
+
+    def send(self, box: Box, target: torch.Tensor) -> bool:
+        """False, with nothing done, if that takes a tensor in between."""
+        if target.shape != box.shape or not _takes_moves(target):
+            return False
+        if target.numel():
             link = self._join(target.device, box.number)
             try:
                 link.deliver(box, target)
             finally:
                 self._leave(link)
             self._count(box)
+        return True
 
     def order(self, boxes: Iterable[Box], device: torch.device) -> None:
         """Starts on new dense tensors that a `to` is known to ask for. One box is kept for each stored tensor."""

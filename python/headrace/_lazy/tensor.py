@@ -10,6 +10,7 @@ import torch
 from torch.utils._pytree import tree_map_only
 
 from headrace._frameworks.torch import is_plain
+from headrace._lazy import detour
 from headrace._lazy.boxes import Box, Packing, is_nested, span
 from headrace._lazy.supply import Supply
 
@@ -69,7 +70,7 @@ class LazyTensor(torch.Tensor):
     _bytes: Bytes
     _reads_on_demand = True
 
-    __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
+    __torch_function__ = detour.NO_FUNCTION  # type: ignore[assignment]
 
     @classmethod
     def __torch_dispatch__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
@@ -79,12 +80,28 @@ class LazyTensor(torch.Tensor):
 
     def narrow(self, *args: Any, **kwargs: Any) -> torch.Tensor:
         """Loaders call this for every parameter, and the way through the dispatcher takes several times as long."""
-        if self.requires_grad or self._bytes.memory is not None or kwargs or tuple(map(type, args)) != _THREE_INTS:
-            return super().narrow(*args, **kwargs)
-        with _natively():
-            view = super().narrow(*args).as_subclass(LazyTensor)  # autograd still knows its base
-        view._bytes = self._bytes
-        return view
+        if self._bytes.memory is None and not kwargs and tuple(map(type, args)) == _THREE_INTS:
+            with detour.unhooked(), _natively():
+                if not self.requires_grad:
+                    view = super().narrow(*args).as_subclass(LazyTensor)  # autograd still knows its base
+                    view._bytes = self._bytes
+                    return view
+        return super().narrow(*args, **kwargs)
+
+    def _send_to(self, target: torch.Tensor) -> bool:
+        """The usual `target.copy_(self)`, of which autograd learns nothing. False, with nothing done, for any other."""
+        box = self._bytes.box(self)
+        box = None if box is None else box.cast(target.dtype)
+        return box is not None and _is_ordinary(target) and self._bytes.supply.send(box, target)
+
+    @property
+    def _is_param(self) -> bool:
+        return "__torch_function__" in vars(self)
+
+    @_is_param.setter
+    def _is_param(self, _: bool) -> None:
+        """`torch.nn.Parameter` sets this. Attention layers compute otherwise if a weight has a `__torch_function__`."""
+        vars(self)["__torch_function__"] = detour.NO_FUNCTION
 
     def __repr__(self) -> str:  # type: ignore[override]
         return repr(_values(self))
@@ -228,8 +245,12 @@ def _on_write(function: Any, *args: Any, **kwargs: Any) -> Any:
     return tree_map_only(torch.Tensor, lambda plain: written.get(id(plain), (plain,))[0], result)
 
 
+def _is_ordinary(target: Any) -> bool:
+    return is_plain(target) and (target.is_cuda or target.is_cpu) and not (target.is_conj() or target.is_neg())
+
+
 def _on_copy(function: Any, target: Any, source: Any, non_blocking: bool = False) -> Any:
-    is_ordinary = is_plain(target) and (target.is_cuda or target.is_cpu) and not (target.is_conj() or target.is_neg())
+    is_ordinary = _is_ordinary(target)
     if is_ordinary and (stored := stored_as(source, target.dtype)):
         supply, box = stored
         supply.deliver(box, target)
@@ -278,7 +299,7 @@ def _on_blank(function: Any, *args: Any, **kwargs: Any) -> Any:
 
 def _on_composite(function: Any, *args: Any, **kwargs: Any) -> Any:
     """Inference mode skips the step that takes these apart."""
-    return function._op_dk(torch.DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
+    return detour.call(function._op_dk, torch.DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
 
 
 def _on_data_assignment(target: torch.Tensor, source: torch.Tensor) -> Any:
@@ -293,7 +314,7 @@ def _on_data_assignment(target: torch.Tensor, source: torch.Tensor) -> Any:
 
 
 def _on_raw_read(function: Any, *args: Any, **kwargs: Any) -> Any:
-    """For a composite that takes an argument's memory in C++. The compiler's tensors come by here too."""
+    """For a composite that takes an argument's memory in C++."""
     if isinstance(tensor := args[_RAW_READERS[function]], LazyTensor):
         _point_at(tensor, _in_memory(tensor))
     return function.decompose(*args, **kwargs)

@@ -38,7 +38,6 @@ def _on_open(hook: Hook, stock: Callable[..., Any], path: str, *args: Any, **kwa
     opened.order((lazy, device, None) for lazy in wanted.values())
 
     def get_tensor(name: str) -> Any:
-        # Not `lazy.to`: the first operation on any tensor subclass makes PyTorch import DTensor, which takes a second.
         stored = stored_as(wanted[name], None) if name in wanted else None
         tensor = None if stored is None else stored[0].collect(stored[1], device)
         return file.get_tensor(name) if tensor is None else tensor

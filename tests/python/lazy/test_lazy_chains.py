@@ -9,6 +9,7 @@ from safetensors.torch import save_file
 
 import headrace
 
+pytestmark = pytest.mark.usefixtures("both_ways")
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 FLOATS = (torch.float32, torch.bfloat16, torch.float16, torch.float64)
 

@@ -7,12 +7,15 @@ from lazy_support import assert_same
 from safetensors.torch import load_file, save_file
 from torch._dispatch.python import enable_python_dispatcher
 from torch._subclasses import FakeTensorMode
+from torch.autograd import forward_ad
 from torch.nn import functional
 from torch.nn.utils import rnn
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import headrace
 import headrace.torch
 
+pytestmark = pytest.mark.usefixtures("both_ways")
 torch.manual_seed(0)
 X = torch.randn(4, 6)
 STORED = {"w": torch.randn(4, 6), "mean": torch.randn(6), "var": torch.rand(6), "n": torch.tensor(7)}
@@ -24,6 +27,60 @@ def gradient_through_a_narrowed_view(tensors):
     addend = torch.ones(6, requires_grad=True)
     tensors["w"].narrow(0, 1, 2).add_(addend)
     return torch.autograd.grad((tensors["w"] * X).sum(), addend)[0]
+
+
+def gradient_through_a_copy(tensors):
+    leaf = torch.ones(4, 6, requires_grad=True)
+    return torch.autograd.grad(((leaf * 2).copy_(tensors["w"]) + leaf).sum(), leaf)[0]
+
+
+def tangent_after_a_copy(tensors):
+    with forward_ad.dual_level():
+        return forward_ad.unpack_dual(forward_ad.make_dual(X.clone(), X.clone()).copy_(tensors["w"])).tangent
+
+
+def copy_to_an_inference_tensor(tensors):
+    with torch.inference_mode():
+        target = torch.zeros(4, 6)
+    with pytest.raises(RuntimeError, match="Inplace update to inference tensor"):
+        target.copy_(tensors["w"])
+    return target
+
+
+class Tagged(torch.Tensor):
+    pass
+
+
+def beside_another_class(tensors):
+    other = X.clone().as_subclass(Tagged)
+    results = (other + tensors["w"], tensors["w"] * other, functional.layer_norm(other, (6,), tensors["var"]))
+    return torch.tensor([type(result) is Tagged for result in (*results, other.copy_(tensors["w"]))])
+
+
+def encoder_with_a_lazy_weight(tensors):
+    """Its fast path gives zeros for the padding."""
+    layer = torch.nn.TransformerEncoderLayer(6, 2, 4, batch_first=True)
+    encoder = torch.nn.TransformerEncoder(layer, 1).eval()
+    encoder.layers[0].linear1.weight = torch.nn.Parameter(tensors["w"])
+    with torch.no_grad():
+        return encoder(X[None], src_key_padding_mask=torch.tensor([[False, False, True, True]]))[0, 2:]
+
+
+class Log(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.names = []
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        self.names.append(function.overloadpacket.__name__)
+        return function(*args, **(kwargs or {}))
+
+
+def copy_under_a_mode(tensors):
+    target = torch.zeros(4, 6)
+    with Log() as log:
+        target.copy_(tensors["w"].as_strided((4, 6), (6, 1)))
+    return target * log.names.count("copy_")
 
 
 OPERATIONS = {
@@ -44,9 +101,18 @@ OPERATIONS = {
     "set_ with an offset": lambda t: torch.empty(0).set_(t["w"], 2, (2, 3), (6, 1)).mul_(2),
     "set_ on a lazy tensor": lambda t: t["var"].set_(t["w"], 2, (6,), (1,)).mul_(2),
     "gradient": gradient_through_a_narrowed_view,
+    "gradient through a copy": gradient_through_a_copy,
+    "tangent": tangent_after_a_copy,
+    "versions": lambda t: torch.tensor([torch.zeros(4, 6).copy_(t[name])._version for name in ("w", "mean", "flag")]),
+    "inference tensor": copy_to_an_inference_tensor,
+    "vmap": lambda t: torch.vmap(lambda row: row.clone().copy_(t["mean"]))(X),
+    "mode": copy_under_a_mode,
+    "another class": beside_another_class,
+    "encoder": encoder_with_a_lazy_weight,
 }
 
 
+@pytest.mark.filterwarnings("ignore:.*(nested tensors|torch.jit.script)")
 @pytest.mark.parametrize("name", OPERATIONS)
 def test_the_result_and_the_side_effects_are_those_of_plain_tensors(tmp_path, name):
     save_file(STORED, tmp_path / "model.safetensors")

@@ -20,6 +20,7 @@ import headrace
 from headrace._lazy import ahead
 from headrace._lazy.link import Link
 
+pytestmark = pytest.mark.usefixtures("both_ways")
 torch.manual_seed(0)
 STORED = {"w": torch.randn(8, 12), "b": torch.randn(12).half(), "scale": torch.tensor(0.5), "none": torch.ones(0, 3)}
 
