@@ -350,8 +350,22 @@ _handlers: dict[Any, Callable[..., Any]] = {
     _aten.detach.default: _on_detach,
 }
 
-# Only tensors of a class with a dispatcher of its own come by this key.
 _library = torch.library.Library("aten", "IMPL")  # type: ignore[no-untyped-call]
-_library.impl("_has_compatible_shallow_copy_type", _on_data_assignment, "PythonTLSSnapshot")  # type: ignore[no-untyped-call]
+
+
+def _intercept(function: Any, handler: Callable[..., Any]) -> None:
+    """All modes and classes with a dispatcher come by this key. From PyTorch 2.9 they can be passed on unchanged."""
+    key = "PythonTLSSnapshot"
+    stock = torch.library.get_kernel(function, key) if hasattr(torch.library, "get_kernel") else None
+
+    def kernel(keys: Any, *args: Any, **kwargs: Any) -> Any:
+        if stock is None or any(isinstance(arg, LazyTensor) for arg in args):
+            return handler(*args, **kwargs)
+        return stock.call_boxed(keys, *args, **kwargs)
+
+    _library.impl(function, kernel, key, with_keyset=True)  # type: ignore[no-untyped-call]
+
+
+_intercept(_aten._has_compatible_shallow_copy_type.default, _on_data_assignment)
 for _function in _RAW_READERS:
-    _library.impl(_function, partial(_on_raw_read, _function), "PythonTLSSnapshot")  # type: ignore[no-untyped-call]
+    _intercept(_function, partial(_on_raw_read, _function))

@@ -132,6 +132,17 @@ def test_the_compilers_tensors_still_get_its_own_kernels(tmp_path):
         assert [len(part) for part in torch.empty(6).tensor_split(torch.tensor([2]))] == [2, 4]
 
 
+@pytest.mark.skipif(not hasattr(torch.library, "get_kernel"), reason="needs PyTorch 2.9")
+def test_a_mode_still_sees_operations_on_other_tensors_whole(tmp_path):
+    save_file(STORED, tmp_path / "model.safetensors")
+    with headrace.lazy(tmp_path), torch.inference_mode():
+        x, sizes = X.clone(), STORED["sizes"].clone()
+        with Log() as log:
+            x.tensor_split(sizes), torch._pad_packed_sequence(x, sizes, False, 0, -1)
+            torch.choose_qparams_optimized(x, 6, 20, 0.16, 4)
+    assert log.names == ["tensor_split", "_pad_packed_sequence", "choose_qparams_optimized"]
+
+
 def test_views_of_a_pickles_strided_tensors_have_their_values(tmp_path):
     stored = {"turned": X.t(), "gaps": X[1:, ::2], "repeated": X[0].expand(3, 6)}
     torch.save(stored, tmp_path / "model.pt")
