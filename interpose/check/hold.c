@@ -1,8 +1,12 @@
 #include "check/hold.h"
 
+#include <errno.h>
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <time.h>
 
 #include "base/checked.h"
+#include "base/os_memory.h"
 #include "check/digest.h"
 #include "check/journal.h"
 #include "check/state.h"
@@ -52,8 +56,10 @@ static atomic_bool several_writers;
 
 /* ---- Comparing ---- */
 
+static size_t extent_of(const hr_read *read) { return (read->rows - 1) * read->pitch + read->width; }
+
 bool hr_is_pinned(const hr_driver *driver, const hr_read *read) {
-    hr_memory_kind kind = driver->classify(read->start, (read->rows - 1) * read->pitch + read->width);
+    hr_memory_kind kind = driver->classify(read->start, extent_of(read));
 
     return kind == HR_MEMORY_PINNED || kind == HR_MEMORY_REGISTERED;
 }
@@ -74,6 +80,13 @@ static uint64_t digest_of(const hr_read *read) {
     return digest;
 }
 
+/* A program may unmap memory that is still registered, as the device holds on to its pages. */
+static bool is_unmapped(const hr_read *read) {
+    size_t lead = (uintptr_t)read->start % hr_page_size();
+
+    return msync((void *)(read->start - lead), lead + extent_of(read), MS_ASYNC) != 0 && errno == ENOMEM;
+}
+
 /* One piece of work is one event, however many of its ranges changed. */
 static void judge(const hold *held) {
     uint64_t reported = 0;
@@ -83,7 +96,7 @@ static void judge(const hold *held) {
         uint64_t event = 2 * at->ticket + is_exposure;
 
         if (!at->ticket || event == reported || (is_exposure && at->site->in_headrace)) continue;
-        if (digest_of(&at->read) == at->digest) continue;
+        if (is_unmapped(&at->read) || digest_of(&at->read) == at->digest) continue;
         hr_record(at->read.cause, at->site, at->read.kernel, 1, is_exposure ? 0 : at->read.width * at->read.rows);
         reported = event;
     }
@@ -136,8 +149,17 @@ static void forget_holds(void) { holds = NULL; }
 
 __attribute__((constructor)) static void forget_in_children(void) { pthread_atfork(NULL, NULL, forget_holds); }
 
+/* A signal's handler may call exit() on a thread that has the lock. Its holds then stay untested. */
+static void at_exit(void) {
+    struct timespec patience = {.tv_sec = time(NULL) + 2};
+
+    if (pthread_mutex_timedlock(hr_check_mutex(), &patience) != 0) return;
+    while (holds) end(holds);
+    hr_check_unlock();
+}
+
 /* Not a constructor's work: it must come after the driver's own handler, to run before it. */
-static void end_holds_at_exit(void) { (void)atexit(hr_end_holds); }
+static void end_holds_at_exit(void) { (void)atexit(at_exit); }
 
 static hold *hold_on(const hr_queue *queue) {
     hold *held = holds;

@@ -40,8 +40,7 @@ void hr_close_hold(const hr_queue *queue);
 void hr_begin_wait(const hr_queue *queue);
 void hr_end_wait(void);
 
-/* Judges every watch now and lets every stream go: before a wait for the whole device, or the end of pinned memory
- * or of the process. */
+/* Judges every watch now and lets every stream go: before a wait for the whole device, or the end of pinned memory. */
 void hr_end_holds(void);
 
 #endif

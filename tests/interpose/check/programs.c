@@ -1,5 +1,6 @@
 /* Small programs for `headrace check`, which know nothing of headrace: one with each hazard, and correct ones that look
  * much the same. Usage: PROGRAM NAME INCLUDE_FOLDER. They leave what they made to the end of the process. */
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <string.h>
@@ -148,6 +149,31 @@ PROGRAM(refill_before_the_exit) {
 PROGRAM(upload_before_a_sudden_end) {
     UPLOAD(device, pinned, SIZE, stream);
     _exit(0);
+}
+
+/* As main()'s own buffers go. A device holds on to registered pages. */
+PROGRAM(unmap_before_the_exit) {
+    char *host = new_pages(SIZE);
+
+    REGISTER(host, SIZE);
+    UPLOAD(device, host, SIZE, stream);
+    munmap(host, SIZE);
+}
+
+static void leave(int signal) {
+    (void)signal;
+    exit(0); /* NOLINT(bugprone-signal-handler, cert-sig30-c): as many programs do */
+}
+
+/* The signal comes when the checker first looks at the second upload's bytes. */
+PROGRAM(exit_from_a_signal) {
+    char *host = new_pages(SIZE);
+
+    REGISTER(host, SIZE);
+    UPLOAD(device, pinned, SIZE, stream);
+    signal(SIGSEGV, leave);
+    mprotect(host, SIZE, PROT_NONE);
+    UPLOAD(device, host, SIZE, stream);
 }
 
 static void ring(int lag) {
@@ -367,7 +393,8 @@ PROGRAM(many_polled_uploads) {
     X(refill_under_a_kernel) X(refill_after_a_kernel) X(refill_after_polling) X(filled_by_earlier_work)                \
     X(filled_behind_a_gate) X(filled_behind_a_graphs_gate) X(refill_after_a_refusal) X(refill_a_pageable_source)       \
     X(upload_beside_a_capture) X(many_polled_uploads) X(one_graph_on_two_streams) X(filled_by_a_download)        \
-    X(filled_by_way_of_the_legacy_stream) X(refill_before_the_exit) X(upload_before_a_sudden_end)
+    X(filled_by_way_of_the_legacy_stream) X(refill_before_the_exit) X(upload_before_a_sudden_end)                      \
+    X(unmap_before_the_exit) X(exit_from_a_signal)
 #define ENTRY(name) {#name, name},
 /* clang-format on */
 

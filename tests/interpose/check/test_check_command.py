@@ -129,6 +129,12 @@ def test_a_read_that_was_never_judged_does_not_count_as_tested():
     assert (seen["pinned_reads"], seen["pinned_reads_held"]) == (1, 0)
 
 
+@pytest.mark.parametrize("name", ["unmap_before_the_exit", "exit_from_a_signal"])
+def test_an_untidy_exit_is_neither_a_crash_nor_a_hang(name):
+    report = report_of("h100", *program(name), code=0)
+    assert (report["exit_code"], report["findings"]) == (0, [])
+
+
 def test_the_report_goes_to_stderr_and_names_the_effect_and_the_cure():
     done = check("h100", "--", *program("large_launch"))
     assert (done.returncode, done.stdout) == (1, "done\n")
