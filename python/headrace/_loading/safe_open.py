@@ -104,12 +104,10 @@ class _Reader:
         if not self._walks and (opens or last is not None):
             names, walk_in = list(self.catalogue.tensors), partial(_Walk, self.catalogue, self.framework)
             self._walks = [walk_in(sorted(names)), walk_in(names)]
-        if opens:
-            walk = next((each for each in self._walks if each.positions[name] == 0), None)
-        elif last is not None:
-            for each in (current, *self._walks):
-                if walk is None and each is not None and each.steps(last, name):
-                    walk = each
+        for each in (current, *self._walks):
+            if walk is None and each is not None:
+                follows = opens and each.positions[name] == 0 if last is None else each.steps(last, name)
+                walk = each if follows else None
             if walk is None and current is not None and current.ahead.covers(current.positions[name]):
                 walk = current
         if last is not None and walk is not None:
