@@ -234,7 +234,8 @@ class Hooked(_numpy.NumPy):
         return super().allocator(dtype)
 
 
-def test_loads_onto_two_devices_overlap_and_report_as_one(matrices):
+def test_loads_onto_two_devices_overlap_and_report_as_one(tmp_path):
+    path = save(tmp_path, {name: torch.ones(32, dtype=torch.uint8) for name in "abc"})
     first, reports = np.zeros(32, np.uint8), []
 
     def await_the_first():
@@ -242,12 +243,11 @@ def test_loads_onto_two_devices_overlap_and_report_as_one(matrices):
         while not first.any():
             assert time.monotonic() < deadline
 
-    groups = {Hooked(lambda: None): {"a.weight": Part(0, into=first)}, Hooked(await_the_first): {"b.count": Part()}}
-    loaded = load_groups(
-        Catalogue(matrices[0]), groups, lambda *report: reports.append((*report, threading.current_thread()))
-    )
-    assert list(loaded) == ["b.count", "a.weight"]
-    assert reports[-1] == (32 + 96, 32 + 96, threading.current_thread())
+    # Two tensors, since one small one moves only when its load is waited for.
+    groups = {Hooked(lambda: None): {"c": Part(), "a": Part(into=first)}, Hooked(await_the_first): {"b": Part()}}
+    loaded = load_groups(Catalogue(path), groups, lambda *report: reports.append((*report, threading.current_thread())))
+    assert list(loaded) == ["a", "b", "c"]
+    assert reports[-1] == (96, 96, threading.current_thread())
 
 
 def test_a_failure_on_one_device_stops_the_other_and_says_what_arrived(matrices):
