@@ -69,8 +69,7 @@ def main() -> None:
     options = parse(__doc__)
     device = options.device
     checkpoint = checkpoints.read(options.model)
-    if storage.cached_share(checkpoint.files) < 0.99:
-        storage.warm(checkpoint.files)
+    storage.keep_warm(checkpoint.files)
     gc.freeze()  # or a collection in a child would copy every page of PyTorch's objects, on the clock
 
     seconds: dict[str, list[float]] = {name: [] for name in LOADERS}

@@ -157,8 +157,7 @@ def take_turn(loader: str, checkpoint: Checkpoint, device: str) -> dict[str, Any
 def main() -> None:
     options = parse(__doc__)
     device, checkpoint = options.device, checkpoints.read(options.model)
-    if storage.cached_share(checkpoint.files) < 0.99:
-        storage.warm(checkpoint.files)
+    storage.keep_warm(checkpoint.files)
     peers = [name for name, (package, _) in PEERS.items() if device != "cpu" and importlib.util.find_spec(package)]
     order = ["headrace", *peers, "safetensors"]
     runs: dict[str, list[dict[str, Any]]] = {loader: [] for loader in order}

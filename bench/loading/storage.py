@@ -84,11 +84,12 @@ def warm(files: list[str]) -> None:
 
 
 def keep_warm(files: list[str]) -> None:
-    if cached_share(files) == 1:
-        return
-    warm(files)
-    if (share := cached_share(files)) < 1:
-        raise StorageError(f"only {share:.2%} of the files fits in the page cache")
+    """The kernel may drop a few pages at any time, and then a second try is enough."""
+    for _ in range(3):
+        if cached_share(files) == 1:
+            return
+        warm(files)
+    raise StorageError(f"only {cached_share(files):.2%} of the files fits in the page cache")
 
 
 @contextlib.contextmanager
