@@ -1,5 +1,7 @@
 #include "fixture.h"
 
+#include "control.h"
+
 #include <stdlib.h>
 
 const char *device_name;
@@ -47,6 +49,8 @@ int close_fixture(void **state) {
 }
 
 bool on_cpu(void) { return hr_device_describe(device)->kind == HR_DEVICE_CPU; }
+
+bool is_simulated(void) { return sim_live().device_allocations > 0; }
 
 hr_span arena_at(size_t offset, size_t size) {
     hr_span span;

@@ -24,6 +24,7 @@ int close_fixture(void **state);
 void reopen_with(hr_settings settings);
 
 bool on_cpu(void);
+bool is_simulated(void);
 hr_span arena_at(size_t offset, size_t size);
 
 /* The arena's bytes now, until the next call. */

@@ -214,8 +214,6 @@ static void no_tensor_is_whole_that_was_read_after_the_file_changed(void **state
     assert_ok(hr_loader_wait(loader, 0, HR_NO_WAIT));
 }
 
-static bool is_simulated(void) { return sim_live().device_allocations > 0; }
-
 static void no_wait_says_to_wait_again_once_the_source_and_the_device_have_failed(void **state) {
     (void)state;
     if (!is_simulated()) skip_because("only a simulated device can be made to fail");

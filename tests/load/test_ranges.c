@@ -130,6 +130,7 @@ static void a_load_needs_no_thread_and_no_pinned_memory(void **state) {
     hr_range range = whole(&file);
 
     (void)state;
+    if (!on_cpu() && !is_simulated()) skip_because("only a simulated device can be made to refuse pinning");
     faults.no_threads = true;
     sim_fail(SIM_PIN, 1, SIM_FROM_THEN_ON);
     assert_ok(hr_load_ranges(device, &range, 1, &options));
