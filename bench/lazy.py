@@ -29,6 +29,7 @@ import headrace._lazy.checkpoint  # imports come before the clock
 
 Weights = Callable[[], Iterator[tuple[str, torch.Tensor]]]
 RANKS = (1, 4, 8)
+SETTLING = 0.25  # seconds between freeing the last check's memory and starting the clock
 FUSED = {"q_proj": "qkv", "k_proj": "qkv", "v_proj": "qkv", "gate_proj": "gate_up", "up_proj": "gate_up"}
 # Each peer's package, and the settings that bench/load.py's trials pick for the page cache.
 PEERS = {
@@ -113,6 +114,7 @@ def timed(rank: Rank, loader: str, checkpoint: Checkpoint, device: str) -> dict[
         if on_gpu:
             torch.cuda.empty_cache()
             torch.cuda.reset_peak_memory_stats(device)
+            time.sleep(SETTLING)
         figure._finish({}, device)
         before, read = torch.cuda.memory_reserved(device) if on_gpu else 0, bytes_from_reads()
         start = time.perf_counter()

@@ -33,7 +33,7 @@ def _panel(group: Group) -> list[str]:
     # A disk is so far below the link that its bars would vanish on the link's scale.
     link = None if group.storage == "cold" else group.link
     scale = _BARS / max([link or 1e-9] + [rate for row in group.rows for rate in row.rates])
-    parts = [_text(0, 14, group.title, 'font-size="14" font-weight="bold"')]
+    parts = [_text(0, 14, f"{group.title}, {group.run.get('gpu', 'the CPU')}", 'font-size="14" font-weight="bold"')]
     if link:
         x = _LABELS + scale * link
         line = f"M{x:.1f} {_HEAD - 6}v{len(group.rows) * _ROW + 4}"
@@ -45,10 +45,7 @@ def _panel(group: Group) -> list[str]:
 
 
 def svg(groups: list[Group]) -> str:
-    device = groups[0].run.get("gpu", "the CPU")
-    caption = (
-        f"GB/s onto {device}; longer is better. Bars are medians, and their lines span the slowest and fastest run."
-    )
+    caption = "GB/s; longer is better. Bars are medians, and their lines span the slowest and fastest run."
     parts, top = [], _MARGIN
     for first in range(0, len(groups), 2):
         line = groups[first : first + 2]
@@ -60,7 +57,7 @@ def svg(groups: list[Group]) -> str:
         [
             f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}"'
             f' font-family="Helvetica, Arial, sans-serif" font-size="12" fill="{_INK}" role="img">',
-            f"<title>Load speed onto {escape(device)}</title>",
+            "<title>Load speed</title>",
             f'<rect width="{width}" height="{height}" rx="6" fill="#fff"/>',
             *parts,
             _text(_MARGIN, top + 8, caption, f'fill="{_FAINT}"'),
