@@ -120,7 +120,9 @@ def test_memory_beside_the_tensors_follows_the_budget_and_not_the_largest_tensor
         distributed.load(path, "cpu", budget=8 * MIB)
         return (counter("status", "VmHWM") - before) * 1024
 
-    assert all(112 * MIB < peak < 160 * MIB for peak in on_ranks(2, body))
+    # malloc keeps up to about 50 MiB of buffers that gloo has freed. A second copy of the tensor would make 256.
+    peaks = on_ranks(2, body)
+    assert all(112 * MIB < peak < 200 * MIB for peak in peaks), peaks
 
 
 def test_thousands_of_small_tensors_travel_in_one_collective(tmp_path):
