@@ -32,17 +32,6 @@ MANY_THREADS, NO_THREADS = "stock, a thread for each core", "stock, no threads"
 LOADERS = ("headrace", "stock", MANY_THREADS, NO_THREADS)
 
 
-def import_model_class() -> Any:
-    # Otherwise a look for a GPU during these imports would start the driver, which no forked child could then use.
-    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
-    import transformers
-
-    model_class = transformers.LlamaForCausalLM
-    del os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"]
-    transformers.logging.disable_progress_bar()
-    return model_class
-
-
 def prepare(
     model_class: Any, way: str, loader: str, checkpoint: Checkpoint, device: str, cleanup: ExitStack
 ) -> Callable[[], Any]:
@@ -119,7 +108,7 @@ def main() -> None:
     order += [("to", loader) for loader in LOADERS if loader != MANY_THREADS]  # its threads would only map
     runs: dict[tuple[str, str], list[dict[str, Any]]] = {key: [] for key in order}
     with processes.helper(partial(machine.hold_open, device)):
-        model_class = import_model_class()
+        model_class = checkpoints.import_model_class()
         gc.freeze()  # or a collection in a child would copy every page of PyTorch's objects, on the clock
         where = "the CPU" if device == "cpu" else must(lambda: {"gpu": torch.cuda.get_device_name(device)})["gpu"]
         for key in [*order, *reversed(order)] * options.rounds:

@@ -63,17 +63,6 @@ def load(model_class: Any, folder: Path, with_map: bool) -> Times:
     return {"from_pretrained(device_map=...)" if with_map else 'from_pretrained(...).to("cuda")': [seconds]}
 
 
-def import_model_class() -> Any:
-    # Otherwise a look for a GPU during these imports would start the driver, which no forked child could then use.
-    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
-    import transformers
-
-    model_class = transformers.LlamaForCausalLM
-    del os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"]
-    transformers.logging.disable_progress_bar()
-    return model_class
-
-
 def take_turn(job: str, model_class: Any, folder: Path) -> Times:
     torch.zeros(1, device=DEVICE)
     return large_copies() if job == "copies" else load(model_class, folder, job == "device_map")
@@ -81,7 +70,7 @@ def take_turn(job: str, model_class: Any, folder: Path) -> Times:
 
 def serve(jobs: list[str], folder: Path) -> None:
     """Takes a turn for each line of stdin."""
-    model_class = import_model_class() if jobs != ["copies"] else None
+    model_class = checkpoints.import_model_class() if jobs != ["copies"] else None
     print("ready", flush=True)
     for line in sys.stdin:
         times = processes.must(partial(take_turn, line.strip(), model_class, folder))

@@ -1,6 +1,7 @@
 """bf16 Llama checkpoints with random weights, written by transformers."""
 
 import json
+import os
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -44,6 +45,17 @@ def read(folder: Path) -> Checkpoint:
     manifest = json.loads((folder / MANIFEST).read_text())
     files = sorted(str(path) for path in folder.glob("*.safetensors"))
     return Checkpoint(folder, files, manifest["bytes"], manifest["tensors"])
+
+
+def import_model_class() -> Any:
+    # Otherwise a look for a GPU during these imports would start the driver, which no forked child could then use.
+    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
+    import transformers
+
+    model_class = transformers.LlamaForCausalLM
+    del os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"]
+    transformers.logging.disable_progress_bar()
+    return model_class
 
 
 def _random_weights(blanks: dict[str, torch.Tensor], device: str) -> tuple[dict[str, torch.Tensor], dict[str, Any]]:
