@@ -160,10 +160,7 @@ static hr_device *open_another_gpu(void) {
 
     assert_ok(hr_driver_probe(hr_device_describe(device)->kind, &driver));
     hr_device_close(device);
-    if (driver->device_count < 2) {
-        print_message("it needs two GPUs\n");
-        skip();
-    }
+    if (driver->device_count < 2) skip_because("it needs two GPUs");
     (void)snprintf(name, sizeof name, "%s:%d", driver->name, index == 0);
     assert_ok(hr_device_open(name, NULL, &device));
     return device;

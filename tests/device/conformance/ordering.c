@@ -43,10 +43,7 @@ static void write_late(const rig *self, size_t size, uint64_t seed, void *native
 /* While a blocking stream captures, the default stream may not be touched, though earlier work is still on it. */
 static void a_copy_with_no_stream_keeps_its_order_and_spoils_no_capture(void **state) {
     (void)state;
-    if (!engine_has_gpu()) {
-        print_message("the CPU device has no default stream\n");
-        skip();
-    }
+    if (!engine_has_gpu()) skip_because("the CPU device has no default stream");
     rig self = rig_open(small_settings(), HOST_PAGEABLE, MIB);
 
     for (uint64_t round = 0; round < 4; round++) {
