@@ -108,8 +108,8 @@ class _Reader:
             if walk is None and each is not None:
                 follows = opens and each.positions[name] == 0 if last is None else each.steps(last, name)
                 walk = each if follows else None
-            if walk is None and current is not None and current.ahead.covers(current.positions[name]):
-                walk = current
+        if walk is None and current is not None and current.ahead.covers(current.positions[name]):
+            walk = current
         if last is not None and walk is not None:
             self._credit = max(self._credit + size - walk.skipped_bytes(last, name), 0)
         else:
