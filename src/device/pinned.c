@@ -27,9 +27,10 @@ typedef struct clearing {
 
 static void clear_pages(void *argument) {
     clearing *self = argument;
+    const size_t page = hr_page_size();
 
     for (size_t at; (at = atomic_fetch_add(&self->taken, HR_HUGE_PAGE)) < self->size;) {
-        for (size_t end = hr_min(at + HR_HUGE_PAGE, self->size); at < end; at += hr_page_size())
+        for (size_t end = hr_min(at + HR_HUGE_PAGE, self->size); at < end; at += page)
             ((volatile char *)self->pages)[at] = 0;
     }
 }
